@@ -1,0 +1,43 @@
+// The kinds of goal. Each compares Heddle's figure with a baseline's; in every figure, less is better.
+import { formatFigure } from './markdown.js';
+
+const formatRatio = (ratio) => `${ratio.toFixed(2)}×`;
+
+export const speedUp = {
+  compare: (heddle, baseline) => baseline / heddle,
+  format: (ratio) => `${formatRatio(ratio)} the speed`,
+};
+
+const cost = { compare: (heddle, baseline) => heddle / baseline, format: (ratio) => `${ratio.toFixed(3)}× the cost` };
+
+export const speedUpOf = (least) => ({ ...speedUp, text: `≥ ${least}× the speed`, isMet: (ratio) => ratio >= least });
+export const costAtMost = (most) => ({ ...cost, text: `≤ ${most}× the cost`, isMet: (ratio) => ratio <= most });
+export const costUnder = (bound) => ({ ...cost, text: `< ${bound}× the cost`, isMet: (ratio) => ratio < bound });
+
+export const extraAtMost = (most, unit) => ({
+  compare: (heddle, baseline) => heddle - baseline,
+  format: (extra) => `${extra < 0 ? '' : '+'}${formatFigure(extra, unit)}`,
+  text: `≤ +${most} ${unit}`,
+  isMet: (extra) => extra <= most,
+});
+
+export const GOAL_COLUMNS = ['Workload', 'Heddle', 'Against', 'Its figure', 'Comparison', 'Goal', 'Met'];
+
+/** A row under GOAL_COLUMNS. `shortfall` names a condition, other than the figure, that Heddle missed. */
+export function goalRow({ title, unit, heddle, against, baseline, goal, shortfall }) {
+  const comparison = goal.compare(heddle, baseline);
+  const isKnown = Number.isFinite(comparison);
+  let verdict = '';
+  if (goal.isMet && !isKnown) verdict = 'not measured';
+  else if (shortfall) verdict = `**no**: ${shortfall}`;
+  else if (goal.isMet) verdict = goal.isMet(comparison) ? 'yes' : '**no**';
+  return [
+    title,
+    formatFigure(heddle, unit),
+    against,
+    formatFigure(baseline, unit),
+    isKnown ? goal.format(comparison) : '',
+    goal.text ?? 'none',
+    verdict,
+  ];
+}
