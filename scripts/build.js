@@ -1,0 +1,51 @@
+// Bundles src/ into dist/. Rollup keeps top-level `const`, which V8 folds into optimised code; esbuild would make it `var`.
+import { createHash } from 'node:crypto';
+import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { isAbsolute, join, relative } from 'node:path';
+import { transform } from 'esbuild';
+import { rollup } from 'rollup';
+
+const root = join(import.meta.dirname, '..');
+const source = join(root, 'src');
+const dist = join(root, 'dist');
+
+function compilerVersion() {
+  const hash = createHash('sha256').update(readFileSync(join(root, 'package.json')));
+  for (const file of readdirSync(source, { recursive: true }).sort()) {
+    if (/^(abi|compiler)\b.*\.ts$/.test(file)) hash.update(readFileSync(join(source, file)));
+  }
+  return hash.digest('hex');
+}
+
+const define = { COMPILER_VERSION: JSON.stringify(compilerVersion()) };
+const stripTypes = {
+  name: 'strip-types',
+  transform: async (code, sourcefile) =>
+    (await transform(code, { loader: 'ts', target: 'node20', sourcefile, define })).code,
+};
+
+async function bundle(entries, output) {
+  const build = await rollup({
+    input: Object.fromEntries(Object.entries(entries).map(([name, file]) => [name, join(source, file)])),
+    external: (id) => !id.startsWith('.') && !isAbsolute(id),
+    plugins: [stripTypes],
+    onwarn(warning) {
+      if (warning.code !== 'CIRCULAR_DEPENDENCY') throw new Error(warning.message);
+    },
+  });
+  await build.write({
+    dir: dist,
+    generatedCode: 'es2015',
+    hoistTransitiveImports: false,
+    minifyInternalExports: false,
+    ...output,
+  });
+}
+
+rmSync(dist, { recursive: true, force: true });
+// The runtime is one file, so every thread runs it in the same order and lays out shared memory alike.
+const entries = { index: 'index.ts', register: 'register.ts', cli: 'cli.ts', worker: 'worker.ts' };
+const isEntry = (id) => Object.values(entries).includes(relative(source, id));
+await bundle(entries, { chunkFileNames: 'runtime.js', manualChunks: (id) => (isEntry(id) ? undefined : 'runtime') });
+await bundle({ hooks: 'loader/hooks.ts' }, { chunkFileNames: 'compiler.js' });
+chmodSync(join(dist, 'cli.js'), 0o755);

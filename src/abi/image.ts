@@ -1,0 +1,112 @@
+// What the compiler tells the runtime about a module.
+//
+// A *code* is a function or class that can be rebuilt on any thread from its *environment*, the record of the local
+// variables that it captures. Module-level variables are not in environments: they are the module's *slots*.
+
+/** Starts every name that the compiler invents. */
+export const PREFIX = '$h_';
+/** The global function through which a compiled module registers itself. */
+export const DEFINE_MODULE = `${PREFIX}define`;
+/** The one property of a cell. */
+export const CELL_VALUE = `${PREFIX}v`;
+/** The private fields that tie a function to its code and environment. Twins read them at each call site. */
+export const CODE_FIELD = `#${PREFIX}code`;
+export const ENV_FIELD = `#${PREFIX}env`;
+/** Followed by a code's index, these name its twin and the function that resumes the twin's frames. */
+export const TWIN_NAME = `${PREFIX}t`;
+export const RESUME_NAME = `${PREFIX}r`;
+
+/** A line (from 1) and a column (from 0) of the file that the user wrote, as one number. */
+export type Position = number;
+const COLUMNS = 2 ** 24;
+export const toPosition = (line: number, column: number): Position => line * COLUMNS + column;
+export const lineOf = (position: Position): number => Math.floor(position / COLUMNS);
+export const columnOf = (position: Position): number => position % COLUMNS;
+
+/** Strings, so that a module that never meets a task pays for scanning them and no more. */
+export interface ModuleImage {
+  /** A `ModuleInfo`, as JSON. */
+  info: string;
+  /** An expression for a `TwinScript`. It runs none of the module's statements. */
+  script: string;
+  /** Source-map `mappings` of the module's text and of the script. */
+  moduleMappings: string;
+  scriptMappings: string;
+}
+
+export interface ModuleInfo {
+  codes: CodeInfo[];
+  slots: SlotInfo[];
+  uses: UseInfo[];
+  /** Each exported name with its slot, or -1 for a constant that has no variable. */
+  exports: [name: string, slot: number][];
+  /** Names that the module exports again under another name. */
+  renames: [imported: string, exported: string][];
+  /** Properties that may be assigned on a function or class: by the module's functions, and by its top level. */
+  assignedInFunctions: string[];
+  assignedAtTopLevel: string[];
+  awaitsAtTopLevel: boolean;
+}
+
+export interface CodeInfo {
+  name: string;
+  at: Position;
+  captures: CaptureInfo[];
+  /** Indices into `ModuleInfo.uses`. */
+  uses: number[];
+  /** The codes written inside this one. */
+  nested: number[];
+  /** Where the twin waits at each program counter, from 1. */
+  points: Position[];
+  /** The twin has a handler, so an error cannot skip its frames. */
+  guarded?: boolean;
+  /** The environment's key for the closure itself, or for a class's kit. */
+  selfKey?: string;
+  /** For a method: the code of its class, whose environment it shares. */
+  owner?: number;
+  layout?: ClassLayout;
+}
+
+export interface CaptureInfo {
+  name: string;
+  key: string;
+  /** `once`: captured before its initialisation. `mutable`: assigned after the capture. */
+  cell?: 'once' | 'mutable';
+  /** This code assigns the variable. */
+  assigns?: boolean;
+  /** This code assigns a property of the value. */
+  written?: boolean;
+  /** How many levels of the value belong to a literal that its file only reads. */
+  depth?: number;
+}
+
+export interface SlotInfo {
+  name: string;
+  /** The property through which twins reach it. */
+  key: string;
+  global?: boolean;
+  from?: string;
+  imported?: string;
+  /** A function assigns it. */
+  mutable?: boolean;
+  /** The top level assigns it, and calls `settle` after the last time. */
+  late?: boolean;
+  depth?: number;
+}
+
+export interface UseInfo {
+  slot: number;
+  /** The properties read from a global or an import: `['hrtime', 'bigint']`. */
+  path: string[];
+  written?: boolean;
+}
+
+export interface ClassLayout {
+  derived: boolean;
+  /** Its constructor and field initialisers do nothing while the module's `blank` flag is set. */
+  hasBlankPath: boolean;
+  privateFields: string[];
+  staticPrivateFields: string[];
+  /** Public methods and accessors. A numeric key is an index into the kit's computed keys. */
+  members: { key: string | number; isStatic: boolean; code?: number }[];
+}

@@ -1,0 +1,108 @@
+// A compiled function or class, apart from any one closure of it.
+import type { ClassLayout, CodeInfo } from '../abi/image.ts';
+import type { Resumable, Resume } from './frames.ts';
+import type { Module } from './module.ts';
+import { type Callable, codeOf, envOf, stamp, type Twin } from './stamp.ts';
+
+export type Environment = Record<string, unknown> | undefined;
+export type Constructor = new (...args: unknown[]) => object;
+export type Factory = (env: Environment, parent?: unknown, keys?: PropertyKey[]) => object;
+
+/** One evaluation of a class. The compiler adds accessors for its private members. */
+export class Kit {
+  declare cls: Constructor;
+  declare env: Record<string, unknown>;
+  declare keys: PropertyKey[];
+  /** The functions that the class body made, in the order of its layout. */
+  declare members: unknown[];
+}
+
+/** What the scheduler has learnt about the tasks that start in a code. */
+export class Profile {
+  /** The fuel that lasts such a task one period. */
+  budget = 2000;
+  /** Recent microseconds in which they ran long between waits. -1 until the first sample. */
+  coarseTime = -1;
+  /** They start tasks of their own. */
+  forks = false;
+  remoteWakes = 0;
+}
+
+export class Code implements Callable, Resumable {
+  readonly module: Module;
+  readonly index: number;
+  profile: Profile | undefined = undefined;
+  /** The sharing epoch in which all that the code reaches through its module was found shareable. */
+  freeIn = -1;
+  /** Tests an environment quickly. False means "look closer". */
+  quickCheck: ((env: Environment) => boolean) | undefined = undefined;
+  declare resume: Resume;
+  declare guarded: boolean;
+  declare factory: Factory;
+
+  constructor(module: Module, index: number) {
+    this.module = module;
+    this.index = index;
+  }
+
+  get info(): CodeInfo {
+    return this.module.info.codes[this.index];
+  }
+
+  /** Linking hides this getter behind a constant property. */
+  get twin(): Twin | undefined {
+    this.module.link();
+    return this.twin;
+  }
+
+  locate(pc: number): ReturnType<Resumable['locate']> {
+    const { name, points, at } = this.info;
+    return { name, url: this.module.url, position: points[pc - 1] ?? at };
+  }
+
+  stamp<F extends object>(closure: F, env: Environment): F {
+    return stamp(closure, this, env);
+  }
+
+  stampSelf<F extends object>(closure: F, env: Record<string, unknown>, key: string): F {
+    env[key] = closure;
+    return stamp(closure, this, env);
+  }
+
+  stampDefaultExport(closure: object): void {
+    stamp(Object.defineProperty(closure, 'name', { value: 'default' }), this, undefined);
+  }
+
+  /** Runs first among the class's static initialisers. */
+  defineClass(kit: Kit): Kit {
+    const { selfKey, layout } = this.info;
+    Object.setPrototypeOf(kit, Kit.prototype);
+    kit.env[selfKey as string] = kit;
+    kit.members = [];
+    stamp(kit.cls, this, kit);
+    // Backwards, because a later member replaces an earlier one of the same name.
+    for (const { key, isStatic, code } of (layout as ClassLayout).members.toReversed()) {
+      const holder = isStatic ? kit.cls : kit.cls.prototype;
+      const { value, get, set } =
+        Object.getOwnPropertyDescriptor(holder, typeof key === 'number' ? kit.keys[key] : key) ?? {};
+      if (value && code !== undefined && !kit.members.includes(value)) stamp(value, this.module.codes[code], kit.env);
+      kit.members.push(...[value, get, set].filter(Boolean));
+    }
+    return kit;
+  }
+}
+
+export function compiledCodeOf(value: object): Code | undefined {
+  const code = codeOf(value);
+  return code instanceof Code ? code : undefined;
+}
+
+/** The kit of a compiled class, or of the class that made a method. */
+export function kitOf(value: object): Kit | undefined {
+  const code = compiledCodeOf(value);
+  if (!code) return undefined;
+  const { layout, owner } = code.info;
+  const env = envOf(value);
+  if (layout) return env as unknown as Kit;
+  return owner === undefined ? undefined : (env?.[code.module.codes[owner].info.selfKey as string] as Kit);
+}

@@ -1,0 +1,94 @@
+// The runtime's record of a compiled module. Compiled code calls its methods.
+import type { Intrinsic } from '../abi/calls.ts';
+import { CELL_VALUE, type ModuleImage, type ModuleInfo } from '../abi/image.ts';
+import { Code, type Factory } from './code.ts';
+import { HOLE, type Resume } from './frames.ts';
+import { evaluate, type Twin } from './stamp.ts';
+
+export type Slots = Record<string, unknown>;
+export type Cell = { [CELL_VALUE]: unknown };
+type TwinScript = (module: Module, slots: Slots, intrinsics: object) => [Factory, Twin?, Resume?][];
+
+/** Starts the name under which a module's twins appear in V8's stack traces. */
+export const SCRIPT_SCHEME = 'heddle-twins:';
+
+/** Every module that this thread knows, in the order in which it met them. */
+export const modules: Module[] = [];
+
+let intrinsics: Record<Intrinsic, unknown>;
+
+/** The layers above give compiled code the scheduler: what twins call, and more methods for each module. */
+export function provideToCompiledCode(forTwins: typeof intrinsics, forModules: ThisType<Module> & object): void {
+  intrinsics = forTwins;
+  Object.assign(Module.prototype, forModules);
+}
+
+export class Module {
+  readonly url: string;
+  readonly image: ModuleImage;
+  readonly codes: Code[];
+  /** Another thread ran its statements. Here it is only code, and the values that that thread published. */
+  readonly isForeign: boolean;
+  readonly hole = HOLE;
+  /** While set, the constructors of its classes with private members run none of their code. */
+  blank = false;
+  finished = false;
+  /** Its record in shared memory, once another thread needs it. */
+  address = 0;
+  /** The slots that the top level has assigned for the last time. */
+  readonly settled = new Set<number>();
+  readonly #makeSlots: (module: Module) => Slots;
+  #slots: Slots | undefined;
+  #info: ModuleInfo | undefined;
+  #linked = false;
+
+  constructor(
+    url: string,
+    codeCount: number,
+    makeSlots: (module: Module) => Slots,
+    image: ModuleImage,
+    isForeign = false,
+  ) {
+    this.url = url;
+    this.image = image;
+    this.isForeign = isForeign;
+    this.#makeSlots = makeSlots;
+    this.codes = Array.from({ length: codeCount }, (_, index) => new Code(this, index));
+    modules.push(this);
+  }
+
+  get info(): ModuleInfo {
+    this.#info ??= JSON.parse(this.image.info) as ModuleInfo;
+    return this.#info;
+  }
+
+  /** The module's variables. Reading one may throw, as reading the variable would. */
+  get slots(): Slots {
+    this.#slots ??= this.#makeSlots(this);
+    return this.#slots;
+  }
+
+  /** Evaluates the twin script. */
+  link(): void {
+    if (this.#linked) return;
+    const script = evaluate(`${this.image.script}\n//# sourceURL=${SCRIPT_SCHEME}${this.url}`) as TwinScript;
+    for (const [index, [factory, twin, resume]] of script(this, this.slots, intrinsics).entries()) {
+      const code = Object.defineProperty(this.codes[index], 'twin', { value: twin });
+      Object.assign(code, { resume, guarded: code.info.guarded === true, factory });
+    }
+    this.#linked = true;
+  }
+
+  settle(slot: number): void {
+    this.settled.add(slot);
+  }
+
+  finish(): void {
+    this.finished = true;
+  }
+
+  initialised(cell: Cell, name: string): Cell {
+    if (cell[CELL_VALUE] === HOLE) throw new ReferenceError(`Cannot access '${name}' before initialization`);
+    return cell;
+  }
+}

@@ -1,0 +1,189 @@
+// Decides what the compiler leaves alone. Leaving code alone is always right: it then runs as under plain Node.
+import type * as acorn from 'acorn';
+import {
+  accessOn,
+  type ClassNode,
+  closest,
+  contains,
+  inferredName,
+  isCallee,
+  isClass,
+  isFunction,
+  isLoop,
+  isPattern,
+  isTarget,
+  keyName,
+  mayShortCircuit,
+  memberName,
+  type Node,
+  privateOwnerOf,
+  rootOf,
+  runnerOf,
+  someInBody,
+  thisOwnerOf,
+  topLevelStatementOf,
+} from './ast.ts';
+import type { Parsed } from './parse.ts';
+import type { Variables } from './variables.ts';
+
+export interface Lifting {
+  /** Top-level statements that are printed as they are. */
+  untouched: Set<Node>;
+  /** Functions that only work where they are written, so they get no code of their own. */
+  inline: Set<Node>;
+  /** Functions that get no twin. */
+  plainOnly: Set<Node>;
+  /** The file calls `eval`, which can assign any variable of the module. */
+  evaluates: boolean;
+}
+
+export function decideLifting({ nodes }: Parsed, variables: Variables): Lifting {
+  const untouched = new Set(variables.unsupported.map(({ declaration }) => topLevelStatementOf(declaration)));
+  const lifting: Lifting = {
+    untouched,
+    inline: new Set(),
+    plainOnly: new Set(variables.readingEarly),
+    evaluates: false,
+  };
+  const { inline, plainOnly } = lifting;
+  const leaveAlone = (node: Node): unknown => untouched.add(topLevelStatementOf(node));
+
+  /** The node means something only inside `owner`, so nothing between the two can be lifted out. */
+  function tie(node: Node, owner: Node): void {
+    for (let at = node; at !== owner; at = at.parent) {
+      if (isFunction(at)) (at.parent.type === 'MethodDefinition' ? plainOnly : inline).add(at);
+    }
+    plainOnly.add(owner);
+  }
+
+  for (const node of nodes) {
+    if (isFunction(node)) {
+      if (node.generator) plainOnly.add(node);
+      if (!canStandAlone(node)) inline.add(node);
+      if (node.type === 'FunctionDeclaration' && node.parent.type === 'SwitchCase') tie(node, runnerOf(node));
+    } else if (isClass(node)) {
+      if (!canRebuild(node)) leaveAlone(node);
+      if (variables.byScope.get(node)?.[0].references.some((use) => isInClassHead(use, node))) leaveAlone(node);
+    } else if (node.type === 'Identifier' && !variables.byIdentifier.has(node)) {
+      if (node.name === 'arguments' && isReference(node)) tie(node, thisOwnerOf(node));
+      if (node.name === 'eval' && variables.globals.has(node) && isCallee(node)) {
+        lifting.evaluates = true;
+        leaveAlone(node);
+      }
+    } else if (node.type === 'MetaProperty' && node.meta.name === 'new') tie(node, thisOwnerOf(node));
+    else if (node.type === 'ThisExpression' && mayPrecedeSuper(node)) tie(node, thisOwnerOf(node));
+    else if (node.type === 'Super') {
+      const owner = thisOwnerOf(node);
+      if (owner.parent.type === 'Property') inline.add(owner);
+      const access = accessOn(node);
+      if (!access || runnerOf(node) !== owner || isTarget(access) || isOddCallee(access)) tie(node, owner);
+    } else if (node.type === 'PrivateIdentifier') {
+      const { owner } = privateOwnerOf(node);
+      if (isInClassHead(node, owner)) leaveAlone(node);
+      const access = node.parent;
+      if (access.type === 'MemberExpression' && (mayShortCircuit(access) || isOddCallee(access))) tie(node, owner);
+    } else if (node.type === 'AwaitExpression' && !canLowerAwait(node)) plainOnly.add(runnerOf(node));
+  }
+  for (const node of nodes) {
+    if (isClass(node) && !hostOf(node)) leaveAlone(node);
+    // A twin runs an island in a function of its own, which cannot wait or assign the twin's locals.
+    if (isIsland(node, lifting) && !isFunction(node) && someInBody(node, (inner) => escapesIsland(inner, node))) {
+      plainOnly.add(runnerOf(node));
+    }
+  }
+  return lifting;
+
+  function escapesIsland(inner: Node, island: Node): boolean {
+    if (runnerOf(island).type === 'Program') return false;
+    const variable = variables.byIdentifier.get(inner);
+    const assignsLocal = variable?.runner === runnerOf(island) && !variable.cell && isTarget(inner);
+    return assignsLocal || inner.type === 'AwaitExpression';
+  }
+}
+
+/** An expression that makes native closures, which must not capture a twin's locals: those are reused. */
+export function isIsland(node: Node, { inline }: Lifting): boolean {
+  if (node.type === 'ObjectExpression')
+    return node.properties.some((p) => p.type === 'Property' && inline.has(p.value));
+  return isClass(node) || inline.has(node);
+}
+
+/** The block or arrow function that can hold a variable for one evaluation of the node. */
+export function hostOf(node: Node): Node | undefined {
+  for (let at = node; ; at = at.parent) {
+    const { parent } = at;
+    if (parent.type === 'BlockStatement' || parent.type === 'StaticBlock' || parent.type === 'Program') return parent;
+    if (isFunction(parent)) return parent.body === at ? parent : undefined;
+    if (isLoop(parent) || parent.type === 'PropertyDefinition') return undefined;
+  }
+}
+
+/** `Symbol.iterator` and its kin. */
+export const isWellKnownSymbol = (key: Node): boolean =>
+  key.type === 'MemberExpression' &&
+  key.object.type === 'Identifier' &&
+  key.object.name === 'Symbol' &&
+  memberName(key) !== undefined;
+
+function canStandAlone(node: Extract<Node, { params: unknown }>): boolean {
+  const { parent } = node;
+  if (parent.type === 'MethodDefinition') return parent.kind === 'method';
+  if (parent.type === 'Property' && parent.value === node) {
+    if (parent.kind !== 'init') return false;
+    if (parent.method && isWellKnownSymbol(parent.key)) return true;
+  }
+  return inferredName(node) !== null;
+}
+
+/** A class's computed keys are evaluated a second time for its kit, so they must be free of effects. */
+function canRebuild(node: ClassNode): boolean {
+  const hasPlainKey = (member: acorn.ClassBody['body'][number]): boolean =>
+    member.type === 'StaticBlock' || keyName(member) !== undefined || rootOf(member.key).type === 'Identifier';
+  return node.superClass?.type !== 'Literal' && node.body.body.every(hasPlainKey);
+}
+
+/** In the heritage or a computed key: those run before the class has a kit. */
+function isInClassHead(node: Node, owner: ClassNode): boolean {
+  if (!contains(owner.body, node)) return true;
+  const member = closest(node, (at) => at.parent === owner.body) as acorn.ClassBody['body'][number];
+  return member.type !== 'StaticBlock' && member.computed && contains(member.key, node);
+}
+
+function isReference(node: acorn.Identifier): boolean {
+  const { parent } = node;
+  if (parent.type === 'MemberExpression') return parent.computed || parent.object === node;
+  return !('key' in parent) || parent.key !== node || ('computed' in parent && parent.computed);
+}
+
+function mayPrecedeSuper(node: Node): boolean {
+  const owner = thisOwnerOf(node);
+  const member = owner.parent;
+  if (!isFunction(owner) || member.type !== 'MethodDefinition' || member.kind !== 'constructor') return false;
+  if (!(member.parent.parent as ClassNode).superClass) return false;
+  const superCall = (owner.body as acorn.BlockStatement).body.find(
+    (statement) =>
+      statement.type === 'ExpressionStatement' &&
+      statement.expression.type === 'CallExpression' &&
+      statement.expression.callee.type === 'Super',
+  );
+  const hoisted = closest(node, (at) => at.type === 'FunctionDeclaration' || at === owner) !== owner;
+  return !superCall || hoisted || node.start < superCall.end;
+}
+
+/** A use of a private or `super` member as a callee that an accessor cannot stand in for. */
+function isOddCallee(access: acorn.MemberExpression): boolean {
+  const { parent } = access;
+  if (!isCallee(access)) return false;
+  return parent.type !== 'CallExpression' || (parent.optional && access.object.type !== 'ThisExpression');
+}
+
+/** Twins leave patterns and `case` tests whole, so they cannot wait in one. */
+function canLowerAwait(node: Node): boolean {
+  for (let at = node; at.type !== 'Program' && !isFunction(at); at = at.parent) {
+    const { parent } = at;
+    if (isPattern(at) || (parent.type === 'SwitchCase' && parent.test === at)) return false;
+    if ((parent.type === 'ForInStatement' || parent.type === 'ForOfStatement') && parent.left === at) return false;
+    if (at.type === 'ChainExpression' && (isCallee(at) || isTarget(at))) return false;
+  }
+  return true;
+}

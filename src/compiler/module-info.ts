@@ -1,0 +1,111 @@
+// Writes down what the runtime needs to know about a module: see `abi/image.ts`.
+import type * as acorn from 'acorn';
+import { type CaptureInfo, type CodeInfo, type ModuleInfo, toPosition } from '../abi/image.ts';
+import { isClass, isTarget, memberName, type Node, rootOf, runnerOf, thisOwnerOf } from './ast.ts';
+import { layoutOf } from './classes.ts';
+import { selfKeyOf } from './references.ts';
+import type { Twin } from './twin/index.ts';
+import { type Analysis, type Capture, exportName, type Unit } from './units.ts';
+import { initialiserOf } from './variables.ts';
+
+export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): ModuleInfo {
+  const { nodes } = analysis.parsed;
+  const exported = exportsOf(analysis);
+  const assigned = nodes.filter((node) => propertyName(node) && isTarget(node) && mayBeFunction(analysis, node));
+  const namesOf = (atTopLevel: boolean): string[] => [
+    ...new Set(
+      assigned.filter((node) => runsAtTopLevel(node) === atTopLevel).map((node) => propertyName(node) as string),
+    ),
+  ];
+  const awaits = (node: Node): boolean =>
+    node.type === 'AwaitExpression' || (node.type === 'ForOfStatement' && node.await);
+  return {
+    codes: analysis.units.map((unit) => describeCode(analysis, unit, twins.get(unit))),
+    slots: analysis.slots.map(({ index, source, variable, ...slot }) => slot),
+    uses: analysis.uses,
+    ...exported,
+    assignedInFunctions: namesOf(false),
+    assignedAtTopLevel: namesOf(true),
+    awaitsAtTopLevel: nodes.some((node) => awaits(node) && runsAtTopLevel(node)),
+  };
+}
+
+const propertyName = (node: Node): string | undefined =>
+  node.type === 'MemberExpression' && node.property.type === 'PrivateIdentifier'
+    ? `#${node.property.name}`
+    : memberName(node);
+
+const runsAtTopLevel = (node: Node): boolean => runnerOf(node).type === 'Program';
+
+function describeCode(analysis: Analysis, unit: Unit, twin: Twin | undefined): CodeInfo {
+  const position = (offset: number): number => toPosition(...analysis.parsed.locate(offset));
+  const selfKey = selfKeyOf(unit);
+  return {
+    name: unit.name,
+    at: position(unit.node.start),
+    captures: Array.from(unit.captures, ([key, capture]) => describeCapture(analysis, key, capture)),
+    uses: [...unit.uses],
+    nested: unit.nested.map(({ index }) => index),
+    points: twin?.points.map(position) ?? [],
+    guarded: twin?.guarded || undefined,
+    selfKey,
+    owner: unit.owner?.index,
+    layout: isClass(unit.node) ? layoutOf(unit.node, analysis) : undefined,
+  };
+}
+
+function describeCapture(analysis: Analysis, key: string, capture: Capture): CaptureInfo {
+  if (capture.kind !== 'variable') return { key, name: capture.kind === 'kit' ? capture.owner.name : 'this' };
+  const { variable, assigns, written } = capture;
+  return {
+    key,
+    name: variable.name,
+    cell: variable.cell,
+    assigns: assigns || undefined,
+    written: written || undefined,
+    depth: analysis.depthOf(variable) || undefined,
+  };
+}
+
+function exportsOf(analysis: Analysis): Pick<ModuleInfo, 'exports' | 'renames'> {
+  const { program } = analysis.parsed;
+  const exports: ModuleInfo['exports'] = [];
+  const renames: ModuleInfo['renames'] = [];
+  for (const variable of analysis.variables.byScope.get(program) ?? []) {
+    const places = [initialiserOf(variable), initialiserOf(variable).parent.parent];
+    const isDeclaredExported = places.some(({ type, parent }) => /^Export/.test(type) || /^Export/.test(parent.type));
+    const isDefault = variable.declaration.parent.parent.type === 'ExportDefaultDeclaration';
+    const names = variable.references.flatMap(({ parent }) =>
+      parent.type === 'ExportSpecifier' ? [exportName(parent.exported)] : [],
+    );
+    if (isDeclaredExported) names.push(isDefault ? 'default' : variable.name);
+    const imported = analysis.importOf(variable.declaration)?.imported;
+    for (const name of names) {
+      if (imported) renames.push([imported, name]);
+      else exports.push([name, analysis.slotOf(variable).index]);
+    }
+  }
+  for (const statement of program.body) {
+    if (statement.type === 'ExportDefaultDeclaration' && !exports.some(([name]) => name === 'default')) {
+      exports.push(['default', -1]);
+    } else if (statement.type === 'ExportNamedDeclaration' && statement.source) {
+      for (const { local, exported } of statement.specifiers) renames.push([exportName(local), exportName(exported)]);
+    }
+  }
+  return { exports, renames };
+}
+
+/** The object whose property is assigned may be a function, a class or a prototype. */
+function mayBeFunction(analysis: Analysis, member: Node): boolean {
+  const { object } = member as acorn.MemberExpression;
+  if (object.type === 'ThisExpression') {
+    const owner = thisOwnerOf(object);
+    return owner.type === 'StaticBlock' || [owner, owner.parent].some((node) => 'static' in node && node.static);
+  }
+  if (memberName(object) === 'constructor' || memberName(object) === 'prototype') return true;
+  const variable = analysis.variableOf(rootOf(object));
+  if (!variable || (object.type !== 'Identifier' && variable.kind !== 'import')) return false;
+  const declarator = initialiserOf(variable);
+  const value = declarator.type === 'VariableDeclarator' ? declarator.init : declarator;
+  return variable.kind !== 'parameter' && !/^(Object|Array|New)Expression$/.test(value?.type ?? 'NewExpression');
+}

@@ -1,0 +1,418 @@
+// Prints code in its plain form: the user's own text, with cells for the variables that need them, and each closure
+// stamped with its code and environment. Twins print their expressions here too.
+import type * as acorn from 'acorn';
+import { privateAccessor } from '../abi/calls.ts';
+import { CELL_VALUE, PREFIX, toPosition } from '../abi/image.ts';
+import {
+  type ClassNode,
+  childrenOf,
+  type FunctionNode,
+  inferredName,
+  isCallee,
+  isClass,
+  isForEach,
+  isFunction,
+  isTarget,
+  keyName,
+  memberName,
+  type Node,
+  privateOwnerOf,
+  someInBody,
+  thisOwnerOf,
+} from './ast.ts';
+import { printClass } from './classes.ts';
+import { isIsland } from './lifting.ts';
+import { cellName, DEFAULT_EXPORT, factoryName, intrinsic, namesIn, newCell, quote, SLOTS } from './names.ts';
+import { lastAtMost } from './parse.ts';
+import { type References, selfKeyOf } from './references.ts';
+import { mark } from './source-map.ts';
+import type { CallSites } from './twin/call-sites.ts';
+import { type Analysis, kitName, type Unit } from './units.ts';
+import type { Variable } from './variables.ts';
+
+/** These may lack their semicolon, and what follows them may now begin with a parenthesis. */
+const ENDS_WITH_SEMICOLON =
+  /^((Expression|Return|Throw|Break|Continue|DoWhile|Debugger)Statement|(Variable|Import|ExportAll)Declaration|PropertyDefinition)$/;
+const PROMISE_METHODS = ['then', 'catch', 'finally'];
+
+export class Printer {
+  readonly references: References;
+  readonly analysis: Analysis;
+  readonly sites: CallSites;
+  /** Text to print in place of a node: a twin has already evaluated it. */
+  readonly replacements = new Map<Node, string>();
+  /** Declarations for the top of the script. */
+  readonly constants: string[] = [];
+  /** Closures are written in place. Only a twin, outside its islands, calls their factories instead. */
+  #native: boolean;
+  #verbatim = false;
+
+  constructor(references: References, sites: CallSites) {
+    this.references = references;
+    this.analysis = references.analysis;
+    this.sites = sites;
+    this.#native = references.locals === undefined;
+  }
+
+  print(node: Node): string {
+    const replacement = this.replacements.get(node);
+    if (replacement !== undefined) return replacement;
+    if (this.analysis.lifting.untouched.has(node)) return this.#untouched(node);
+    const text = mark(node.start) + ((!this.#verbatim && this.#rewrite(node)) || this.splice(node));
+    return needsSemicolon(node) && !text.endsWith(';') ? `${text};` : text;
+  }
+
+  /** The node's own text between two offsets, around its printed children. */
+  splice(node: Node, from = node.start, to = node.end, print = (child: Node): string => this.print(child)): string {
+    const source = this.analysis.parsed.text;
+    let text = '';
+    let at = from;
+    for (const child of childrenOf(node)) {
+      // A shorthand has two children in one place.
+      const isShorthandKey = node.type === 'Property' && node.shorthand && child === node.key;
+      if (child.start < at || child.end > to || isShorthandKey) continue;
+      text += source.slice(at, child.start) + print(child);
+      at = child.end;
+    }
+    return text + source.slice(at, to);
+  }
+
+  /** A name for a value that is made once. */
+  constant(expression: string): string {
+    const name = `${PREFIX}constant${this.references.root?.index}_${this.constants.length}`;
+    this.constants.push(`const ${name}=${expression};`);
+    return name;
+  }
+
+  /** An expression for the closure, stamped, given its environment. */
+  closure(unit: Unit, environment: string): string {
+    const node = unit.node as FunctionNode;
+    const isMethod = node.parent.type === 'Property' && node.parent.method;
+    const text = isMethod ? this.#method(node.parent as acorn.Property) : named(node, this.function(node));
+    return this.#stamp(unit, text, environment);
+  }
+
+  function(node: FunctionNode, prologue = ''): string {
+    const { body } = node;
+    const isHoisted = !this.references.root && isTopLevelDeclaration(node);
+    if (isHoisted) this.references.hoisted = true;
+    // Promise callbacks and what follows an `await` run from the event loop, which must then see the task's heap.
+    const usesEventLoop = node.async || someInBody(body, isPromiseMethodCall);
+    const opening =
+      prologue + (usesEventLoop ? `${this.references.module}.expose();` : '') + this.#prologue(node) + this.#kits(node);
+    let text: string;
+    if (body.type === 'BlockStatement') {
+      text = `${this.#head(node)}{${opening}${this.#kits(body)}${this.splice(body, body.start + 1)}`;
+    } else if (opening) {
+      const { arrowEnds } = this.analysis.parsed;
+      const arrowEnd = arrowEnds[lastAtMost(arrowEnds, body.start)];
+      text = `${this.splice(node, node.start, arrowEnd)}{${opening}return (${this.splice(node, arrowEnd)})}`;
+    } else text = this.splice(node);
+    if (isHoisted) this.references.hoisted = false;
+    return text;
+  }
+
+  /** Expressions that copy each variable that the pattern has just bound into its cell. */
+  cellFills(pattern: Node, kinds: Variable['cell'][] = ['once', 'mutable']): string[] {
+    const { references } = this;
+    return this.#boundBy(pattern)
+      .filter(({ cell }) => kinds.includes(cell))
+      .map((variable) => `${references.holder(variable)}.${CELL_VALUE}=${references.name(variable)}`);
+  }
+
+  /** What a cell holds when its scope is entered. */
+  initialCellValue(variable: Variable): string {
+    return variable.kind === 'var' ? 'void 0' : `${this.references.module}.hole`;
+  }
+
+  #rewrite(node: Node): string | undefined {
+    const slot = this.references.root && this.analysis.slotByNode.get(node);
+    if (slot && node.type === 'ImportExpression') return `${SLOTS}.${slot.key}(${this.#list(childrenOf(node))})`;
+    if (slot) return withoutThis(node, `${SLOTS}.${slot.key}`);
+    if (!this.#native && isIsland(node, this.analysis.lifting)) return this.#island(node);
+    if (isFunction(node)) return this.#functionInPlace(node);
+    if (isClass(node)) return this.#class(node);
+    if (isForEach(node)) return this.#forEach(node);
+    switch (node.type) {
+      case 'Identifier':
+        return this.#identifier(node);
+      case 'ThisExpression':
+        return this.references.this(thisOwnerOf(node));
+      case 'Property':
+        return this.#property(node);
+      case 'CallExpression':
+        return this.#call(node);
+      case 'MemberExpression':
+      case 'AssignmentExpression':
+      case 'BinaryExpression':
+        return this.#outsideClass(node) ?? this.#assignedClosure(node);
+      case 'VariableDeclarator':
+        return this.splice(node) + (isForEach(node.parent.parent) ? '' : this.#fillingDeclarator(node));
+      case 'BlockStatement':
+      case 'StaticBlock': {
+        const brace = node.type === 'StaticBlock' ? this.#braceOf(node) : node.start + 1;
+        const head = this.analysis.parsed.text.slice(node.start, brace);
+        return head + this.#prologue(node) + this.#kits(node) + this.splice(node, brace);
+      }
+      case 'SwitchStatement':
+        return `{${this.#prologue(node)}${this.splice(node)}}`;
+      case 'CatchClause':
+        return this.#withBodyPrologue(node, this.#prologue(node));
+      case 'ForStatement':
+        return this.#for(node);
+      default:
+        return undefined;
+    }
+  }
+
+  #untouched(node: Node): string {
+    this.#verbatim = true;
+    const text = `${mark(node.start)}${this.splice(node)};`;
+    this.#verbatim = false;
+    return text;
+  }
+
+  #list(nodes: Node[]): string {
+    return nodes.map((node) => (node.type === 'SpreadElement' ? this.print(node) : `(${this.print(node)})`)).join();
+  }
+
+  #identifier(node: acorn.Identifier): string | undefined {
+    const variable = this.analysis.variableOf(node);
+    if (!variable || variable.scope.type === 'Program') return undefined;
+    const { references } = this;
+    if (!this.analysis.variables.declarations.has(node)) {
+      const text = references.use(variable, node);
+      return text.includes('.') ? withoutThis(node, text) : text;
+    }
+    if (!references.isTwinLocal(variable) || isClass(node.parent)) return undefined;
+    return variable.cell === 'mutable' ? `${references.holder(variable)}.${CELL_VALUE}` : references.name(variable);
+  }
+
+  #property(node: acorn.Property | acorn.AssignmentProperty): string | undefined {
+    if (node.shorthand) {
+      const name = keyName(node) as string;
+      return `${literalKey(name)}:${this.print(node.value)}`;
+    }
+    if (!node.method || !this.analysis.unitByNode.has(node.value)) return undefined;
+    const name = keyName(node);
+    return `${name === undefined ? `[${this.print(node.key)}]` : literalKey(name)}:${this.print(node.value)}`;
+  }
+
+  #method(node: acorn.Property): string {
+    const name = keyName(node);
+    const print = (child: Node): string =>
+      child === node.value ? this.function(child as FunctionNode) : this.print(child);
+    return `{${this.splice(node, node.start, node.end, print)}}[${name === undefined ? this.print(node.key) : quote(name)}]`;
+  }
+
+  #functionInPlace(node: FunctionNode): string {
+    const unit = this.analysis.unitByNode.get(node);
+    if (node.type === 'FunctionDeclaration' || node.parent.type === 'MethodDefinition') return this.function(node);
+    if (!unit) return this.function(node);
+    const environment = this.references.environment(unit);
+    return this.#native ? this.closure(unit, environment) : `(${factoryName(unit)}(${environment}))`;
+  }
+
+  /** V8 names the closure of `a.b = function () {}` in stack traces only if nothing stands between the two. */
+  #assignedClosure(node: Node): string | undefined {
+    if (!this.#native || node.type !== 'AssignmentExpression' || node.operator !== '=') return undefined;
+    const unit = this.analysis.unitByNode.get(node.right);
+    if (!unit || !isFunction(unit.node) || node.left.type !== 'MemberExpression') return undefined;
+    const text = `${this.print(node.left)}=${this.function(unit.node)}`;
+    return this.#stamp(unit, text, this.references.environment(unit));
+  }
+
+  #stamp(unit: Unit, text: string, environment: string): string {
+    const selfKey = selfKeyOf(unit);
+    const code = this.references.code(unit);
+    return `(${code}.${selfKey ? `stampSelf(${text},${environment},${quote(selfKey)})` : `stamp(${text},${environment})`})`;
+  }
+
+  #class(node: ClassNode): string {
+    const text = printClass(this, node);
+    if (node.type === 'ClassExpression') return named(node, text);
+    const isTwinLocal = node.id && this.references.isTwinLocal(this.analysis.variableOf(node.id) as Variable);
+    return node.id && !isTwinLocal
+      ? text +
+          this.cellFills(node.id)
+            .map((fill) => `${fill};`)
+            .join('')
+      : text;
+  }
+
+  /** The island's closures capture the parameters of a function around it, never the twin's own variables. */
+  #island(node: Node): string {
+    this.#native = true;
+    const text = this.#rewrite(node) ?? this.splice(node);
+    this.#native = false;
+    const names = [...new Set(namesIn(text))];
+    const locals = names.filter((name) => this.references.locals?.names.has(name));
+    const kits = names.filter((name) => name.startsWith(`${PREFIX}kit`));
+    return `(((${[...locals, ...kits]})=>(${text}))(${locals}))`;
+  }
+
+  #call(node: acorn.CallExpression): string | undefined {
+    const { callee } = node;
+    const { module } = this.references;
+    if (this.sites.isGo(node)) {
+      const [body, ...options] = node.arguments;
+      const unit = this.sites.literalBodyOf(node);
+      const isDetached =
+        node.parent.type === 'ExpressionStatement' || (node.parent as acorn.UnaryExpression).operator === 'void';
+      const rest = `${toPosition(...this.analysis.parsed.locate(node.start))},${isDetached},${this.#list(options)}`;
+      const call = mark(node.start);
+      if (!unit) return `${module}.${call}go(${this.#list([body])},${rest})`;
+      return `${module}.${call}goLiteral(${this.references.code(unit)},${this.references.environment(unit)},${rest})`;
+    }
+    if (callee.type !== 'MemberExpression') return undefined;
+    const isRace = this.analysis.isGlobal(callee.object, 'Promise') && /^(race|any)$/.test(memberName(callee) ?? '');
+    if (isRace && node.arguments[0]?.type === 'ArrayExpression' && node.arguments.length === 1) {
+      return `${this.print(callee)}(${module}.rivals(${this.print(node.arguments[0])}))`;
+    }
+    const kit = this.#kitFor(callee.property);
+    if (!kit) return undefined;
+    const operands = this.#list([callee.object, ...node.arguments]);
+    return node.optional ? `${this.print(callee)}?.call(${operands})` : `${kit('call')}(${operands})`;
+  }
+
+  /** Lifted code is outside its class's body, so it reaches private and `super` members through the kit. */
+  #outsideClass(
+    node: acorn.MemberExpression | acorn.AssignmentExpression | acorn.BinaryExpression,
+  ): string | undefined {
+    if (node.type === 'BinaryExpression') {
+      const kit = this.#kitFor(node.left);
+      return kit && `${kit('has')}(${this.#list([node.right])})`;
+    }
+    if (node.type === 'AssignmentExpression') {
+      const { left, right, operator } = node;
+      const kit = left.type === 'MemberExpression' && operator === '=' ? this.#kitFor(left.property) : undefined;
+      return kit && `${kit('set')}(${this.#list([(left as acorn.MemberExpression).object, right])})`;
+    }
+    const { root, locals } = this.references;
+    if (node.object.type === 'Super' && locals && thisOwnerOf(node) === root?.node) {
+      const isStatic = (root.node.parent as acorn.MethodDefinition).static;
+      const home = `${this.references.kit(root.owner as Unit)}.cls${isStatic ? '' : '.prototype'}`;
+      const key = node.computed ? this.#list([node.property]) : quote(memberName(node) as string);
+      if (isCallee(node)) return `${intrinsic('prototypeOf')}(${home})[${key}]`;
+      return `(${intrinsic('superGet')}(${home},${key},${this.references.this(root.node)}))`;
+    }
+    const kit = this.#kitFor(node.property);
+    if (!kit) return undefined;
+    const object = this.#list([node.object]);
+    return isTarget(node)
+      ? `${intrinsic('reference')}(${kit('get')},${kit('set')},${object}).value`
+      : `(${kit('get')}(${object}))`;
+  }
+
+  #kitFor(name: Node): ((action: Parameters<typeof privateAccessor>[0]) => string) | undefined {
+    if (name.type !== 'PrivateIdentifier') return undefined;
+    const { owner } = privateOwnerOf(name);
+    if (!this.references.isOutside(owner)) return undefined;
+    const kit = this.references.kit(this.analysis.unitByNode.get(owner) as Unit);
+    return (action) => `${kit}.${privateAccessor(action, name.name)}`;
+  }
+
+  #head(node: FunctionNode): string {
+    const head = this.splice(node, node.start, node.body.start);
+    const isAnonymousDefault = node.type === 'FunctionDeclaration' && !node.id && !this.references.root;
+    return isAnonymousDefault ? head.replace('(', ` ${DEFAULT_EXPORT}(`) : head;
+  }
+
+  /** The offset after a static block's opening brace. */
+  #braceOf(node: acorn.StaticBlock): number {
+    const head = /static(?:\s|\/\/.*|\/\*[\s\S]*?\*\/)*\{/y;
+    head.lastIndex = node.start;
+    head.test(this.analysis.parsed.text);
+    return head.lastIndex;
+  }
+
+  #variablesOf(scope: Node): Variable[] {
+    return this.analysis.variables.byScope.get(scope) ?? [];
+  }
+
+  /** Makes the scope's cells, and stamps its function declarations. */
+  #prologue(scope: Node): string {
+    let cells = '';
+    let stamps = '';
+    for (const variable of this.#variablesOf(scope)) {
+      const { name, kind, cell, declaration } = variable;
+      const isBound = kind === 'parameter' || kind === 'function' || isForEach(scope);
+      if (cell) cells += `const ${cellName(name)}=${newCell(isBound ? name : this.initialCellValue(variable))};`;
+      const unit = kind === 'function' && this.analysis.unitByNode.get(declaration.parent);
+      if (unit) stamps += `${this.#stamp(unit, name, this.references.environment(unit))};`;
+    }
+    return cells + stamps;
+  }
+
+  #kits(host: Node): string {
+    const kits = this.analysis.kitsByHost.get(host);
+    return kits ? `let ${Array.from(kits, kitName)};` : '';
+  }
+
+  #boundBy(pattern: Node): Variable[] {
+    if (this.analysis.variables.declarations.has(pattern)) return [this.analysis.variableOf(pattern) as Variable];
+    if (pattern.type === 'Property') return this.#boundBy(pattern.value);
+    if (pattern.type === 'AssignmentPattern') return this.#boundBy(pattern.left);
+    return childrenOf(pattern).flatMap((child) => this.#boundBy(child));
+  }
+
+  /** An empty pattern evaluates its initialiser and declares nothing. */
+  #fillingDeclarator({ id, init, parent }: acorn.VariableDeclarator): string {
+    const fills = init || (parent as acorn.VariableDeclaration).kind !== 'var' ? this.cellFills(id) : [];
+    return fills.length > 0 ? `,{}=(${fills},0)` : '';
+  }
+
+  #withBodyPrologue(
+    node: Extract<Node, { body: acorn.Statement }> | acorn.CatchClause,
+    prologue: string,
+  ): string | undefined {
+    return prologue
+      ? `${this.splice(node, node.start, node.body.start)}{${prologue}${this.print(node.body)}}`
+      : undefined;
+  }
+
+  #forEach(node: acorn.ForInStatement | acorn.ForOfStatement): string | undefined {
+    const { left } = node;
+    const fills =
+      left.type === 'VariableDeclaration' && left.kind === 'var' ? this.cellFills(left.declarations[0].id) : [];
+    return this.#withBodyPrologue(node, this.#prologue(node) + fills.map((fill) => `${fill};`).join(''));
+  }
+
+  /** Each turn gets fresh cells, as it gets fresh variables. */
+  #for(node: acorn.ForStatement): string | undefined {
+    const cells = this.#variablesOf(node).filter(({ cell }) => cell);
+    if (cells.length === 0) return undefined;
+    const created = cells.map((variable) => `${cellName(variable.name)}=${newCell(this.initialCellValue(variable))}`);
+    const renewed = cells.map(({ name }) => `${cellName(name)}=${newCell(`${cellName(name)}.${CELL_VALUE}`)}`);
+    const declarators = (node.init as acorn.VariableDeclaration).declarations.map((declarator) =>
+      this.print(declarator),
+    );
+    const [test, update] = [node.test, node.update].map((part) => (part ? [`(${this.print(part)})`] : []));
+    return `for(let ${[...created, ...declarators]};${test};${[...renewed, ...update]})${this.print(node.body)}`;
+  }
+}
+
+function needsSemicolon(node: Node): boolean {
+  const { parent } = node;
+  if (node.type === 'ExportDefaultDeclaration' || node.type === 'ExportNamedDeclaration') return true;
+  const isLoopHead =
+    (isForEach(parent) && parent.left === node) || (parent.type === 'ForStatement' && parent.init === node);
+  return ENDS_WITH_SEMICOLON.test(node.type) && !isLoopHead;
+}
+
+export const isTopLevelDeclaration = (node: Node): boolean =>
+  node.type === 'FunctionDeclaration' && /^(Program|Export)/.test(node.parent.type);
+
+const isPromiseMethodCall = (node: Node): boolean =>
+  node.type === 'CallExpression' && PROMISE_METHODS.includes(memberName(node.callee) ?? '');
+
+const withoutThis = (node: Node, member: string): string => (isCallee(node) ? `(0,${member})` : member);
+
+/** In a literal, a plain `__proto__` key would set the prototype. */
+const literalKey = (name: string): string => (name === '__proto__' ? `[${quote(name)}]` : quote(name));
+
+/** Keeps the name that an anonymous function or class takes from where it stands. */
+function named(node: FunctionNode | ClassNode, text: string): string {
+  const name = inferredName(node);
+  return typeof name === 'string' ? `({${literalKey(name)}:${text}}[${quote(name)}])` : text;
+}

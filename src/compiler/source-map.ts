@@ -1,0 +1,32 @@
+// Generated text carries its origins inline, as marks, so that the other phases can work with plain strings.
+import { encode, type SourceMapSegment } from '@jridgewell/sourcemap-codec';
+import { LINE_BREAK, type Parsed } from './parse.ts';
+
+const MARK = '\0';
+
+/** Says that what follows came from this offset of the parsed text. */
+export const mark = (offset: number): string => `${MARK}${offset}${MARK}`;
+
+/** Takes the marks out, and makes source-map `mappings` of them. */
+export function resolveMarks(marked: string, locate: Parsed['locate']): { text: string; mappings: string } {
+  const parts = marked.split(MARK);
+  const lines: SourceMapSegment[][] = [[]];
+  let text = '';
+  let column = 0;
+  for (let i = 0; i < parts.length; i += 2) {
+    const part = parts[i];
+    if (part === '') continue;
+    if (i > 0) {
+      const [sourceLine, sourceColumn] = locate(Number(parts[i - 1]));
+      lines[lines.length - 1].push([column, 0, sourceLine - 1, sourceColumn]);
+    }
+    text += part;
+    column += part.length;
+    LINE_BREAK.lastIndex = 0;
+    while (LINE_BREAK.test(part)) {
+      lines.push([]);
+      column = part.length - LINE_BREAK.lastIndex;
+    }
+  }
+  return { text, mappings: encode(lines) };
+}

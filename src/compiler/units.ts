@@ -1,0 +1,313 @@
+// Finds what each function and class captures, and which of the module's variables and globals it reaches.
+import type * as acorn from 'acorn';
+import { PREFIX, type SlotInfo, type UseInfo } from '../abi/image.ts';
+import {
+  accessOn,
+  type ClassNode,
+  contains,
+  type FunctionNode,
+  inferredName,
+  isClass,
+  isFunction,
+  isTarget,
+  memberName,
+  type Node,
+  privateOwnerOf,
+  runnerOf,
+  thisOwnerOf,
+  topLevelStatementOf,
+} from './ast.ts';
+import { decideLifting, hostOf, type Lifting } from './lifting.ts';
+import { readOnlyDepth } from './literals.ts';
+import type { Parsed } from './parse.ts';
+import { initialiserOf, resolveVariables, type Variable, type Variables } from './variables.ts';
+
+/** A function or class that gets a code. */
+export interface Unit {
+  index: number;
+  node: FunctionNode | ClassNode;
+  name: string;
+  parent: Unit | undefined;
+  /** The class of a method. A method has no captures of its own: it shares its class's. */
+  owner: Unit | undefined;
+  /** By their key in the environment. */
+  captures: Map<string, Capture>;
+  uses: Set<number>;
+  nested: Unit[];
+}
+
+export type Capture =
+  | { kind: 'variable'; variable: Variable; assigns: boolean; written: boolean }
+  | { kind: 'this'; owner: Node }
+  /** A class's *kit* holds the class and accessors for its private members. */
+  | { kind: 'kit'; owner: Unit };
+
+export interface Slot extends SlotInfo {
+  index: number;
+  /** The expression that reads it at the module's top level. */
+  source: string;
+  variable?: Variable;
+}
+
+export const THIS_KEY = `${PREFIX}this`;
+export const kitName = (owner: Unit): string => `${PREFIX}kit${owner.index}`;
+/** Two names would mean something else as keys of an object literal or members of a class. */
+export const safeKey = (name: string): string =>
+  name === '__proto__' || name === 'constructor' ? PREFIX + name : name;
+
+export class Analysis {
+  readonly parsed: Parsed;
+  readonly variables: Variables;
+  readonly lifting: Lifting;
+  readonly units: Unit[] = [];
+  readonly unitByNode = new Map<Node, Unit>();
+  readonly slots: Slot[] = [];
+  readonly uses: UseInfo[] = [];
+  /** The expressions that lifted code reads through a slot. */
+  readonly slotByNode = new Map<Node, Slot>();
+  /** The classes whose kit a closure captures, by the block that declares a variable for it. */
+  readonly kitsByHost = new Map<Node, Set<Unit>>();
+  readonly #slotByKey = new Map<string, Slot>();
+  readonly #useByText = new Map<string, number>();
+  readonly #depths = new Map<Variable, number>();
+
+  constructor(parsed: Parsed) {
+    this.parsed = parsed;
+    this.variables = resolveVariables(parsed.program);
+    this.lifting = decideLifting(parsed, this.variables);
+    const enclosing = new Map<Node, Unit | undefined>();
+    for (const node of parsed.nodes) {
+      if (node.type === 'Program' || this.lifting.untouched.has(node)) continue;
+      if (node.parent.type !== 'Program' && !enclosing.has(node.parent)) continue;
+      const unit = this.#unitAround(node, enclosing.get(node.parent));
+      enclosing.set(node, unit);
+      if (isClass(node) || (isFunction(node) && !this.lifting.inline.has(node))) this.#addUnit(node, unit);
+      else if (unit) this.#noteUse(node, unit);
+    }
+  }
+
+  /** The variable that a name means. Inside a top-level class, its own name counts as the module's variable. */
+  variableOf(node: Node): Variable | undefined {
+    const variable = this.variables.byIdentifier.get(node);
+    if (variable?.kind !== 'class-name') return variable;
+    const outer = this.variables.byIdentifier.get(variable.declaration);
+    return outer?.scope.type === 'Program' && !this.isAssigned(outer) ? outer : variable;
+  }
+
+  isAssigned(variable: Variable): boolean {
+    const initialisesVar = (write: Node): boolean => write === variable.declaration && this.#runsOnce(variable);
+    return variable.writes.some((write) => !initialisesVar(write)) || this.#evalMayAssign(variable);
+  }
+
+  /** The module and the name that an expression stands for: `go`, or `heddle.go` after `import * as heddle`. */
+  importOf(node: Node): { from: string; imported: string } | undefined {
+    const member = memberName(node);
+    const variable = this.variableOf(node.type === 'MemberExpression' ? node.object : node);
+    if (variable?.kind !== 'import') return undefined;
+    const specifier = variable.declaration.parent as acorn.ImportDeclaration['specifiers'][number];
+    const from = (specifier.parent as acorn.ImportDeclaration).source.value as string;
+    if (specifier.type === 'ImportNamespaceSpecifier') {
+      return node.type === 'MemberExpression' && !member ? undefined : { from, imported: member ?? '*' };
+    }
+    if (node.type === 'MemberExpression') return undefined;
+    return { from, imported: specifier.type === 'ImportSpecifier' ? exportName(specifier.imported) : 'default' };
+  }
+
+  isHeddle(node: Node, name: string): boolean {
+    const found = this.importOf(node);
+    return found?.from === 'heddle' && found.imported === name;
+  }
+
+  isGlobal(node: Node, name?: string): node is acorn.Identifier {
+    return node.type === 'Identifier' && this.variables.globals.has(node) && (name ?? node.name) === node.name;
+  }
+
+  depthOf(variable: Variable): number {
+    let depth = this.#depths.get(variable);
+    if (depth === undefined) {
+      const isEnum = this.parsed.enums.has(variable.name) && variable.writes.length <= 1 && isMadeByCall(variable);
+      depth = isEnum ? 1 : this.lifting.evaluates ? 0 : readOnlyDepth(variable, this.variables);
+      this.#depths.set(variable, depth);
+    }
+    return depth;
+  }
+
+  slotOf(variable: Variable): Slot {
+    return this.#slot(safeKey(variable.name), () => ({
+      name: variable.name,
+      source: variable.name,
+      variable,
+      ...this.importOf(variable.declaration),
+      mutable: this.#evalMayAssign(variable) || variable.writes.some((write) => runnerOf(write).type !== 'Program'),
+      late: variable.writes.length > 0,
+      depth: this.depthOf(variable),
+    }));
+  }
+
+  #evalMayAssign({ scope, kind }: Variable): boolean {
+    return this.lifting.evaluates && scope.type === 'Program' && kind !== 'const' && kind !== 'import';
+  }
+
+  #runsOnce(variable: Variable): boolean {
+    const statement = initialiserOf(variable).parent;
+    return statement.parent.type === 'Program' || statement.parent === topLevelStatementOf(statement);
+  }
+
+  /** A class's heritage, keys and static initialisers run once, where it stands, so they are not part of its code. */
+  #unitAround(node: Node, aroundParent: Unit | undefined): Unit | undefined {
+    const { parent } = node;
+    if (isFunction(parent)) return parent.id === node ? aroundParent : (this.unitByNode.get(parent) ?? aroundParent);
+    const isMemberBody =
+      (parent.type === 'MethodDefinition' || (parent.type === 'PropertyDefinition' && !parent.static)) &&
+      parent.value === node;
+    return isMemberBody ? this.unitByNode.get(parent.parent.parent) : aroundParent;
+  }
+
+  #addUnit(node: FunctionNode | ClassNode, parent: Unit | undefined): void {
+    const owner = node.parent.type === 'MethodDefinition' && node.parent.value === node ? parent : undefined;
+    const name = node.id?.name ?? inferredName(node) ?? '';
+    const unit: Unit = {
+      index: this.units.length,
+      node,
+      name: owner?.name ? `${owner.name}.${name}` : name,
+      parent,
+      owner,
+      captures: new Map(),
+      uses: new Set(),
+      nested: [],
+    };
+    if (isClass(node)) unit.captures.set(kitName(unit), { kind: 'kit', owner: unit });
+    this.units.push(unit);
+    this.unitByNode.set(node, unit);
+    parent?.nested.push(unit);
+  }
+
+  #noteUse(node: Node, unit: Unit): void {
+    if (node.type === 'Identifier') this.#noteName(node, unit);
+    else if (node.type === 'ThisExpression') {
+      const owner = thisOwnerOf(node);
+      if (owner.type !== 'Program') this.#capture(unit, owner, THIS_KEY, () => ({ kind: 'this', owner }));
+    } else if (node.type === 'PrivateIdentifier') this.#captureKit(unit, privateOwnerOf(node).owner);
+    else if (node.type === 'ImportExpression') {
+      const source = '(specifier, options) => import(specifier, options)';
+      this.#use(
+        unit,
+        node,
+        this.#slot(`${PREFIX}import`, () => ({ name: 'import()', source })),
+      );
+    } else if (node.type === 'MetaProperty' && node.meta.name === 'import') {
+      const access = accessOn(node);
+      const member = access && memberName(access);
+      const isConstant = access && !isTarget(access) && ['url', 'dirname', 'filename'].includes(member ?? '');
+      const name = isConstant ? `import.meta.${member}` : 'import.meta';
+      const slot = this.#slot(`${PREFIX}meta${isConstant ? member : ''}`, () => ({ name, source: name }));
+      this.#use(unit, isConstant ? access : node, slot);
+    }
+  }
+
+  #noteName(node: acorn.Identifier, unit: Unit): void {
+    const variable = this.variableOf(node);
+    if (!variable) {
+      if (!this.variables.globals.has(node)) return;
+      const { name } = node;
+      this.#use(
+        unit,
+        node,
+        this.#slot(`${PREFIX}global${name}`, () => ({ name, source: name, global: true })),
+      );
+    } else if (variable.scope.type === 'Program') {
+      const access = accessOn(node);
+      const viaNamespace = access && !isTarget(access) && this.importOf(access);
+      if (!viaNamespace) return this.#use(unit, node, this.slotOf(variable));
+      const name = `${variable.name}.${viaNamespace.imported}`;
+      const key = `${variable.name}${PREFIX}${viaNamespace.imported}`;
+      this.#use(
+        unit,
+        access,
+        this.#slot(key, () => ({ name, source: name, ...viaNamespace })),
+      );
+    } else if (variable.kind === 'class-name') {
+      if (node !== variable.declaration) this.#captureKit(unit, variable.scope);
+    } else {
+      const isOwnName = variable.kind === 'own-name';
+      if (isOwnName && node === variable.declaration) return;
+      const create = (): Capture => ({ kind: 'variable', variable, assigns: false, written: false });
+      const named = isOwnName ? this.unitByNode.get(variable.scope) : undefined;
+      for (const capture of this.#capture(unit, variable.scope, safeKey(variable.name), create, named)) {
+        if (capture.kind !== 'variable') continue;
+        capture.assigns ||= isTarget(node);
+        capture.written ||= pathFrom(node).written;
+      }
+    }
+  }
+
+  #captureKit(unit: Unit, node: Node): void {
+    const owner = this.unitByNode.get(node) as Unit;
+    const captures = this.#capture(unit, node, kitName(owner), () => ({ kind: 'kit', owner }));
+    if (captures.length === 0) return;
+    const host = hostOf(node) as Node;
+    this.kitsByHost.set(host, (this.kitsByHost.get(host) ?? new Set<Unit>()).add(owner));
+  }
+
+  /** Adds the capture to each unit from this one out to the one that holds `home`, or through `last`. */
+  #capture(unit: Unit, home: Node, key: string, create: () => Capture, last?: Unit): Capture[] {
+    const captures: Capture[] = [];
+    for (
+      let at: Unit | undefined = unit;
+      at && (last || !contains(at.node, home));
+      at = at === last ? undefined : at.parent
+    ) {
+      if (at.owner) continue;
+      const capture = at.captures.get(key) ?? create();
+      at.captures.set(key, capture);
+      captures.push(capture);
+    }
+    return captures;
+  }
+
+  #slot(key: string, describe: () => Omit<Slot, 'key' | 'index'>): Slot {
+    let slot = this.#slotByKey.get(key);
+    if (!slot) {
+      slot = { key, index: this.slots.length, ...describe() };
+      this.slots.push(slot);
+      this.#slotByKey.set(key, slot);
+    }
+    return slot;
+  }
+
+  #use(unit: Unit, node: Node, slot: Slot): void {
+    if (!slot.global) this.slotByNode.set(node, slot);
+    const { path, written } = pathFrom(node);
+    const use: UseInfo = {
+      slot: slot.index,
+      path: slot.global || slot.from ? path : [],
+      written: written || (slot.global && isTarget(node)) || undefined,
+    };
+    const text = JSON.stringify(use);
+    if (!this.#useByText.has(text)) this.#useByText.set(text, this.uses.push(use) - 1);
+    unit.uses.add(this.#useByText.get(text) as number);
+  }
+}
+
+/** The named properties read from the node, and whether the chain ends in an assignment. */
+function pathFrom(node: Node): { path: string[]; written: boolean } {
+  const path: string[] = [];
+  let named = true;
+  let end = node;
+  for (let access = accessOn(end); access; access = accessOn(end)) {
+    const name = memberName(access);
+    named &&= name !== undefined;
+    if (named) path.push(name as string);
+    end = access;
+  }
+  return { path, written: end !== node && isTarget(end) };
+}
+
+function isMadeByCall(variable: Variable): boolean {
+  const declarator = initialiserOf(variable);
+  const init = declarator.type === 'VariableDeclarator' ? declarator.init : undefined;
+  return init?.type === 'CallExpression' && isFunction(init.callee);
+}
+
+export const exportName = (name: acorn.Identifier | acorn.Literal): string =>
+  name.type === 'Identifier' ? name.name : String(name.value);

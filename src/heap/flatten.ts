@@ -1,0 +1,303 @@
+// Takes a value apart into a flat list of primitives, tags and references to shareable things.
+// `rebuild` makes a copy from the list, on this thread or, through shared memory, on another. So a value gives the same
+// copy, or the same error, wherever it goes.
+//
+// The list holds the value's tag and seed, then the contents and properties of each object in the order it was met.
+import { inspect, types } from 'node:util';
+import { Code, compiledCodeOf, Kit, kitOf } from '../code/code.ts';
+import { Frame, NativeCode } from '../code/frames.ts';
+import { builtinOf } from './builtins.ts';
+import { compiledClassOf, hasForeignPrototype, layoutOf, privateField } from './class-parts.ts';
+import { Handle } from './handle.ts';
+import { Mark } from './marks.ts';
+import { Obstacle, obstacles } from './obstacle.ts';
+import * as shapes from './shapes.ts';
+import { isKnownShareable, isSharedMemory, obstacleToCode, obstacleToSharing } from './sharing.ts';
+
+/**
+ * `message`: what rule 5 lets cross between heaps.
+ * `heap`: a whole heap that moves, which may hold more: frames, unique symbols, closures that assign their captures.
+ * `group`: shareable values themselves, on their first trip to shared memory.
+ */
+export type Purpose = 'message' | 'heap' | 'group';
+
+export const ENUMERABLE = 1;
+export const WRITABLE = 2;
+export const CONFIGURABLE = 4;
+
+/** Appends to the list and returns the objects that it took apart. Throws an `Obstacle`. */
+export function flatten(
+  root: unknown,
+  purpose: Purpose,
+  list: unknown[],
+  maxEntries = Number.POSITIVE_INFINITY,
+): unknown[] {
+  const start = list.length;
+  // An error always crosses. A field of one that cannot be copied becomes its description, and we start again.
+  let described: Map<object, Set<PropertyKey>> | undefined;
+  for (;;) {
+    const flattener = new Flattener(purpose, list, start + maxEntries, described);
+    try {
+      return flattener.run(root);
+    } catch (obstacle) {
+      list.length = start;
+      if (!(obstacle instanceof Obstacle)) throw obstacle;
+      const field = purpose === 'message' ? flattener.enclosingErrorField() : undefined;
+      if (!field || described?.get(field.error)?.has(field.key)) throw flattener.locate(obstacle);
+      described ??= new Map();
+      described.set(field.error, (described.get(field.error) ?? new Set<PropertyKey>()).add(field.key));
+    }
+  }
+}
+
+class Flattener {
+  readonly #purpose: Purpose;
+  readonly #list: unknown[];
+  readonly #limit: number;
+  readonly #described: Map<object, Set<PropertyKey>> | undefined;
+  readonly #indices = new Map<unknown, number>();
+  // For each object, by its index.
+  readonly #objects: unknown[] = [];
+  readonly #tags: shapes.Tag[] = [];
+  readonly #parents: number[] = [];
+  readonly #keys: PropertyKey[] = [];
+  /** Where the value being added was found. */
+  #parent = -1;
+  #key: PropertyKey = '';
+
+  constructor(purpose: Purpose, list: unknown[], limit: number, described: Map<object, Set<PropertyKey>> | undefined) {
+    this.#purpose = purpose;
+    this.#list = list;
+    this.#limit = limit;
+    this.#described = described;
+  }
+
+  run(root: unknown): unknown[] {
+    this.#add(root);
+    for (let index = 0; index < this.#objects.length; index++) {
+      this.#parent = index;
+      this.#addInside(this.#objects[index] as object, this.#tags[index]);
+    }
+    return this.#objects;
+  }
+
+  locate(obstacle: Obstacle): Obstacle {
+    const steps = this.#trail().map(({ key }) => (typeof key === 'string' ? `.${key}` : `[${String(key)}]`));
+    const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
+    return obstacle.via(`value${shown.reverse().join('')}`);
+  }
+
+  enclosingErrorField(): { error: object; key: PropertyKey } | undefined {
+    const step = this.#trail().find(({ parent }) => this.#tags[parent] === shapes.ERROR);
+    return step && { error: this.#objects[step.parent] as object, key: step.key };
+  }
+
+  /** Innermost first. */
+  #trail(): { parent: number; key: PropertyKey }[] {
+    const trail = [];
+    for (
+      let parent = this.#parent, key = this.#key;
+      parent >= 0;
+      key = this.#keys[parent], parent = this.#parents[parent]
+    ) {
+      trail.push({ parent, key });
+    }
+    return trail;
+  }
+
+  #add(value: unknown): void {
+    const list = this.#list;
+    if (typeof value === 'object' ? value === null : typeof value !== 'function' && typeof value !== 'symbol') {
+      list.push(value);
+      return;
+    }
+    const index = this.#indices.get(value);
+    if (index !== undefined) list.push(shapes.AGAIN, index);
+    else if (this.#isReference(value as object | symbol)) list.push(value);
+    else if (typeof value === 'symbol') this.#begin(value, shapes.SYMBOL);
+    else if (typeof value === 'function') this.#begin(value, this.#tagOfFunction(value));
+    else this.#addObject(value as object);
+  }
+
+  #isReference(value: object | symbol): boolean {
+    const purpose = this.#purpose;
+    if (typeof value === 'symbol') {
+      if (Symbol.keyFor(value) !== undefined || builtinOf(value)) return true;
+      if (purpose === 'message') throw obstacles.uniqueSymbol();
+      return purpose === 'heap' || Mark.groupOf(value) !== undefined;
+    }
+    if (value instanceof Handle && purpose === 'heap' && value.pinsItsHeap()) throw obstacles.uncopyable(value);
+    if (purpose === 'group' && Mark.epochOf(value) >= 0) {
+      return Mark.groupOf(value) !== undefined || types.isSharedArrayBuffer(value);
+    }
+    if (isKnownShareable(value)) return true;
+    const builtin = builtinOf(value);
+    if (builtin) return purpose !== 'message' || !builtin.restricted;
+    if (purpose === 'group') return types.isSharedArrayBuffer(value);
+    return typeof value === 'function' && !obstacleToSharing(value);
+  }
+
+  #tagOfFunction(value: object): shapes.Tag {
+    const code = compiledCodeOf(value);
+    const kit = kitOf(value);
+    if (this.#purpose === 'group') return !kit ? shapes.CLOSURE : kit.cls === value ? shapes.CLASS : shapes.METHOD;
+    if (!code || kit || hasForeignPrototype(value)) throw obstacleToSharing(value);
+    const assigned = this.#purpose === 'message' && code.info.captures.find(({ assigns }) => assigns);
+    const obstacle = assigned ? obstacles.assignedVariable().via(assigned.name) : obstacleToCode(code);
+    if (obstacle) throw obstacle;
+    return shapes.CLOSURE;
+  }
+
+  #addObject(value: object): void {
+    if (types.isProxy(value)) throw obstacles.uncopyable(value);
+    const prototype = Object.getPrototypeOf(value);
+    if (prototype === Array.prototype && isPlainArray(value as unknown[])) return this.#begin(value, shapes.ARRAY);
+    if (prototype === Frame.prototype) return this.#begin(value, shapes.FRAME);
+    if (prototype === Kit.prototype) return this.#begin(value, shapes.KIT);
+    if (value instanceof Code || value instanceof NativeCode || value instanceof shapes.Bytes)
+      return void this.#list.push(value);
+    if (compiledClassOf(value)) return this.#begin(value, shapes.PROTOTYPE);
+    if (prototype === Object.prototype && !(Symbol.toStringTag in value)) return this.#begin(value, shapes.OBJECT);
+    if (this.#purpose !== 'group' && isSharedMemory(value) && !obstacleToSharing(value))
+      return void this.#list.push(value);
+    if (value instanceof Error) return this.#addError(value);
+
+    let base = prototype;
+    while (!shapes.TAGS_BY_PROTOTYPE.has(base)) {
+      if (!compiledClassOf(base)) throw obstacles.uncopyable(value);
+      base = Object.getPrototypeOf(base);
+    }
+    const tag = shapes.TAGS_BY_PROTOTYPE.get(base) as shapes.Tag;
+    if (tag.shape.isGenuine?.(value) === false || types.isModuleNamespaceObject(value))
+      throw obstacles.uncopyable(value);
+    if (base !== prototype) {
+      const obstacle = obstacleToSharing(prototype.constructor);
+      if (obstacle) throw obstacle.via(`class ${prototype.constructor.name}`);
+    }
+    if (base !== prototype || base === null) return this.#begin(value, tag, prototype?.constructor ?? null);
+    const isPooled = prototype === Buffer.prototype && (value as Buffer).buffer.byteLength === Buffer.poolSize;
+    this.#begin(value, isPooled && this.#purpose === 'message' ? shapes.BUFFER_SLICE : tag);
+  }
+
+  /** It crosses as its own class if every thread can have that, and else as the nearest base that can. */
+  #addError(error: Error): void {
+    let prototype = Object.getPrototypeOf(error);
+    while (!Object.hasOwn(prototype, 'constructor') || obstacleToSharing(prototype.constructor)) {
+      if (this.#purpose !== 'message') throw obstacles.uncopyable(error);
+      prototype = Object.getPrototypeOf(prototype);
+    }
+    this.#begin(error, shapes.ERROR, prototype.constructor);
+    this.#errorBases.set(error, prototype);
+  }
+
+  #lazyErrorBases: Map<object, object> | undefined;
+  get #errorBases(): Map<object, object> {
+    this.#lazyErrorBases ??= new Map();
+    return this.#lazyErrorBases;
+  }
+
+  /** The object gets its index after its seed, because the seed's objects are made first. */
+  #begin(value: unknown, tag: shapes.Tag, type?: unknown): void {
+    const list = this.#list;
+    if (list.length > this.#limit) throw obstacles.tooLarge();
+    if (type !== undefined) {
+      list.push(shapes.INSTANCE);
+      this.#add(type);
+    }
+    list.push(tag);
+    if (tag.shape.seed) {
+      const seed = tag.shape.seed(value as object);
+      list.push(seed.length);
+      for (const part of seed) this.#add(part);
+    }
+    this.#indices.set(value, this.#objects.push(value) - 1);
+    this.#tags.push(tag);
+    this.#parents.push(this.#parent);
+    this.#keys.push(this.#key);
+  }
+
+  #addInside(object: object, tag: shapes.Tag): void {
+    const list = this.#list;
+    if (tag.shape.contents) {
+      const contents = tag.shape.contents(object);
+      if (list.length + contents.length > this.#limit) throw obstacles.tooLarge();
+      list.push(contents.length);
+      for (let i = 0; i < contents.length; i++) {
+        this.#key = i;
+        this.#add(contents[i]);
+      }
+    }
+    if (tag.shape.skipsProperties) return;
+    const prototype = tag === shapes.ERROR ? this.#errorBases.get(object) : Object.getPrototypeOf(object);
+    for (const kit of kitsWithPrivates(prototype)) {
+      for (const name of layoutOf(kit).privateFields) {
+        this.#key = `#${name}`;
+        this.#addField(object, privateField(kit, 'get', name)(object));
+      }
+    }
+    const keys = ownKeysOf(object);
+    // An error that loses its class keeps what it inherited from it.
+    const inherited =
+      tag === shapes.ERROR && prototype !== Object.getPrototypeOf(object)
+        ? ['name', 'message', 'code'].filter((key) => key in object && !keys.includes(key))
+        : [];
+    const isKept = (key: PropertyKey): boolean => typeof key !== 'symbol' || Symbol.keyFor(key) !== undefined;
+    const kept = tag === shapes.ERROR && this.#purpose === 'message' ? [...keys.filter(isKept), ...inherited] : keys;
+    list.push(kept.length);
+    for (const key of kept) this.#addProperty(object, key, tag === shapes.ERROR);
+    list.push(Object.isExtensible(object));
+  }
+
+  #addProperty(object: object, key: string | symbol, isError: boolean): void {
+    this.#key = key;
+    let descriptor = Object.getOwnPropertyDescriptor(object, key);
+    if (!descriptor || !('value' in descriptor)) {
+      if (!isError) throw obstacles.accessor();
+      descriptor = {
+        value: Reflect.get(object, key),
+        enumerable: descriptor?.enumerable,
+        writable: true,
+        configurable: true,
+      };
+    }
+    const { enumerable, writable, configurable } = descriptor;
+    if (!(enumerable && writable && configurable)) {
+      this.#list.push(
+        shapes.ODD_PROPERTY,
+        (enumerable ? ENUMERABLE : 0) | (writable ? WRITABLE : 0) | (configurable ? CONFIGURABLE : 0),
+      );
+    }
+    this.#add(key);
+    this.#addField(object, descriptor.value);
+  }
+
+  #addField(object: object, value: unknown): void {
+    this.#add(this.#described?.get(object)?.has(this.#key) ? inspect(value, { depth: 0 }) : value);
+  }
+}
+
+/** `Reflect.ownKeys` takes more than twice as long. */
+export function ownKeysOf(object: object): (string | symbol)[] {
+  const names = Object.getOwnPropertyNames(object);
+  const symbols = Object.getOwnPropertySymbols(object);
+  return symbols.length === 0 ? names : [...names, ...symbols];
+}
+
+/** It has no holes and no other properties. Counting values makes no strings, as listing keys would. */
+function isPlainArray(array: unknown[]): boolean {
+  if (!Array.isArray(array) || Object.values(array).length !== array.length || !Object.isExtensible(array))
+    return false;
+  for (let i = 0; i < array.length; i++) if (array[i] === undefined && !(i in array)) return false;
+  return Object.getOwnPropertySymbols(array).length === 0;
+}
+
+const NO_KITS: Kit[] = [];
+
+/** The classes of the prototype chain that give their instances private members, base first. */
+export function kitsWithPrivates(prototype: object | null): Kit[] {
+  if (prototype === Object.prototype || prototype === null) return NO_KITS;
+  const type = compiledClassOf(prototype);
+  const kit = type && kitOf(type);
+  const inherited = kitsWithPrivates(Object.getPrototypeOf(prototype));
+  return kit && layoutOf(kit).hasBlankPath ? [...inherited, kit] : inherited;
+}

@@ -1,0 +1,92 @@
+import { types } from 'node:util';
+import { IsolationError } from '../errors.ts';
+import { list } from './builtins.ts';
+import { compiledClassOf } from './class-parts.ts';
+import { kitsWithPrivates, ownKeysOf } from './flatten.ts';
+import { FOREVER, Mark } from './marks.ts';
+import { type Obstacle, obstacles } from './obstacle.ts';
+import { isKnownShareable, isSharedMemory, obstacleToSharing } from './sharing.ts';
+
+export type Frozen<T> = T extends (...args: never[]) => unknown
+  ? T
+  : T extends Map<infer K, infer V>
+    ? ReadonlyMap<K, Frozen<V>>
+    : T extends Set<infer V>
+      ? ReadonlySet<V>
+      : { readonly [K in keyof T]: Frozen<T[K]> };
+
+function refuseChange(): never {
+  throw new TypeError('Cannot change a value that freeze() has frozen');
+}
+list('heddle:refuseChange', refuseChange);
+
+/** The built-in types that can be frozen, with the methods that `Object.freeze` would leave working. */
+const MUTATORS = new Map<object | null, string[]>([
+  [null, []],
+  [Object.prototype, []],
+  [Array.prototype, []],
+  [RegExp.prototype, []],
+  [Map.prototype, ['set', 'delete', 'clear']],
+  [Set.prototype, ['add', 'delete', 'clear']],
+  [Date.prototype, Object.getOwnPropertyNames(Date.prototype).filter((name) => name.startsWith('set'))],
+]);
+
+/** Freezes deeply, Map and Set included, or throws and changes nothing. From then on it is copied at most once per thread. */
+export function freeze<T>(value: T): Frozen<T> {
+  const found = new Map<object, { parent: object | undefined; key: PropertyKey }>();
+  const refuse = (obstacle: Obstacle, parent: object | undefined, key: PropertyKey): never => {
+    let path = '';
+    for (let step = { parent, key }; step.parent; step = found.get(step.parent) as typeof step) {
+      path = (typeof step.key === 'string' ? `.${step.key}` : `[${String(step.key)}]`) + path;
+    }
+    throw new IsolationError(`Cannot freeze this value: ${obstacle.via(`value${path}`)}`);
+  };
+  const reach = (item: unknown, parent: object | undefined, key: PropertyKey): void => {
+    if (isKnownShareable(item) || found.has(item as object)) return;
+    const isData = typeof item === 'object' && !isSharedMemory(item as object);
+    const obstacle = isData ? obstacleToFreezing(item as object) : obstacleToSharing(item);
+    if (obstacle) refuse(obstacle, parent, key);
+    if (isData) found.set(item as object, { parent, key });
+  };
+  reach(value, undefined, '');
+  for (const object of found.keys()) {
+    for (const key of ownKeysOf(object)) {
+      const descriptor = Object.getOwnPropertyDescriptor(object, key) as PropertyDescriptor;
+      if (!('value' in descriptor)) refuse(obstacles.accessor(), object, key);
+      reach(descriptor.value, object, key);
+    }
+    if (!(object instanceof Map || object instanceof Set)) continue;
+    let index = 0;
+    for (const entry of object.entries()) {
+      for (const item of entry) reach(item, object, index);
+      index++;
+    }
+  }
+  for (const object of found.keys()) {
+    for (const name of MUTATORS.get(baseOf(object)) as string[])
+      Object.defineProperty(object, name, { value: refuseChange });
+    Mark.set(object, FOREVER);
+    Object.freeze(object);
+  }
+  return value as Frozen<T>;
+}
+
+/** The first prototype that is not a compiled class's. */
+function baseOf(object: object): object | null {
+  let prototype = Object.getPrototypeOf(object);
+  while (prototype !== null && compiledClassOf(prototype)) prototype = Object.getPrototypeOf(prototype);
+  return prototype;
+}
+
+function obstacleToFreezing(object: object): Obstacle | undefined {
+  const prototype = Object.getPrototypeOf(object);
+  const mutators = MUTATORS.get(baseOf(object));
+  const isOpaque =
+    types.isProxy(object) || types.isModuleNamespaceObject(object) || kitsWithPrivates(prototype).length > 0;
+  // A pattern with these flags writes its `lastIndex` as it matches.
+  const keepsState = object instanceof RegExp && (object.global || object.sticky);
+  if (!mutators || isOpaque || keepsState || (mutators.length > 0 && !Object.isExtensible(object)))
+    return obstacles.unfreezable(object);
+  const type = prototype && compiledClassOf(prototype);
+  return type && obstacleToSharing(type)?.via(`class ${type.name}`);
+}

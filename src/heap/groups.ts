@@ -1,0 +1,48 @@
+// Gives frozen data, shareable functions and symbols one identity on all threads.
+// The first time such a value is packed, it and all that it reaches that has not travelled yet become a *group*: one
+// record, which each thread unpacks at most once.
+import { words } from '../platform/region.ts';
+import { flatten } from './flatten.ts';
+import { FOREVER, type Group, Mark } from './marks.ts';
+import { discard, packList, unpackList } from './pack.ts';
+import { Rebuilder } from './rebuild.ts';
+import { createRecord, defineRecordKind } from './records.ts';
+
+// The record holds the packed value, and the packed indices of the objects in it that are shareable themselves.
+const VALUE = 0;
+const INDICES = 1;
+
+const KIND = defineRecordKind({
+  revive(address) {
+    const rebuilder = new Rebuilder(unpackList(words[address + VALUE]));
+    rebuilder.next();
+    const group: Group = { address, members: rebuilder.objects };
+    for (const index of unpackList(words[address + INDICES]) as number[]) {
+      const member = rebuilder.objects[index];
+      if (typeof member !== 'symbol') Mark.set(member, FOREVER);
+      Mark.join(member, group, index);
+    }
+    return group;
+  },
+  destroy(address) {
+    discard(words[address + VALUE]);
+    discard(words[address + INDICES]);
+  },
+});
+
+export function groupOf(value: object | symbol): Group {
+  const known = Mark.groupOf(value);
+  if (known) return known;
+  const list: unknown[] = [];
+  const members = flatten(value, 'group', list) as (object | symbol)[];
+  const indices = [...members.keys()].filter(
+    (i) => typeof members[i] === 'symbol' || Mark.epochOf(members[i] as object) >= 0,
+  );
+  const group: Group = { address: 0, members };
+  group.address = createRecord(KIND, 2, group);
+  // They join before they are packed: a handle among them may hold a message that names them.
+  for (const index of indices) Mark.join(members[index], group, index);
+  words[group.address + VALUE] = packList(list);
+  words[group.address + INDICES] = packList(indices);
+  return group;
+}

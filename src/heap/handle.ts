@@ -1,0 +1,29 @@
+/** An object that any heap may hold, and that stays `===` to itself wherever it goes. */
+export abstract class Handle {
+  /**
+   * Its record in shared memory. The first call moves its state there.
+   * @internal
+   */
+  abstract toRecord(): number;
+
+  /**
+   * A second heap is about to hold it. False if this one is no handle after all, but an object of its heap.
+   * @internal
+   */
+  share(): boolean {
+    return true;
+  }
+
+  /**
+   * It is tied to objects of its holder's heap, which therefore cannot move.
+   * @internal
+   */
+  pinsItsHeap(): boolean {
+    return false;
+  }
+
+  /** @internal */
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return `${this.constructor.name} {}`;
+  }
+}

@@ -1,0 +1,261 @@
+// Writes a flattened value to shared memory, and reads it on any thread.
+//
+// A *packed* value is one word: 0 for `undefined`, an odd number for a small integer, or the address of a block.
+// A block holds its header, one word for each entry, then doubles, records, raw bytes and all its text as one string.
+import { types } from 'node:util';
+import { Code } from '../code/code.ts';
+import { NativeCode, nativeCodes } from '../code/frames.ts';
+import { allocate, free } from '../platform/allocator.ts';
+import { bytes, reals, words } from '../platform/region.ts';
+import { builtinAt, builtinOf } from './builtins.ts';
+import { flattenMessage, isPlainPrimitive } from './copy.ts';
+import { flatten } from './flatten.ts';
+import { groupOf } from './groups.ts';
+import { Handle } from './handle.ts';
+import { type Group, Mark } from './marks.ts';
+import { codeAt, publish } from './publish.ts';
+import { Rebuilder } from './rebuild.ts';
+import { objectOf, release, retain } from './records.ts';
+import { Bytes, Tag } from './shapes.ts';
+import { recordOfBuffer } from './shared-buffers.ts';
+
+export type Packed = number;
+
+const ENTRY_COUNT = 0;
+const NUMBER_COUNT = 1;
+const RECORD_COUNT = 2;
+const RAW_BYTES = 3;
+const TEXT_LENGTH = 4;
+const TEXT_IS_WIDE = 5;
+const HEADER = 6;
+
+// An entry's low bits are its type, and the rest its operand.
+const TYPE_BITS = 4;
+const INTEGER = 0;
+const NUMBER = 1;
+const CONSTANT = 2;
+const TAG = 3;
+const NATIVE_CODE = 4;
+/** The operand of these is a length, of the text or of the raw bytes. */
+const STRING = 5;
+const BIGINT = 6;
+const REGISTERED_SYMBOL = 7;
+const BUILTIN = 8;
+const RAW = 9;
+/** The operand of these is an index, into the records or into the references that came before. */
+const RECORD = 10;
+const SEEN = 11;
+/** These take their two operands from the doubles. */
+const CODE = 12;
+const MEMBER = 13;
+/** The length did not fit, and is among the doubles. */
+const LONG = 2 ** 26;
+
+const CONSTANTS = [undefined, null, false, true];
+/** Below this, a loop beats a call into Node. */
+const SHORT_TEXT = 24;
+const WIDE = /[\u0100-\uffff]/;
+
+const isSmall = (value: unknown): value is number =>
+  typeof value === 'number' && Object.is((value << TYPE_BITS) >> TYPE_BITS, value);
+
+/** Packs a copy under rule 5. Throws an IsolationError. */
+export function packMessage(value: unknown, action: string): Packed {
+  return isPlainPrimitive(value) ? pack(value) : packList(flattenMessage(value, action));
+}
+
+/** Packs a value that is known to be copyable. */
+export function pack(value: unknown): Packed {
+  if (value === undefined) return 0;
+  if (isSmall(value)) return (value << 1) | 1;
+  if (isPlainPrimitive(value)) return packList([value]);
+  const list: unknown[] = [];
+  flatten(value, 'heap', list);
+  return packList(list);
+}
+
+/** A new copy. The packed value stays. */
+export function unpack(packed: Packed): unknown {
+  if (packed & 1) return packed >> 1;
+  return packed === 0 ? undefined : new Rebuilder(unpackList(packed)).next();
+}
+
+export function discard(packed: Packed): void {
+  if (packed === 0 || packed & 1) return;
+  const records = recordsOf(packed);
+  for (let i = 0; i < words[packed + RECORD_COUNT]; i++) release(words[records + i]);
+  free(packed);
+}
+
+export function consume(packed: Packed): unknown {
+  const value = unpack(packed);
+  discard(packed);
+  return value;
+}
+
+const numbersOf = (block: number): number => (block + HEADER + words[block + ENTRY_COUNT] + 1) & ~1;
+const recordsOf = (block: number): number => numbersOf(block) + 2 * words[block + NUMBER_COUNT];
+
+class Writer {
+  readonly entries: number[] = [];
+  readonly numbers: number[] = [];
+  readonly records: number[] = [];
+  readonly raw: Uint8Array[] = [];
+  text = '';
+  #seen: Map<unknown, number> | undefined;
+
+  add(entry: unknown): void {
+    if (isSmall(entry)) this.#put(INTEGER, entry);
+    else if (typeof entry === 'string') this.#putText(STRING, entry);
+    else if (typeof entry === 'number') this.#put(NUMBER, this.numbers.push(entry));
+    else if (typeof entry === 'bigint') this.#putText(BIGINT, String(entry));
+    else if (isPlainPrimitive(entry)) this.#put(CONSTANT, CONSTANTS.indexOf(entry as null));
+    else if (entry instanceof Tag) this.#put(TAG, entry.index);
+    else if (entry instanceof Bytes) {
+      this.raw.push(entry.view);
+      this.#putLength(RAW, entry.view.length);
+    } else {
+      this.#seen ??= new Map();
+      const index = this.#seen.get(entry);
+      if (index !== undefined) return this.#put(SEEN, index);
+      this.#seen.set(entry, this.#seen.size);
+      this.#addReference(entry as object | symbol);
+    }
+  }
+
+  #addReference(value: object | symbol): void {
+    if (value instanceof Handle) return this.#put(RECORD, this.records.push(value.toRecord()) - 1);
+    if (value instanceof NativeCode) return this.#put(NATIVE_CODE, value.index);
+    if (value instanceof Code) return this.#put(CODE, this.numbers.push(publish(value), value.index));
+    const builtin = builtinOf(value);
+    if (builtin) return this.#putText(BUILTIN, builtin.path);
+    const key = typeof value === 'symbol' ? Symbol.keyFor(value) : undefined;
+    if (key !== undefined) return this.#putText(REGISTERED_SYMBOL, key);
+    if (types.isSharedArrayBuffer(value)) return this.#put(RECORD, this.records.push(recordOfBuffer(value)) - 1);
+    const { address } = groupOf(value);
+    this.#put(MEMBER, this.numbers.push(this.records.push(address) - 1, Mark.indexOf(value)));
+  }
+
+  #put(type: number, operand: number): void {
+    this.entries.push((operand << TYPE_BITS) | type);
+  }
+
+  #putLength(type: number, length: number): void {
+    if (length >= LONG) this.numbers.push(length);
+    this.#put(type, Math.min(length, LONG));
+  }
+
+  #putText(type: number, text: string): void {
+    this.text += text;
+    this.#putLength(type, text.length);
+  }
+}
+
+export function packList(list: unknown[]): Packed {
+  const writer = new Writer();
+  for (const entry of list) writer.add(entry);
+  const { entries, numbers, records, raw, text } = writer;
+  const isWide = text.length <= SHORT_TEXT || WIDE.test(text);
+  const rawBytes = raw.reduce((sum, { length }) => sum + length, 0);
+  const byteCount = rawBytes + text.length * (isWide ? 2 : 1);
+  const block = allocate(HEADER + entries.length + 1 + 2 * numbers.length + records.length + Math.ceil(byteCount / 4));
+  words[block + ENTRY_COUNT] = entries.length;
+  words[block + NUMBER_COUNT] = numbers.length;
+  words[block + RECORD_COUNT] = records.length;
+  words[block + RAW_BYTES] = rawBytes;
+  words[block + TEXT_LENGTH] = text.length;
+  words[block + TEXT_IS_WIDE] = isWide ? 1 : 0;
+  for (let i = 0; i < entries.length; i++) words[block + HEADER + i] = entries[i];
+  for (let i = 0, at = numbersOf(block) >> 1; i < numbers.length; i++) reals[at + i] = numbers[i];
+  const recordsAt = recordsOf(block);
+  for (let i = 0; i < records.length; i++) words[recordsAt + i] = retain(records[i]);
+  let offset = (recordsAt + records.length) * 4;
+  for (const view of raw) {
+    bytes.set(view, offset);
+    offset += view.length;
+  }
+  if (text.length > SHORT_TEXT) bytes.write(text, offset, isWide ? 'utf16le' : 'latin1');
+  else for (let i = 0; i < text.length; i++) bytes.writeUInt16LE(text.charCodeAt(i), offset + 2 * i);
+  return block;
+}
+
+function readText(block: number, offset: number): string {
+  const length = words[block + TEXT_LENGTH];
+  if (length > SHORT_TEXT) {
+    return words[block + TEXT_IS_WIDE]
+      ? bytes.toString('utf16le', offset, offset + 2 * length)
+      : bytes.toString('latin1', offset, offset + length);
+  }
+  let text = '';
+  for (let i = 0; i < length; i++) text += String.fromCharCode(bytes.readUInt16LE(offset + 2 * i));
+  return text;
+}
+
+/** The list may point into the block, so rebuild it before the block is discarded. */
+export function unpackList(block: Packed): unknown[] {
+  const list: unknown[] = [];
+  const seen: unknown[] = [];
+  const records = recordsOf(block);
+  let number = numbersOf(block) >> 1;
+  let raw = (records + words[block + RECORD_COUNT]) * 4;
+  const text = readText(block, raw + words[block + RAW_BYTES]);
+  let textAt = 0;
+  for (let at = block + HEADER, end = at + words[block + ENTRY_COUNT]; at < end; at++) {
+    const type = words[at] & ((1 << TYPE_BITS) - 1);
+    let operand = words[at] >> TYPE_BITS;
+    if (type >= STRING && type <= RAW && operand === LONG) operand = reals[number++];
+    let piece = '';
+    if (type >= STRING && type <= BUILTIN) {
+      piece = text.slice(textAt, textAt + operand);
+      textAt += operand;
+    }
+    let reference: unknown;
+    switch (type) {
+      case INTEGER:
+        list.push(operand);
+        continue;
+      case STRING:
+        list.push(piece);
+        continue;
+      case NUMBER:
+        list.push(reals[number++]);
+        continue;
+      case CONSTANT:
+        list.push(CONSTANTS[operand]);
+        continue;
+      case TAG:
+        list.push(Tag.all[operand]);
+        continue;
+      case SEEN:
+        list.push(seen[operand]);
+        continue;
+      case BIGINT:
+        list.push(BigInt(piece));
+        continue;
+      case RAW:
+        list.push(new Bytes(bytes.subarray(raw, raw + operand)));
+        raw += operand;
+        continue;
+      case REGISTERED_SYMBOL:
+        reference = Symbol.for(piece);
+        break;
+      case BUILTIN:
+        reference = builtinAt(piece);
+        break;
+      case NATIVE_CODE:
+        reference = nativeCodes[operand];
+        break;
+      case RECORD:
+        reference = objectOf(words[records + operand]);
+        break;
+      case CODE:
+        reference = codeAt(reals[number++], reals[number++]);
+        break;
+      default:
+        reference = (objectOf(words[records + reals[number++]]) as Group).members[reals[number++]];
+    }
+    seen.push(reference);
+    list.push(reference);
+  }
+  return list;
+}

@@ -1,0 +1,67 @@
+// A *record* is a counted block of shared memory that stands for one thing on every thread.
+// It is held by each thread that has an object for it, and by each packed value that names it. The last frees it.
+import { allocateZeroed, free } from '../platform/allocator.ts';
+import { add } from '../platform/atomics.ts';
+import { words } from '../platform/region.ts';
+
+const HOLDERS = -2;
+const KIND = -1;
+const HEADER = 2;
+
+export interface RecordKind {
+  /** Makes this thread's object for the record. */
+  revive(address: number): object;
+  /** Lets go of what the record holds. It runs on any thread, with no object. */
+  destroy(address: number): void;
+}
+
+const kinds: RecordKind[] = [];
+const objects = new Map<number, WeakRef<object>>();
+const finalizer = new FinalizationRegistry<number>((address) => {
+  // The record may have been revived since, and then has a newer object.
+  if (objects.get(address)?.deref() === undefined) objects.delete(address);
+  release(address);
+});
+
+/** Call it while the runtime loads, so that the number is the same on every thread. */
+export const defineRecordKind = (kind: RecordKind): number => kinds.push(kind) - 1;
+
+/** A zeroed record that `object` holds. */
+export function createRecord(kind: number, size: number, object: object): number {
+  const address = allocateZeroed(HEADER + size) + HEADER;
+  words[address + KIND] = kind;
+  return attach(address, object);
+}
+
+/** This thread's object for a record that the caller holds. */
+export function objectOf(address: number): object {
+  let object = objects.get(address)?.deref();
+  if (object === undefined) {
+    object = kinds[words[address + KIND]].revive(address);
+    attach(address, object);
+  }
+  return object;
+}
+
+function attach(address: number, object: object): number {
+  objects.set(address, new WeakRef(object));
+  finalizer.register(object, address);
+  return retain(address);
+}
+
+export function retain(address: number): number {
+  add(address + HOLDERS, 1);
+  return address;
+}
+
+/** Destroying a record may release others. They wait here, so that a long chain needs no deep stack. */
+const dying: number[] = [];
+
+export function release(address: number): void {
+  if (add(address + HOLDERS, -1) !== 1 || dying.push(address) > 1) return;
+  for (const record of dying) {
+    kinds[words[record + KIND]].destroy(record);
+    free(record - HEADER);
+  }
+  dying.length = 0;
+}

@@ -1,0 +1,240 @@
+// The kinds of object that can be copied, each taken apart in two stages so that cycles survive.
+// Its *seed* is what it takes to make the empty object. Its *contents* go in once every object exists.
+import { types } from 'node:util';
+import { type Code, type Constructor, compiledCodeOf, type Environment, type Kit, kitOf } from '../code/code.ts';
+import { Frame, type Resumable } from '../code/frames.ts';
+import { envOf } from '../code/stamp.ts';
+import { extrasOf, layoutOf, privateField } from './class-parts.ts';
+
+// biome-ignore lint/suspicious/noExplicitAny: a seed's types are known only to the shape that made it
+type Seed = any[];
+
+export interface Shape<T = never> {
+  seed?(value: T): unknown[];
+  create(...seed: Seed): T;
+  contents?(value: T): unknown[];
+  fill?(value: T, contents: unknown[]): void;
+  /** Rejects an object that only has the prototype. */
+  isGenuine?(value: object): boolean;
+  /** Its own properties are its elements, or are covered by its contents. */
+  skipsProperties?: true;
+}
+
+/** Stands for a shape in a flattened value. */
+export class Tag {
+  static readonly all: Tag[] = [];
+  readonly index = Tag.all.push(this) - 1;
+  readonly shape: Shape<object>;
+
+  constructor(shape?: object) {
+    this.shape = shape as Shape<object>;
+  }
+}
+
+const tag = <T>(shape: Shape<T>): Tag => new Tag(shape);
+
+/** Bytes on their way: a view of the original, or of shared memory. */
+export class Bytes {
+  readonly view: Uint8Array;
+
+  constructor(view: Uint8Array) {
+    this.view = view;
+  }
+}
+
+/** Followed by the index of an object that came earlier. */
+export const AGAIN = new Tag();
+/** Followed by a prototype, or a compiled class, and then the object as its built-in base. */
+export const INSTANCE = new Tag();
+/** Followed by a key, its attributes and its value. */
+export const ODD_PROPERTY = new Tag();
+
+export const OBJECT = tag<object>({ create: () => ({}) });
+export const ARRAY = tag<unknown[]>({
+  create: () => [],
+  contents: (array) => array,
+  fill(array, items) {
+    for (const item of items) array.push(item);
+  },
+  skipsProperties: true,
+});
+/** An array with holes, more properties or a lock on it. */
+export const ODD_ARRAY = tag<unknown[]>({ create: () => [] });
+
+export const ERROR = tag<Error>({
+  create() {
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    const error = new Error();
+    Error.stackTraceLimit = stackTraceLimit;
+    return error;
+  },
+});
+
+export const SYMBOL = tag<symbol>({ seed: (symbol) => [symbol.description], create: Symbol, skipsProperties: true });
+
+/** A small Buffer is a slice of a pool that holds other data, so a message takes only the slice. */
+export const BUFFER_SLICE = tag<Buffer>({
+  seed: (buffer) => [new Bytes(buffer)],
+  create: ({ view }: Bytes) => Buffer.from(view),
+  skipsProperties: true,
+});
+
+export const FRAME = tag<Frame>({
+  seed: ({ code, pc }) => [code, pc],
+  create: (code: Resumable, pc: number) => new Frame(code, pc, null, undefined, undefined, undefined),
+  contents: ({ parent, a, b, c }) => [parent, a, b, c],
+  fill: (frame, [parent, a, b, c]) => void Object.assign(frame, { parent, a, b, c }),
+  skipsProperties: true,
+});
+
+/** Static fields and the like, as a flat list. */
+const extraContents = (target: object): unknown[] =>
+  extrasOf(target).flatMap(({ onPrototype, key, descriptor }) => [onPrototype, key, descriptor]);
+
+/** Run once everything is filled: a descriptor is itself an object on its way. */
+export const afterFilling: (() => void)[] = [];
+
+function fillExtras(target: object, extras: unknown[]): void {
+  if (extras.length === 0) return;
+  afterFilling.push(() => {
+    for (let i = 0; i < extras.length; i += 3) {
+      const holder = extras[i] ? (target as Constructor).prototype : target;
+      Object.defineProperty(holder, extras[i + 1] as PropertyKey, extras[i + 2] as PropertyDescriptor);
+    }
+  });
+}
+
+export const CLOSURE = tag<object>({
+  seed: (closure) => [compiledCodeOf(closure), envOf(closure)],
+  create: (code: Code, env: Environment) => code.factory(env),
+  contents: extraContents,
+  fill: fillExtras,
+  skipsProperties: true,
+});
+
+export const CLASS = tag<Constructor>({
+  seed(type) {
+    const kit = kitOf(type) as Kit;
+    return [
+      compiledCodeOf(type),
+      kit.env,
+      layoutOf(kit).derived ? Object.getPrototypeOf(type) : null,
+      type.name,
+      ...kit.keys,
+    ];
+  },
+  create(code: Code, env: Environment, parent: unknown, name: unknown, ...keys: PropertyKey[]) {
+    const type = code.factory(env, parent, keys) as Constructor;
+    return typeof type.name === 'string' ? Object.defineProperty(type, 'name', { value: name }) : type;
+  },
+  contents(type) {
+    const kit = kitOf(type) as Kit;
+    return [
+      ...layoutOf(kit).staticPrivateFields.map((name) => privateField(kit, 'get', name)(type)),
+      ...extraContents(type),
+    ];
+  },
+  fill(type, contents) {
+    const kit = kitOf(type) as Kit;
+    const names = layoutOf(kit).staticPrivateFields;
+    for (const [index, name] of names.entries()) privateField(kit, 'set', name)(type, contents[index]);
+    fillExtras(type, contents.slice(names.length));
+  },
+  skipsProperties: true,
+});
+
+/** The parts of a class, which come into being with it. */
+export const KIT = tag<Kit>({ seed: (kit) => [kit.cls], create: (type) => kitOf(type) as Kit, skipsProperties: true });
+export const METHOD = tag<object>({
+  seed: (method) => [kitOf(method)?.cls, kitOf(method)?.members.indexOf(method)],
+  create: (type, index: number) => kitOf(type)?.members[index] as object,
+  skipsProperties: true,
+});
+export const PROTOTYPE = tag<object>({
+  seed: (prototype) => [prototype.constructor],
+  create: (type) => type.prototype,
+  skipsProperties: true,
+});
+
+const VIEW_TYPES = [
+  ...[Int8Array, Uint8Array, Uint8ClampedArray, Int16Array, Uint16Array, Int32Array, Uint32Array],
+  ...[Float32Array, Float64Array, BigInt64Array, BigUint64Array, DataView],
+] as (new (
+  buffer: ArrayBufferLike,
+  offset: number,
+  length: number,
+) => ArrayBufferView)[];
+
+function viewTag(create: (buffer: ArrayBufferLike, offset: number, length: number) => ArrayBufferView): Tag {
+  return tag<ArrayBufferView>({
+    seed: (view) => [view.buffer, view.byteOffset, (view as Uint8Array).length ?? view.byteLength],
+    create,
+    isGenuine: ArrayBuffer.isView,
+    skipsProperties: true,
+  });
+}
+
+const BOXED = tag<object>({
+  seed: (box) => [box.valueOf()],
+  create: Object,
+  isGenuine: types.isBoxedPrimitive,
+  skipsProperties: true,
+});
+
+/** By the built-in prototype that an object has, or that its classes extend. */
+export const TAGS_BY_PROTOTYPE = new Map<object | null, Tag>([
+  [Object.prototype, OBJECT],
+  [null, OBJECT],
+  [Array.prototype, ODD_ARRAY],
+  [
+    Map.prototype,
+    tag<Map<unknown, unknown>>({
+      create: () => new Map(),
+      contents(map) {
+        const contents: unknown[] = [];
+        Map.prototype.forEach.call(map, (value, key) => contents.push(key, value));
+        return contents;
+      },
+      fill(map, contents) {
+        for (let i = 0; i < contents.length; i += 2) Map.prototype.set.call(map, contents[i], contents[i + 1]);
+      },
+      isGenuine: types.isMap,
+    }),
+  ],
+  [
+    Set.prototype,
+    tag<Set<unknown>>({
+      create: () => new Set(),
+      contents: (set) => [...Set.prototype.values.call(set)],
+      fill(set, items) {
+        for (const item of items) Set.prototype.add.call(set, item);
+      },
+      isGenuine: types.isSet,
+    }),
+  ],
+  [
+    Date.prototype,
+    tag<Date>({ seed: (date) => [date.getTime()], create: (time) => new Date(time), isGenuine: types.isDate }),
+  ],
+  [
+    RegExp.prototype,
+    tag<RegExp>({ seed: ({ source, flags }) => [source, flags], create: RegExp, isGenuine: types.isRegExp }),
+  ],
+  [URL.prototype, tag<URL>({ seed: ({ href }) => [href], create: (href) => new URL(href) })],
+  [
+    ArrayBuffer.prototype,
+    tag<ArrayBuffer>({
+      seed: (buffer) => [new Bytes(new Uint8Array(buffer)), buffer.resizable ? buffer.maxByteLength : undefined],
+      create({ view }: Bytes, maxByteLength?: number) {
+        const buffer = new ArrayBuffer(view.length, { maxByteLength });
+        new Uint8Array(buffer).set(view);
+        return buffer;
+      },
+      isGenuine: types.isArrayBuffer,
+    }),
+  ],
+  [Buffer.prototype, viewTag((buffer, offset, length) => Buffer.from(buffer, offset, length))],
+  ...VIEW_TYPES.map((View): [object, Tag] => [View.prototype, viewTag((...seed) => new View(...seed))]),
+  ...[Number, String, Boolean, BigInt].map(({ prototype }): [object, Tag] => [prototype, BOXED]),
+]);

@@ -1,0 +1,255 @@
+// Decides what any heap may hold: rule 3 of the contract. A task that reaches only such things is *free*.
+//
+// A closure reaches its environment, and through its code the variables of modules. The second part cannot change once
+// it has been found shareable, so it is remembered on the code.
+import { types } from 'node:util';
+import { type CaptureInfo, CELL_VALUE, type SlotInfo, type UseInfo } from '../abi/image.ts';
+import { type Code, compiledCodeOf, type Environment, Kit, kitOf } from '../code/code.ts';
+import { HOLE } from '../code/frames.ts';
+import { type Cell, type Module, modules } from '../code/module.ts';
+import { envOf } from '../code/stamp.ts';
+import { builtinOf, listModule } from './builtins.ts';
+import { extrasOf, hasForeignPrototype, layoutOf, privateField } from './class-parts.ts';
+import { Handle } from './handle.ts';
+import { FOREVER, Mark } from './marks.ts';
+import { type Obstacle, obstacles } from './obstacle.ts';
+import { findPatchedMethods, sharing, watch } from './patches.ts';
+
+/** The quick test. False means "look closer". */
+export function isKnownShareable(value: unknown): boolean {
+  if (typeof value === 'object' ? value === null : typeof value !== 'function') return true;
+  return value instanceof Handle ? value.share() : Mark.epochOf(value as object) >= sharing.epoch;
+}
+
+export function obstacleToSharing(value: unknown): Obstacle | undefined {
+  return isKnownShareable(value) ? undefined : search((pending) => pending.value(value, 0));
+}
+
+/** What keeps a task with this code and environment in its parent's heap. */
+export function obstacleToFreedom(code: Code, env: Environment): Obstacle | undefined {
+  if (code.freeIn >= sharing.epoch && code.quickCheck?.(env)) return undefined;
+  return search((pending) => pending.closure(code, env));
+}
+
+/** What keeps the code, whatever its environment, on the thread that loaded its module. */
+export function obstacleToCode(code: Code): Obstacle | undefined {
+  return code.freeIn >= sharing.epoch ? undefined : search((pending) => pending.code(code));
+}
+
+/** A failed search is repeated only from where it failed: most obstacles last, and most are met again. */
+const lastFailures = new WeakMap<Code, { epoch: number; step: Step; obstacle: Obstacle }>();
+
+interface Step {
+  name: string | undefined;
+  parent: Step | undefined;
+  /** The code whose own verdict depends on this step. */
+  code: Code | undefined;
+  check(pending: Search): Obstacle | undefined;
+}
+
+function search(start: (pending: Search) => Obstacle | undefined): Obstacle | undefined {
+  const pending = new Search();
+  return start(pending) ?? pending.run();
+}
+
+/** Breadth first, so that the path to an obstacle is the shortest, and no chain of calls overflows the stack. */
+class Search {
+  readonly #steps: Step[] = [];
+  readonly #codes = new Set<Code>();
+  readonly #functions = new Set<object>();
+  #current: Step | undefined;
+  #patchedMethods: string[] | undefined;
+
+  run(): Obstacle | undefined {
+    for (const step of this.#steps) {
+      this.#current = step;
+      const obstacle = step.check(this);
+      if (obstacle) return this.#explain(obstacle, step);
+    }
+    for (const code of this.#codes) {
+      code.freeIn = code.module.isForeign ? FOREVER : sharing.epoch;
+      code.quickCheck ??= makeQuickCheck(code);
+    }
+    for (const value of this.#functions) Mark.set(value, sharing.epoch);
+    return undefined;
+  }
+
+  value(value: unknown, literalDepth: number): Obstacle | undefined {
+    if (isKnownShareable(value)) return undefined;
+    const object = value as object;
+    if (value instanceof Kit) return this.value(value.cls, 0);
+    if (builtinOf(value)) return builtinObstacle(value, []);
+    if (typeof value === 'function') return this.#function(object);
+    if (isSharedMemory(object)) return void Mark.set(object, FOREVER);
+    if (literalDepth === 0) return obstacles.mutableObject(value);
+    const held = value instanceof Map ? [...value].flat() : value instanceof Set ? [...value] : Object.values(object);
+    for (const item of held)
+      if (!isKnownShareable(item)) this.#later(undefined, (next) => next.value(item, literalDepth - 1));
+    return undefined;
+  }
+
+  closure(code: Code, env: Environment): Obstacle | undefined {
+    const { owner } = code.info;
+    if (owner !== undefined) return this.value(env?.[code.module.codes[owner].info.selfKey as string], 0);
+    for (const capture of code.info.captures) {
+      const obstacle = this.#capture(capture, env?.[capture.key]);
+      if (obstacle) return obstacle.via(capture.name);
+    }
+    return this.code(code);
+  }
+
+  code(code: Code): Obstacle | undefined {
+    if (code.freeIn >= sharing.epoch || this.#codes.has(code)) return undefined;
+    const failure = lastFailures.get(code);
+    if (failure?.epoch === sharing.epoch && failure.step.check(new Search())) return failure.obstacle;
+    this.#codes.add(code);
+    const { module, info } = code;
+    if (module.isForeign) return undefined;
+    this.#patchedMethods ??= findPatchedMethods();
+    const patched = this.#patchedMethods.find((name) => module.image.script.includes(`.${name}`));
+    if (patched) return obstacles.patched().via(patched);
+    for (const index of info.uses) {
+      const use = module.info.uses[index];
+      const name = [module.info.slots[use.slot].name, ...use.path].join('.');
+      this.#later(name, (next) => next.#use(module, use), code);
+    }
+    for (const index of info.nested) this.#later(undefined, (next) => next.code(module.codes[index]), code);
+    return undefined;
+  }
+
+  #later(name: string | undefined, check: Step['check'], code?: Code): void {
+    this.#steps.push({ name, check, code, parent: this.#current });
+  }
+
+  #explain(cause: Obstacle, failed: Step): Obstacle {
+    let obstacle = cause;
+    for (let step: Step | undefined = failed; step; step = step.parent) {
+      if (step.name !== undefined) obstacle = obstacle.via(step.name);
+      if (step.code) lastFailures.set(step.code, { epoch: sharing.epoch, step: failed, obstacle });
+    }
+    return obstacle;
+  }
+
+  #capture({ name, cell, written, depth = 0 }: CaptureInfo, held: unknown): Obstacle | undefined {
+    if (cell === 'mutable') return obstacles.assignedVariable();
+    const value = cell ? (held as Cell)[CELL_VALUE] : held;
+    if (value === HOLE) return obstacles.uninitialised();
+    if (written && typeof value === 'function') return obstacles.assignedProperty();
+    if (!isKnownShareable(value)) this.#later(name, (next) => next.value(value, depth));
+    return undefined;
+  }
+
+  #function(value: object): Obstacle | undefined {
+    if (this.#functions.has(value)) return undefined;
+    const code = compiledCodeOf(value);
+    if (!code || hasForeignPrototype(value)) return obstacles.uncompiledFunction();
+    this.#functions.add(value);
+    const kit = kitOf(value);
+    const statics = extrasOf(value).map(({ key, descriptor }) => ({ name: String(key), ...descriptor }));
+    if (kit?.cls === value) {
+      const { staticPrivateFields, derived } = layoutOf(kit);
+      for (const name of staticPrivateFields)
+        statics.push({ name: `#${name}`, value: privateField(kit, 'get', name)(value) });
+      if (derived) this.#later('extends', (next) => next.value(Object.getPrototypeOf(value), 0));
+    }
+    for (const { name, value: held, get, set } of statics) {
+      const isAssigned = typeof held !== 'function' && !code.module.isForeign && isAssignedProperty(name);
+      if (isAssigned) return obstacles.assignedProperty().via(name);
+      for (const part of [held, get, set]) this.#later(name, (next) => next.value(part, 0));
+    }
+    return this.closure(code, kit ? kit.env : envOf(value));
+  }
+
+  #use(module: Module, { slot: index, path, written }: UseInfo): Obstacle | undefined {
+    const slot = module.info.slots[index];
+    if (slot.global) return written ? obstacles.threadState() : builtinObstacle(globalThis, [slot.name, ...path]);
+    if (isUnsettled(module, index)) return obstacles.assignedVariable();
+    const value = read(module, slot);
+    if (value === HOLE) return obstacles.uninitialised();
+    let depth = slot.depth ?? 0;
+    if (slot.from !== undefined && slot.from !== 'heddle' && !listModule(slot.from)) {
+      const sources = exportersOf(slot.imported as string, value);
+      if (sources.some((source) => source.slot >= 0 && isUnsettled(source.module, source.slot)))
+        return obstacles.assignedVariable();
+      if (sources.length === 0 && Object(value) !== value) return obstacles.packageVariable();
+      depth = sources[0]?.module.info.slots[sources[0].slot]?.depth ?? 0;
+    }
+    if (builtinOf(value)) return written ? obstacles.patched() : builtinObstacle(value, path);
+    return written && typeof value === 'function' ? obstacles.assignedProperty() : this.value(value, depth);
+  }
+}
+
+export const isSharedMemory = (value: object): boolean =>
+  types.isSharedArrayBuffer(ArrayBuffer.isView(value) ? value.buffer : value);
+
+function isUnsettled(module: Module, index: number): boolean {
+  const { mutable, late } = module.info.slots[index];
+  return mutable === true || (late === true && !module.settled.has(index));
+}
+
+function read(module: Module, { key }: SlotInfo): unknown {
+  try {
+    return module.slots[key];
+  } catch {
+    return HOLE;
+  }
+}
+
+/** The variables that an import may be bound to. Name and value identify them, so no specifier has to be resolved. */
+function exportersOf(imported: string, value: unknown): { module: Module; slot: number }[] {
+  const loaded = modules.filter(({ isForeign }) => !isForeign);
+  const names = new Set([imported]);
+  for (const name of names) {
+    for (const { info } of loaded) for (const [from, to] of info.renames) if (to === name) names.add(from);
+  }
+  return loaded.flatMap((module) =>
+    module.info.exports
+      .filter(
+        ([name, slot]) => names.has(name) && (slot < 0 || Object.is(read(module, module.info.slots[slot]), value)),
+      )
+      .map(([, slot]) => ({ module, slot })),
+  );
+}
+
+const isAssignedProperty = (name: string): boolean =>
+  modules.some(
+    ({ info, finished, isForeign }) =>
+      !isForeign && (info.assignedInFunctions.includes(name) || (!finished && info.assignedAtTopLevel.includes(name))),
+  );
+
+/** Follows the path through listed built-ins that are still the originals. */
+function builtinObstacle(root: unknown, path: string[]): Obstacle | undefined {
+  let value = root;
+  for (const key of path) {
+    const builtin = builtinOf(value);
+    if (!builtin || typeof value === 'symbol') break;
+    const holder = value as object;
+    if (!builtin.members.has(key)) {
+      const isInherited = !builtin.restricted && !Object.hasOwn(holder, key);
+      return isInherited ? undefined : obstacles.threadState();
+    }
+    value = watch(holder, key);
+    if (!Object.is(value, builtin.members.get(key))) return obstacles.patched();
+    if (holder === console && [process.stdout, process.stderr].some(hasPatchedWrite)) return obstacles.patched();
+  }
+  const builtin = builtinOf(value);
+  if (builtin?.restricted || value === Function) return obstacles.threadState();
+  if (typeof value !== 'object' || !builtin) return undefined;
+  const isIntact = [...builtin.members].every(([key, original]) =>
+    Object.is(Reflect.get(value as object, key), original),
+  );
+  return isIntact ? undefined : obstacles.patched();
+}
+
+const hasPatchedWrite = (stream: object): boolean => watch(stream, 'write') !== Object.getPrototypeOf(stream).write;
+
+/** Generated, so that each code reads its captures through inline caches of its own. */
+function makeQuickCheck({ info }: Code): Code['quickCheck'] {
+  if (info.owner !== undefined) return undefined;
+  const tests = info.captures.map(({ key, cell, written }) => {
+    if (cell === 'mutable') return 'false';
+    const value = cell ? `env.${key}.${CELL_VALUE}` : `env.${key}`;
+    return `${cell ? `${value}!==hole&&` : ''}${written ? `typeof ${value}!=="function"&&` : ''}isShareable(${value})`;
+  });
+  return new Function('isShareable', 'hole', `return env=>${tests.join('&&') || true}`)(isKnownShareable, HOLE);
+}

@@ -1,0 +1,3 @@
+import './runtime.ts';
+
+export * from './api.ts';

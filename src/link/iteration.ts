@@ -1,0 +1,82 @@
+// The iteration protocols, for the loops of twins.
+import { DONE } from '../code/frames.ts';
+import { callTwin } from '../code/stamp.ts';
+import { awaitValue, yieldIfDue } from '../scheduler/await.ts';
+import { ITERATING } from '../scheduler/task.ts';
+import { Channel, receive } from '../sync/channel.ts';
+
+const isObject = (value: unknown): value is object => Object(value) === value;
+
+export function openIterator(source: unknown, method: unknown, text: string): Iterator<unknown> {
+  if (typeof method !== 'function') throw new TypeError(`${text} is not iterable`);
+  const iterator = method.call(source);
+  if (!isObject(iterator)) throw new TypeError('Result of the Symbol.iterator method is not an object');
+  return iterator as Iterator<unknown>;
+}
+
+export function iteratorResult(result: unknown): IteratorResult<unknown> {
+  if (typeof result === 'object' ? result !== null : typeof result === 'function')
+    return result as IteratorResult<unknown>;
+  throw new TypeError(`Iterator result ${String(result)} is not an object`);
+}
+
+/** An error of the loop's own wins over one from closing. */
+export function closeIterator(iterator: Iterator<unknown>, threw: boolean): void {
+  try {
+    const close = iterator.return;
+    if (close !== undefined && close !== null) iteratorResult(close.call(iterator));
+  } catch (error) {
+    if (!threw) throw error;
+  }
+}
+
+/** A channel stands for itself. */
+type AsyncCursor = Channel | { iterator: Iterator<unknown>; next: unknown; isAsync: boolean };
+
+export function openAsyncIterator(
+  source: Partial<AsyncIterable<unknown> & Iterable<unknown>> | undefined,
+  text: string,
+): AsyncCursor {
+  if (source instanceof Channel) return source;
+  const asyncMethod = source?.[Symbol.asyncIterator];
+  const method = asyncMethod ?? source?.[Symbol.iterator];
+  if (typeof method !== 'function') throw new TypeError(`${text} is not async iterable`);
+  const iterator = openIterator(source, method, text);
+  return { iterator, next: iterator.next, isAsync: method === asyncMethod };
+}
+
+/** Gives an async iterator's result, and any other source's value or DONE. */
+export function stepAsyncIterator(cursor: AsyncCursor, depth: number): unknown {
+  if (cursor instanceof Channel) return receive(cursor, ITERATING);
+  if (cursor.isAsync) return callTwin(cursor.next, cursor.iterator, depth, []);
+  const result = iteratorResult(Reflect.apply(cursor.next as () => unknown, cursor.iterator, []));
+  return result.done ? DONE : result.value;
+}
+
+/** A channel's values are not awaited, though they may be tasks. */
+export const awaitStep = (cursor: AsyncCursor, step: unknown): unknown =>
+  cursor instanceof Channel ? yieldIfDue(step) : awaitValue(step);
+
+export function asyncIteratorValue(cursor: AsyncCursor, step: unknown): unknown {
+  if (cursor instanceof Channel || !cursor.isAsync) return step;
+  const result = iteratorResult(step);
+  return result.done ? DONE : result.value;
+}
+
+/** Returns what to await. */
+export function closeAsyncIterator(cursor: AsyncCursor, threw: boolean): unknown {
+  if (cursor instanceof Channel) return undefined;
+  const { iterator } = cursor;
+  if (!cursor.isAsync) return closeIterator(iterator, threw);
+  const closing = (async () => {
+    const close = iterator.return;
+    if (close !== undefined && close !== null) iteratorResult(await close.call(iterator));
+  })();
+  return threw ? closing.catch(() => {}) : closing;
+}
+
+export function keysOf(object: object): string[] {
+  const keys: string[] = [];
+  for (const key in object) keys.push(key);
+  return keys;
+}

@@ -1,0 +1,27 @@
+// What a compiled module's plain form calls.
+import { DEFINE_MODULE, type Position } from '../abi/image.ts';
+import type { Code, Environment } from '../code/code.ts';
+import { Module, provideToCompiledCode } from '../code/module.ts';
+import { markRivals } from '../scheduler/fibers.ts';
+import { exposeCurrentHeap } from '../scheduler/heaps.ts';
+import { launch, spawnHooks, type TaskOptions, taskFor, taskForCode } from '../scheduler/spawn.ts';
+import { intrinsics } from './intrinsics.ts';
+
+provideToCompiledCode(intrinsics, {
+  /** `detached` says that the program throws the handle away. */
+  go(body: unknown, at: Position, detached: boolean, options?: TaskOptions) {
+    spawnHooks.onSite?.(this, at);
+    return launch(taskFor(body, options, detached));
+  },
+  goLiteral(code: Code, env: Environment, at: Position, detached: boolean, options?: TaskOptions) {
+    spawnHooks.onSite?.(this, at);
+    return launch(taskForCode(code, env, options, detached));
+  },
+  expose: exposeCurrentHeap,
+  rivals: markRivals,
+});
+
+export function acceptCompiledModules(): void {
+  const value = (...parts: ConstructorParameters<typeof Module>): Module => new Module(...parts);
+  Object.defineProperty(globalThis, DEFINE_MODULE, { value });
+}

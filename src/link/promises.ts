@@ -1,0 +1,145 @@
+// Twins for the methods of Promise, so that joining tasks needs no event loop, and callbacks keep to rule 6.
+import { stamp, type Twin } from '../code/stamp.ts';
+import { throwIfCancelled } from '../scheduler/cancel.ts';
+import { promiseOfFiber, startSibling, taskBehind } from '../scheduler/fibers.ts';
+import { currentHeap, type Heap } from '../scheduler/heaps.ts';
+import { currentLocals } from '../scheduler/locals.ts';
+import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
+import { AWAITED } from '../scheduler/stack.ts';
+import { state } from '../scheduler/state.ts';
+import { DONE, Failure, Task } from '../scheduler/task.ts';
+import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
+
+interface Rule {
+  /** Whether one outcome is the whole one. */
+  decides(outcome: unknown): boolean;
+  /** The whole outcome, when none decided. */
+  gather(outcomes: unknown[]): unknown;
+}
+
+const failed = (outcome: unknown): outcome is Failure => outcome instanceof Failure;
+
+const RULES = {
+  all: { decides: failed, gather: (outcomes) => outcomes },
+  allSettled: {
+    decides: () => false,
+    gather: (outcomes) =>
+      outcomes.map((value) =>
+        failed(value) ? { status: 'rejected', reason: value.error } : { status: 'fulfilled', value },
+      ),
+  },
+  any: {
+    decides: (outcome) => !failed(outcome),
+    gather: (outcomes) =>
+      new Failure(
+        new AggregateError(
+          (outcomes as Failure[]).map(({ error }) => error),
+          'All promises were rejected',
+        ),
+      ),
+  },
+  race: { decides: () => true, gather: () => undefined },
+} satisfies Record<string, Rule>;
+
+/** The queue in which a task waits for several others. It leaves nothing behind on those that lose. */
+class Combination extends WaitQueue {
+  readonly #listeners: [Task, Listener][] = [];
+
+  /** `outcomes` holds what is known so far, and `pending` the tasks at the other places. */
+  constructor(rule: Rule, outcomes: unknown[], pending: (Task | undefined)[], heap: Heap | null) {
+    super('several tasks', null);
+    let left = 0;
+    for (const [index, task] of pending.entries()) {
+      if (task === undefined) continue;
+      const listener = new Listener(() => {
+        const outcome = outcomeFor(task, heap);
+        outcomes[index] = outcome;
+        if (rule.decides(outcome)) {
+          this.#stopListening();
+          this.wakeAll(outcome);
+        } else if (--left === 0) this.wakeAll(rule.gather(outcomes));
+      });
+      left++;
+      listenToEnd(task, listener);
+      this.#listeners.push([task, listener]);
+    }
+  }
+
+  override withdraw(task: Task): boolean {
+    this.#stopListening();
+    return super.withdraw(task);
+  }
+
+  #stopListening(): void {
+    for (const [task, listener] of this.#listeners) task.joiners?.remove(listener);
+  }
+}
+
+/** Gives `undefined` if an item is a promise of the event loop's: then only the native method keeps their order. */
+function tasksBehind(items: unknown[]): (Task | undefined)[] | undefined {
+  const tasks: (Task | undefined)[] = [];
+  for (const item of items) {
+    const task = Object(item) === item ? taskBehind(item as object) : undefined;
+    if (task === undefined && Object(item) === item && 'then' in (item as object)) return undefined;
+    tasks.push(task);
+  }
+  return tasks;
+}
+
+function combine(rule: Rule, items: unknown[], tasks: (Task | undefined)[]): unknown {
+  for (const task of tasks) if (task) observe(task);
+  throwIfCancelled();
+  const { heap } = state.current as Task;
+  const outcomes = tasks.map((task, index) =>
+    !task ? items[index] : task.flags & DONE ? outcomeFor(task, heap) : undefined,
+  );
+  const pending = tasks.map((task) => (task && (task.flags & DONE) === 0 ? task : undefined));
+  const decisive = outcomes.findIndex((outcome, index) => !pending[index] && rule.decides(outcome));
+  if (decisive < 0 && pending.some(Boolean)) return new Combination(rule, outcomes, pending, heap).park(undefined);
+  const outcome = decisive < 0 ? rule.gather(outcomes) : outcomes[decisive];
+  if (failed(outcome)) throw outcome.error;
+  return outcome;
+}
+
+type Method = (...args: unknown[]) => unknown;
+
+/** The event loop must not run code in a heap that it cannot see, so each callback becomes a task of that heap. */
+function twinOfCallbackMethod(method: Method): Twin {
+  return (_env, promise, _depth, ...callbacks) => {
+    const heap = currentHeap();
+    if (heap.visible || !(promise instanceof Promise || promise instanceof Task))
+      return method.apply(promise, callbacks);
+    const locals = currentLocals();
+    const inHeap = (callback: unknown) => (value: unknown) => {
+      const fiber = startSibling(heap, callback, value);
+      fiber.more.locals = locals;
+      return promiseOfFiber(fiber);
+    };
+    // The heap cannot move while the callbacks point into it.
+    const release = (): void => void heap.members--;
+    heap.members++;
+    const result = method.apply(
+      promise,
+      callbacks.map((callback) => (typeof callback === 'function' ? inHeap(callback) : callback)),
+    );
+    promise.then(release, release);
+    return result;
+  };
+}
+
+export function defineTwinsOfPromises(): void {
+  for (const [name, rule] of Object.entries(RULES)) {
+    const method = Reflect.get(Promise, name) as Method;
+    const twin: Twin = (_env, self, depth, items) => {
+      const tasks =
+        depth & AWAITED && self === Promise && Array.isArray(items) && items.length > 0 && tasksBehind(items);
+      return tasks ? combine(rule, items, tasks) : method.call(self, items);
+    };
+    stamp(method, { twin }, undefined);
+  }
+  for (const { prototype } of [Promise, Task]) {
+    for (const name of ['then', 'catch', 'finally'] as const) {
+      stamp(prototype[name], { twin: twinOfCallbackMethod(prototype[name] as Method) }, undefined);
+    }
+  }
+}

@@ -1,0 +1,30 @@
+// Node's module hooks. They run on a thread of their own.
+import type { LoadHook, ResolveHook } from 'node:module';
+import { fileURLToPath } from 'node:url';
+import { compileCached } from './cache.ts';
+
+const OWN_FOLDER = new URL('./', import.meta.url).href;
+const chosenPackages = process.env.HEDDLE_COMPILE?.split(',').map((name) => name.trim()) ?? [];
+
+export const resolve: ResolveHook = (specifier, context, nextResolve) =>
+  specifier === 'heddle'
+    ? { url: `${OWN_FOLDER}index.js`, format: 'module', shortCircuit: true }
+    : nextResolve(specifier, context);
+
+function isProgramFile(url: string): boolean {
+  const inPackage = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\//.exec(url)?.[1];
+  return !url.startsWith(OWN_FOLDER) && (inPackage === undefined || chosenPackages.includes(inPackage));
+}
+
+export const load: LoadHook = async (url, context, nextLoad) => {
+  if (!url.startsWith('file:')) return nextLoad(url, context);
+  const path = fileURLToPath(url);
+  const isTypeScript = /\.m?ts$/.test(path);
+  const loaded = await nextLoad(url, isTypeScript ? { ...context, format: 'module' } : context);
+  if (loaded.format !== 'module' || !(isTypeScript || isProgramFile(url))) return loaded;
+  const source = typeof loaded.source === 'string' ? loaded.source : new TextDecoder().decode(loaded.source);
+  const { text, mappings } = await compileCached(source, path);
+  // For debuggers and coverage tools.
+  const map = Buffer.from(JSON.stringify({ version: 3, sources: [url], names: [], mappings })).toString('base64');
+  return { ...loaded, source: `${text}\n//# sourceMappingURL=data:application/json;base64,${map}\n` };
+};

@@ -1,0 +1,71 @@
+// Blocks of shared memory, in size classes. Any thread may free a block that another allocated.
+// Each thread caches small blocks, and trades them with the shared lists in batches.
+import { REGION_BYTES, RESERVED_END, reserve, words } from './region.ts';
+import { lock, unlock } from './word-lock.ts';
+
+/** Before each block: its class, and a spare word that keeps it aligned for doubles. */
+const HEADER = 2;
+/** In words: 8, 12, 16, 24, 32, … */
+const SIZES = Array.from({ length: 50 }, (_, index) => (index % 2 === 0 ? 8 : 12) * 2 ** (index >> 1));
+const CACHED_CLASSES = 13;
+const BATCH = 32;
+
+// All guarded by LOCK. A free block's first word links to the next.
+const LOCK = reserve(2 + SIZES.length);
+const USED = LOCK + 1;
+const FREE_LISTS = LOCK + 2;
+
+const caches: number[][] = Array.from({ length: CACHED_CLASSES }, () => []);
+
+/** Returns an even address. The words are not zeroed. */
+export function allocate(count: number): number {
+  let sizeClass = 0;
+  while (SIZES[sizeClass] < count + HEADER) sizeClass++;
+  const cache = sizeClass < CACHED_CLASSES ? caches[sizeClass] : [];
+  if (cache.length === 0) refill(cache, sizeClass, sizeClass < CACHED_CLASSES ? BATCH : 1);
+  const address = cache.pop();
+  if (address !== undefined) return address;
+  throw new RangeError(`Heddle's ${REGION_BYTES / 2 ** 20} MB of shared memory cannot hold ${count * 4} more bytes`);
+}
+
+export function allocateZeroed(count: number): number {
+  const address = allocate(count);
+  for (let i = 0; i < count; i++) words[address + i] = 0;
+  return address;
+}
+
+export function free(address: number): void {
+  const sizeClass = words[address - HEADER];
+  if (sizeClass >= CACHED_CLASSES) return giveBack([address], sizeClass);
+  const cache = caches[sizeClass];
+  if (cache.push(address) >= 2 * BATCH) giveBack(cache.splice(0, BATCH), sizeClass);
+}
+
+/** The most shared memory that has been in use at once. */
+export const sharedBytesTouched = (): number => words[USED] * 4;
+
+function refill(cache: number[], sizeClass: number, count: number): void {
+  lock(LOCK);
+  const list = FREE_LISTS + sizeClass;
+  for (let address = words[list]; address !== 0 && cache.length < count; address = words[list]) {
+    words[list] = words[address];
+    cache.push(address);
+  }
+  const fresh = cache.length === 0 ? count : 0;
+  for (let i = 0; i < fresh && RESERVED_END + words[USED] + SIZES[sizeClass] <= words.length; i++) {
+    const start = RESERVED_END + words[USED];
+    words[USED] += SIZES[sizeClass];
+    words[start] = sizeClass;
+    cache.push(start + HEADER);
+  }
+  unlock(LOCK);
+}
+
+function giveBack(blocks: number[], sizeClass: number): void {
+  lock(LOCK);
+  for (const address of blocks) {
+    words[address] = words[FREE_LISTS + sizeClass];
+    words[FREE_LISTS + sizeClass] = address;
+  }
+  unlock(LOCK);
+}

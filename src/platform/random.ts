@@ -1,0 +1,12 @@
+// The scheduler's own random numbers, which the program can neither replace nor use up.
+const seed = new Int32Array([(Math.random() * 2 ** 32) | 1]);
+
+/** A whole number from 0 up to the limit, by xorshift. */
+export function randomBelow(limit: number): number {
+  let bits = seed[0];
+  bits ^= bits << 13;
+  bits ^= bits >>> 17;
+  bits ^= bits << 5;
+  seed[0] = bits;
+  return ((bits >>> 0) * limit * 2 ** -32) | 0;
+}

@@ -1,0 +1,24 @@
+// The one block of memory that all threads share. An *address* is the index of a 32-bit word in it; 0 is null.
+// The system commits its pages only as they are touched.
+import { workerStart } from './settings.ts';
+
+export const REGION_BYTES = 2 ** 30;
+export const region: SharedArrayBuffer = workerStart?.memory ?? new SharedArrayBuffer(REGION_BYTES);
+export const words = new Int32Array(region);
+/** The number at an even address is `reals[address >> 1]`. */
+export const reals = new Float64Array(region);
+export const bytes = Buffer.from(region);
+
+/** In words. Fields that different threads write stay this far apart. */
+export const CACHE_LINE = 16;
+/** Fixed structures lie below this address, and allocated blocks above. */
+export const RESERVED_END = 2 ** 18;
+let reserved = CACHE_LINE;
+
+/** Sets aside zeroed words while the runtime loads. Every thread loads it in the same order, and gets the same address. */
+export function reserve(count: number): number {
+  const address = reserved;
+  reserved += Math.ceil(count / CACHE_LINE) * CACHE_LINE;
+  if (reserved > RESERVED_END) throw new RangeError('The reserved part of shared memory is full');
+  return address;
+}

@@ -1,0 +1,40 @@
+// How this program was asked to run. The main thread decides, and each worker gets a copy.
+import { workerData } from 'node:worker_threads';
+
+export const MAX_THREADS = 256;
+
+export interface Settings {
+  /** 0 until it is first needed: the default takes some file reads. */
+  threads: number;
+  explain: boolean;
+  /** Suspend, serialise and resume at every point. For testing the compiler and the codec. */
+  stress: boolean;
+  loaderActive: boolean;
+}
+
+export interface WorkerStart {
+  thread: number;
+  memory: SharedArrayBuffer;
+  settings: Settings;
+  /** Names the program's broadcast channel. */
+  program: string;
+  colours: boolean;
+}
+
+/** Set on Heddle's own workers. */
+export const workerStart: WorkerStart | undefined = workerData?.heddle;
+/** The main thread is 0. */
+export const THREAD: number = workerStart?.thread ?? 0;
+
+export const settings: Settings = workerStart?.settings ?? {
+  threads: 0,
+  explain: false,
+  stress: process.env.HEDDLE_STRESS === '1',
+  loaderActive: false,
+};
+
+export function parseThreads(text: string, source: string): number {
+  const count = /^\d+$/.test(text) ? Number(text) : 0;
+  if (count >= 1 && count <= MAX_THREADS) return count;
+  throw new RangeError(`${source} must be a whole number from 1 to ${MAX_THREADS}, not "${text}"`);
+}

@@ -1,0 +1,7 @@
+// Loads the whole runtime. Every entry point imports this first.
+import * as api from './api.ts';
+import { list } from './heap/builtins.ts';
+import './link/modules.ts';
+
+// Every thread has these, so a task that uses them may run on any.
+list('heddle', api);

@@ -1,0 +1,86 @@
+// What `await` does inside a task.
+import { SUSPEND } from '../code/frames.ts';
+import { settings } from '../platform/settings.ts';
+import { isCancelPending, throwIfCancelled } from './cancel.ts';
+import { isMidSection, taskBehind } from './fibers.ts';
+import { join } from './outcome.ts';
+import { enqueue, preempted, woken } from './run-queues.ts';
+import { limitFuel, state } from './state.ts';
+import { Failure, OVERDUE, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { briefWait, WaitQueue } from './wait-queue.ts';
+
+export const YIELDING = briefWait('its turn');
+
+const isObject = (value: unknown): value is object =>
+  typeof value === 'object' ? value !== null : typeof value === 'function';
+
+/** Returns the awaited value, or SUSPEND. The task is later resumed with a value that may itself need awaiting. */
+export function awaitValue(value: unknown): unknown {
+  return state.mustYield || isObject(value) ? awaitSlowly(value) : value;
+}
+
+function awaitSlowly(value: unknown): unknown {
+  let result: unknown;
+  try {
+    result = awaitThenable(value);
+  } catch (error) {
+    if (!state.mustYield) throw error;
+    result = new Failure(error);
+  }
+  return result === SUSPEND ? result : yieldIfDue(result);
+}
+
+/** An await whose value is known. */
+export function yieldIfDue(value: unknown): unknown {
+  return state.mustYield ? yieldAtAwait(value) : value;
+}
+
+function yieldAtAwait(result: unknown): unknown {
+  const task = state.current as Task;
+  // A loop whose awaits never wait has no other place to be cancelled.
+  if (task.flags & OVERDUE && isCancelPending(task)) throwIfCancelled();
+  if (task.flags & YIELD_AT_AWAIT) {
+    task.flags &= ~YIELD_AT_AWAIT;
+    limitFuel(-1);
+  }
+  return yieldWith(task, result, woken);
+}
+
+export function awaitThenable(value: unknown): unknown {
+  if (!isObject(value)) return value;
+  const task = taskBehind(value);
+  if (task !== undefined) return join(task);
+  const { then } = value as Partial<PromiseLike<unknown>>;
+  if (typeof then !== 'function') return value;
+  const promise =
+    value instanceof Promise ? value : new Promise((resolve, reject) => then.call(value, resolve, reject));
+  const queue = new WaitQueue('a promise', null);
+  // Before the check: a promise that a cancelled task walks away from must not count as unhandled.
+  promise.then(
+    (result) => queue.wakeAll(result),
+    (error) => queue.wakeAll(new Failure(error)),
+  );
+  state.promisesDue = true;
+  throwIfCancelled();
+  return queue.park(undefined);
+}
+
+function yieldWith(task: Task, value: unknown, queue: typeof woken): typeof SUSPEND {
+  task.wait = YIELDING;
+  task.value = value;
+  enqueue(queue, task);
+  return SUSPEND;
+}
+
+export function yieldToOthers(): typeof SUSPEND {
+  throwIfCancelled();
+  return yieldWith(state.current as Task, undefined, preempted);
+}
+
+/** For a task that is about to run. A real wait does as well as the yield that it was asked for. */
+export function yieldsAtAwait(task: Task): boolean {
+  if ((task.flags & YIELD_AT_AWAIT) === 0 && !settings.stress) return false;
+  if (isMidSection(task)) return true;
+  task.flags &= ~YIELD_AT_AWAIT;
+  return false;
+}

@@ -1,0 +1,153 @@
+// Decides which tasks leave this thread, and when.
+//
+// A trip costs some hundred nanoseconds, and so does every later operation on a channel that spans two threads. So only
+// *coarse* tasks go: those whose code has been seen to run long between such operations.
+import type { Profile } from '../code/code.ts';
+import { now } from '../platform/clock.ts';
+import { words } from '../platform/region.ts';
+import { THREAD } from '../platform/settings.ts';
+import { offerParcels, ownRing } from '../threads/stealing.ts';
+import { bootingCount, hungryCount, loadOf, threadCount } from '../threads/table.ts';
+import { addThread, canAddThread } from '../threads/workers.ts';
+import type { Deque } from './deque.ts';
+import { isLoose, Parcel, sendParcel } from './migration.ts';
+import { arrived, demoteNext, fresh, preempted, runnableCount, woken } from './run-queues.ts';
+import { FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
+
+// Times are in microseconds.
+/** A coarse task runs at least this long for each switch, and three times as long for each operation. */
+const GRAIN = 0.8;
+const OPERATION_WEIGHT = 3;
+/** One long period may be a garbage collection, so it takes several to count as coarse. */
+const LONGEST_SAMPLE = 100;
+const COARSE = 300;
+const MAX_COARSE_TIME = 2000;
+/** How long tasks must have been waiting before any is offered, and before the root of a fine-grained tree is. */
+const BACKLOG = 100;
+const TREE_BACKLOG = 2000;
+const BALANCE_INTERVAL = 10_000;
+/** A heap may have this many values, and one more for each two microseconds that its task has run. */
+const SMALL_HEAP = 1000;
+/** A move that fails is not tried again for this many times as long as it took. */
+const RETRY_FACTOR = 30;
+
+const MAX_TASKS_AT_ONCE = 1024;
+const TASKS_PER_PARCEL = 128;
+const MAX_SKIPPED = 8;
+const WAKES_BEFORE_FOLLOWING = 64;
+
+export function sample(profile: Profile, elapsed: number, switches: number, operations: number): void {
+  const isLong = elapsed > GRAIN * (switches + OPERATION_WEIGHT * operations);
+  const known = Math.max(profile.coarseTime, 0);
+  profile.coarseTime = isLong ? Math.min(known + Math.min(elapsed, LONGEST_SAMPLE), MAX_COARSE_TIME) | 0 : known >> 2;
+}
+
+const isCoarse = (task: Task): boolean => task.profile.coarseTime >= COARSE;
+
+let backlogSince = Number.POSITIVE_INFINITY;
+let balancedAt = 0;
+let backlogAtLastOffer = 0;
+
+export function noteIdle(): void {
+  backlogSince = Number.POSITIVE_INFINITY;
+  backlogAtLastOffer = words[loadOf(THREAD)] = 0;
+}
+
+/** Called once a period. `running` is 1 if a task is running, beside those in the queues. */
+export function shareWork(time: number, running: number): void {
+  const load = runnableCount() + running;
+  words[loadOf(THREAD)] = load;
+  if (load < 2) backlogSince = Number.POSITIVE_INFINITY;
+  else backlogSince = Math.min(backlogSince, time);
+  const waited = time - backlogSince;
+  if (waited < BACKLOG || !ownRing.isEmpty) return;
+
+  const isTreeRoot = (task: Task): boolean => waited > TREE_BACKLOG && task === fresh.peek() && task.profile.forks;
+  // Thieves that took a whole batch will soon want the next, so it is packed before they ask.
+  const isInDemand = backlogAtLastOffer > TASKS_PER_PARCEL && load > TASKS_PER_PARCEL;
+  if (hungryCount() > 0 || isInDemand) {
+    const parcels = packTasks(time, load >> 1, isCoarse);
+    backlogAtLastOffer = parcels.length > 0 ? load : 0;
+    const root = fresh.peek();
+    if (parcels.length === 0 && root && isTreeRoot(root)) {
+      parcels.push(...packTasks(time, 1, (task) => task === root));
+      backlogSince = time;
+    }
+    if (parcels.length > 0) offerParcels(parcels);
+  } else if (bootingCount() < load - 1 && canAddThread()) {
+    demoteNext();
+    const isWorthAThread = (task: Task | undefined): boolean =>
+      task !== undefined && isLoose(task) && (isCoarse(task) || isTreeRoot(task));
+    if ([fresh, arrived, preempted, woken].some((queue) => isWorthAThread(queue.peek()))) addThread();
+  } else if (time - balancedAt > BALANCE_INTERVAL) {
+    balancedAt = time;
+    evenOut(time, load);
+  }
+}
+
+/** Stealing helps only a thread with nothing to do. This helps one with less to do. */
+function evenOut(time: number, load: number): void {
+  let lightest = THREAD;
+  for (let thread = 0; thread < threadCount(); thread++) {
+    // A load of 0 is a hungry thread's, and -1 one that is still starting.
+    if (words[loadOf(thread)] > 0 && words[loadOf(thread)] < words[loadOf(lightest)]) lightest = thread;
+  }
+  const excess = (load - words[loadOf(lightest)]) >> 1;
+  if (excess > 0) for (const parcel of packTasks(time, excess, isCoarse)) sendParcel(lightest, parcel);
+}
+
+/** Takes up to `count` tasks from the queues, oldest first. */
+function packTasks(time: number, count: number, isWorthMoving: (task: Task) => boolean): number[] {
+  const parcels: number[] = [];
+  let wanted = Math.min(count, MAX_TASKS_AT_ONCE);
+  const parcelSize = Math.min(Math.ceil(wanted / (2 * threadCount())), TASKS_PER_PARCEL);
+  let parcel = new Parcel();
+  const takeFrom = (queue: Deque<Task>): void => {
+    const skipped: Task[] = [];
+    while (wanted > 0 && queue.length > 0 && skipped.length < MAX_SKIPPED) {
+      const task = queue.shift() as Task;
+      if (!isWorthMoving(task) || !isLoose(task) || !tryToAdd(parcel, task, time)) skipped.push(task);
+      else if (--wanted >= 0 && parcel.size === parcelSize) {
+        parcels.push(parcel.seal());
+        parcel = new Parcel();
+      }
+    }
+    while (skipped.length > 0) queue.unshift(skipped.pop() as Task);
+  };
+  for (const queue of [arrived, fresh, preempted]) takeFrom(queue);
+  if (wanted > 0) demoteNext();
+  takeFrom(woken);
+  return parcel.size > 0 ? [...parcels, parcel.seal()] : parcels;
+}
+
+function tryToAdd(parcel: Parcel, task: Task, time: number): boolean {
+  if ((task.flags & STARTED) === 0) return parcel.add(task, Number.POSITIVE_INFINITY);
+  const { more } = task;
+  // What pinned it in the middle of a loop is often gone by its next await.
+  const isAtAwait = task.wait !== null;
+  if (time < more.nextMoveAt && !(isAtAwait && more.wasPinnedMidway)) return false;
+  const start = now();
+  if (parcel.add(task, SMALL_HEAP + more.runTime / 2)) return true;
+  more.nextMoveAt = time + RETRY_FACTOR * 1000 * (now() - start);
+  more.wasPinnedMidway = !isAtAwait;
+  if (!isAtAwait) task.flags |= YIELD_AT_AWAIT;
+  return false;
+}
+
+/** Fine-grained tasks that talk across threads are brought together, on the one with the lower number. */
+export function noteRemoteWake(task: Task, waker: number): void {
+  const { profile } = task;
+  if (profile.coarseTime < 0 || isCoarse(task) || ++profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return;
+  if (++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
+  task.flags |= FOLLOWING;
+  task.more.partnerThread = waker;
+}
+
+/** Returns whether the task has gone. */
+export function follow(task: Task): boolean {
+  task.flags &= ~FOLLOWING;
+  const parcel = new Parcel();
+  if (!isLoose(task) || !parcel.add(task, SMALL_HEAP)) return false;
+  sendParcel(task.more.partnerThread, parcel.seal());
+  return true;
+}

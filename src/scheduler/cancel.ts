@@ -1,0 +1,84 @@
+// Cancellation: rule 9 of the contract.
+import { Cancelled } from '../errors.ts';
+import { copy } from '../heap/copy.ts';
+import { YIELDING } from './await.ts';
+import { startSibling } from './fibers.ts';
+import { cancelThroughFuture } from './futures.ts';
+import { isAlone } from './heaps.ts';
+import { cancelAbroad } from './migration.ts';
+import { state } from './state.ts';
+import {
+  AWAY,
+  CANCELLED,
+  DONE,
+  Failure,
+  FREE,
+  OVERDUE,
+  PARKED,
+  SHARED,
+  SHIELD,
+  type Task,
+  YIELD_AT_AWAIT,
+} from './task.ts';
+
+export const isCancelPending = ({ flags }: Task): boolean => (flags & CANCELLED) !== 0 && flags < SHIELD;
+
+export function cancellation(reason: unknown): Cancelled {
+  // The frames that matter are the cancelled task's, which are added when it throws.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  const error = new Cancelled('The task was cancelled', reason === undefined ? undefined : { cause: reason });
+  Error.stackTraceLimit = stackTraceLimit;
+  return error;
+}
+
+/** Every wait starts with this, before it consumes anything. */
+export function throwIfCancelled(): void {
+  const task = state.current as Task;
+  if (isCancelPending(task)) throw cancellation(task.extras?.cancelReason);
+}
+
+export function cancelTask(task: Task, given: unknown): void {
+  if (task.flags & (DONE | CANCELLED)) return;
+  const reason = task.flags & (FREE | SHARED) ? copy(given, 'cancel a task with this reason') : given;
+  task.flags |= CANCELLED;
+  if (reason !== undefined) task.more.cancelReason = reason;
+  if (task.flags & AWAY) return task.more.ticket === 0 ? cancelThroughFuture(task, reason) : cancelAbroad(task, reason);
+  const controller = task.extras?.controller;
+  // The signal's listeners are code of the task's heap, so they wait their turn there.
+  if (controller) startSibling(task, () => controller.abort(cancellation(reason)));
+  for (const fiber of task.extras?.fibers ?? []) cancelTask(fiber, reason);
+  if (task.flags & PARKED && isCancelPending(task) && task.wait?.withdraw(task)) {
+    task.wait = YIELDING;
+    task.wake(new Failure(cancellation(reason)));
+  }
+}
+
+/** The task has run out of fuel. It gets one whole period to reach a wait by itself. */
+export function interruptIfCancelled(task: Task): void {
+  if (!isCancelPending(task)) return;
+  if (task.flags & OVERDUE && isAlone(task)) task.value = new Failure(cancellation(task.extras?.cancelReason));
+  else task.flags |= OVERDUE | YIELD_AT_AWAIT;
+}
+
+export function shield(): void {
+  (state.current as Task).flags += SHIELD;
+}
+
+export function unshield(): void {
+  (state.current as Task).flags -= SHIELD;
+}
+
+const NEVER_ABORTED = new AbortController().signal;
+
+/** Aborts when the calling task is cancelled. Outside a task, and in clean-up, it never does. */
+export function currentSignal(): AbortSignal {
+  const task = state.current;
+  if (task === null) return NEVER_ABORTED;
+  if (task.flags >= SHIELD) return new AbortController().signal;
+  const { more } = task;
+  if (task.flags & CANCELLED && !more.controller?.signal.aborted)
+    return AbortSignal.abort(cancellation(more.cancelReason));
+  more.controller ??= new AbortController();
+  return more.controller.signal;
+}

@@ -1,0 +1,209 @@
+// An async call that is not awaited runs as a *fiber*: a sibling of its caller, in the same heap, behind a promise.
+// Plain code waits on channels, locks and tasks the same way, so each of those operations is written once, as a twin.
+import { AsyncResource } from 'node:async_hooks';
+import { SUSPEND } from '../code/frames.ts';
+import { OnObject, stamp, type Twin } from '../code/stamp.ts';
+import { Cancelled } from '../errors.ts';
+import { currentHeap, Heap, hold, joinHeap, loopHeap } from './heaps.ts';
+import { currentLocals } from './locals.ts';
+import { finishTask, join, listenToEnd } from './outcome.ts';
+import { enqueue, ready, woken } from './run-queues.ts';
+import { callFirst } from './sequels.ts';
+import { AWAITED, finishOrAdopt, takeFrames } from './stack.ts';
+import { state } from './state.ts';
+import {
+  CANCELLED,
+  DONE,
+  Failure,
+  FIBER,
+  OBSERVED,
+  OUTSIDE,
+  RIVAL,
+  SHIELD,
+  STARTED,
+  Task,
+  YIELD_AT_AWAIT,
+} from './task.ts';
+import { briefWait, Listener } from './wait-queue.ts';
+
+const FORK_STACK_BYTES = 600;
+/** The wait of a caller whose fiber was preempted before its first await. */
+const FORKING = briefWait('an async call to reach its first await');
+
+/** It has stopped between two awaits. */
+export const isMidSection = ({ wait, flags }: Task): boolean =>
+  (wait === null || wait === FORKING) && (flags & DONE) === 0;
+
+/** Lets a task await a fiber's promise without a trip through the event loop. */
+class FiberPromise extends OnObject {
+  readonly #fiber: Task;
+
+  constructor(promise: Promise<unknown>, fiber: Task) {
+    super(promise);
+    this.#fiber = fiber;
+  }
+
+  static fiberOf(value: object): Task | undefined {
+    return #fiber in value ? value.#fiber : undefined;
+  }
+}
+
+const ignore = (): void => {};
+
+/** The task whose outcome awaiting the value gives, if there is one. Asking counts as handling a promise. */
+export function taskBehind(value: object): Task | undefined {
+  if (value instanceof Task) return value;
+  const fiber = value instanceof Promise ? FiberPromise.fiberOf(value) : undefined;
+  if (fiber && fiber.flags & DONE && fiber.value instanceof Failure) (value as Promise<unknown>).catch(ignore);
+  return fiber;
+}
+
+export function promiseOfFiber(fiber: Task): Promise<unknown> {
+  let resolve!: (value: unknown) => void;
+  let reject!: (error: unknown) => void;
+  const promise = new Promise((...settlers) => {
+    [resolve, reject] = settlers;
+  });
+  const settle = (outcome: unknown): void => {
+    if ((fiber.flags & OBSERVED) === 0) state.promisesDue = true;
+    if (!(outcome instanceof Failure)) return resolve(outcome);
+    if (fiber.flags & OBSERVED || (outcome.error instanceof Cancelled && fiber.flags & CANCELLED))
+      promise.catch(ignore);
+    reject(outcome.error);
+  };
+  if (fiber.flags & DONE) settle(fiber.value);
+  else listenToEnd(fiber, new Listener(settle));
+  new FiberPromise(promise, fiber);
+  return promise;
+}
+
+/** A fiber shares its parent's cancellation, and its shelter from it. */
+function newFiber(parent: Task | null, heap: Heap | null): Task {
+  const inherited = parent === null ? OUTSIDE : (parent.flags & CANCELLED) | (parent.flags >= SHIELD ? SHIELD : 0);
+  const fiber = new Task(null, undefined, STARTED | FIBER | inherited);
+  if (parent !== null) {
+    fiber.more.owner = parent.extras?.owner ?? parent;
+    fiber.more.cancelReason = parent.extras?.cancelReason;
+  }
+  if (heap !== null) {
+    joinHeap(fiber, heap);
+    fiber.more.locals = currentLocals();
+    if (heap === loopHeap) fiber.more.resource = new AsyncResource('HeddleTask');
+  }
+  return fiber;
+}
+
+function adopt(fiber: Task): void {
+  const owner = fiber.extras?.owner?.more;
+  if (!owner) return;
+  owner.fibers ??= new Set();
+  owner.fibers.add(fiber);
+}
+
+/** Runs the twin in the fiber, on the caller's native stack, until it first stops. */
+function runFirstSection(fiber: Task, twin: Twin, env: unknown, self: unknown, depth: number, args: unknown[]): void {
+  const { current, mustYield } = state;
+  state.current = fiber;
+  state.mustYield = true;
+  try {
+    const result = twin(env, self, depth, ...args);
+    if (result === SUSPEND) takeFrames(fiber);
+    else finishOrAdopt(fiber, result);
+  } catch (error) {
+    finishTask(fiber, new Failure(error));
+  }
+  state.current = current;
+  state.mustYield = mustYield;
+  if ((fiber.flags & DONE) === 0) adopt(fiber);
+}
+
+/** An async twin calls it when its caller will not await it. Returns the promise, or SUSPEND. */
+export function fork(twin: Twin, env: unknown, self: unknown, depth: number, args: unknown[]): unknown {
+  const caller = state.current as Task;
+  const fiber = newFiber(caller, currentHeap());
+  runFirstSection(fiber, twin, env, self, depth + FORK_STACK_BYTES + AWAITED, args);
+  const promise = promiseOfFiber(fiber);
+  if (!isMidSection(fiber)) return promise;
+  // The fiber was preempted. Both hold the heap, and the caller goes on when the fiber reaches its first await.
+  hold(fiber);
+  fiber.flags |= YIELD_AT_AWAIT;
+  if (fiber.wait === null) ready(fiber);
+  fiber.more.caller = caller;
+  caller.wait = FORKING;
+  caller.value = promise;
+  return SUSPEND;
+}
+
+/** The fiber has reached its first await, or its end. */
+export function returnToCaller({ more }: Task): void {
+  ready(more.caller as Task);
+  more.caller = undefined;
+}
+
+/** Runs `body` later, in the heap of `beside`. It belongs to no task, so nothing cancels it but its own handle. */
+export function startSibling(beside: Task | Heap, body: unknown, argument?: unknown): Task {
+  if (beside instanceof Task && beside.heap === null) joinHeap(beside, new Heap());
+  const fiber = newFiber(null, beside instanceof Task ? beside.heap : beside);
+  fiber.flags &= ~OUTSIDE;
+  callFirst(fiber, body, argument);
+  enqueue(woken, fiber);
+  return fiber;
+}
+
+/** A wait, as a twin runs it. It returns its result or SUSPEND, and runs no code of the user's before an await. */
+export type Operation<Self> = (self: Self, argument: never, second: never) => unknown;
+
+/**
+ * Makes the function that plain code calls, which returns a promise, and gives it the operation as its twin.
+ * With `runsUserCode`, the operation goes on to call the user's code, so its fiber joins the caller's heap.
+ */
+export function waiting<Self>(
+  name: string,
+  operation: Operation<Self>,
+  runsUserCode = false,
+): (this: Self, ...args: unknown[]) => Promise<never> {
+  const twin: Twin = (_env, self, depth, argument, second) =>
+    depth & AWAITED ? operation(self, argument as never, second as never) : start(self, argument, second);
+  function start(self: Self, argument: unknown, second: unknown): Promise<never> {
+    const fiber = newFiber(state.current, runsUserCode ? currentHeap() : null);
+    runFirstSection(fiber, twin, undefined, self, AWAITED, [argument, second]);
+    return promiseOfFiber(fiber) as Promise<never>;
+  }
+  const { [name]: plain } = {
+    [name](this: Self, argument: unknown, second: unknown) {
+      return start(this, argument, second);
+    },
+  };
+  return stamp(plain, { twin }, undefined);
+}
+
+/** Defines a method that may wait. The class declares its type. */
+export function defineWaiting<Self extends object>(
+  type: { prototype: Self },
+  name: keyof Self & string,
+  operation: Operation<Self>,
+  runsUserCode = false,
+): void {
+  Object.defineProperty(type.prototype, name, {
+    value: waiting(name, operation, runsUserCode),
+    writable: true,
+    configurable: true,
+  });
+}
+
+const joinFromPlainCode = waiting<Task>('then', join);
+
+export function promiseOfTask(task: Task): Promise<unknown> {
+  const promise = joinFromPlainCode.call(task);
+  (FiberPromise.fiberOf(promise) as Task).flags |= task.flags & RIVAL;
+  return promise;
+}
+
+/** Compiled code passes the arguments of `Promise.race` through here: a loser left waiting is no deadlock. */
+export function markRivals(rivals: unknown[]): unknown[] {
+  for (const rival of rivals) {
+    const task = rival instanceof Task ? rival : rival instanceof Promise && FiberPromise.fiberOf(rival);
+    if (task) task.flags |= RIVAL;
+  }
+  return rivals;
+}

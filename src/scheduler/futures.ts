@@ -1,0 +1,93 @@
+// A task's handle on other threads. Its record holds the outcome, and the set of threads that wait for it.
+// On each of those a stand-in task settles when the outcome comes.
+import { consume, discard, packMessage, unpack } from '../heap/pack.ts';
+import { createRecord, defineRecordKind, objectOf, release, retain } from '../heap/records.ts';
+import { load, store } from '../platform/atomics.ts';
+import { words } from '../platform/region.ts';
+import { MAX_THREADS, THREAD } from '../platform/settings.ts';
+import { lock, unlock } from '../platform/word-lock.ts';
+import { defineMessage } from '../threads/inbox.ts';
+import { threadCount } from '../threads/table.ts';
+import { cancelTask } from './cancel.ts';
+import { forgetUnobserved, keepIfUnobserved, packOutcome, settle } from './outcome.ts';
+import { AWAY, DONE, Failure, FREE, OBSERVED, SHARED, STARTED, Task } from './task.ts';
+
+const LOCK = 0;
+const HOME = 1;
+const IS_OBSERVED = 2;
+// Guarded by LOCK.
+const IS_SETTLED = 3;
+const FAILED = 4;
+const OUTCOME = 5;
+/** A bit for each thread. */
+const WAITING = 6;
+const FUTURE_WORDS = WAITING + MAX_THREADS / 32;
+
+/** Stand-ins stay here until they settle: their waiters may be the only ones to hold them. */
+const standIns = new Map<number, Task>();
+
+const KIND = defineRecordKind({
+  revive(future) {
+    const task = new Task(null, undefined, STARTED | FREE | SHARED | AWAY);
+    task.more.future = future;
+    lock(future + LOCK);
+    const isSettled = words[future + IS_SETTLED] === 1;
+    words[future + WAITING + (THREAD >> 5)] |= 1 << THREAD;
+    unlock(future + LOCK);
+    if (isSettled) settleStandIn(task);
+    else standIns.set(future, task);
+    return task;
+  },
+  destroy: (future) => discard(words[future + OUTCOME]),
+});
+
+function settleStandIn(task: Task): void {
+  const { future } = task.more;
+  const value = unpack(words[future + OUTCOME]);
+  settle(task, words[future + FAILED] ? new Failure(value) : value);
+  // An unawaited failure is its home's to report.
+  forgetUnobserved(task);
+}
+
+export function futureOf(task: Task): number {
+  const { more } = task;
+  if (more.future !== 0) return more.future;
+  task.share();
+  more.future = createRecord(KIND, FUTURE_WORDS, task);
+  words[more.future + HOME] = THREAD;
+  words[more.future + IS_OBSERVED] = task.flags & OBSERVED;
+  keepIfUnobserved(task);
+  if (task.flags & DONE) publishOutcome(task);
+  return more.future;
+}
+
+export function publishOutcome({ more: { future, snapshot } }: Task): void {
+  if (words[future + HOME] !== THREAD || words[future + IS_SETTLED]) return;
+  const [failed, outcome] = packOutcome(snapshot);
+  lock(future + LOCK);
+  words[future + FAILED] = failed;
+  words[future + OUTCOME] = outcome;
+  words[future + IS_SETTLED] = 1;
+  const waiting = words.slice(future + WAITING, future + FUTURE_WORDS);
+  unlock(future + LOCK);
+  for (let thread = 0; thread < threadCount(); thread++)
+    if (waiting[thread >> 5] & (1 << thread)) announceOutcome(thread, future);
+}
+
+// The stand-in holds the record until this arrives.
+const announceOutcome = defineMessage((future) => {
+  settleStandIn(standIns.get(future) as Task);
+  standIns.delete(future);
+});
+
+export const observeFuture = ({ more }: Task): void => store(more.future + IS_OBSERVED, 1);
+export const isObservedElsewhere = ({ more }: Task): boolean => load(more.future + IS_OBSERVED) !== 0;
+
+export function cancelThroughFuture({ more: { future } }: Task, reason: unknown): void {
+  askHomeToCancel(words[future + HOME], retain(future), packMessage(reason, 'cancel a task with this reason'));
+}
+
+const askHomeToCancel = defineMessage((future, reason) => {
+  cancelTask(objectOf(future) as Task, consume(reason));
+  release(future);
+});

@@ -1,0 +1,58 @@
+// Keeps preemption invisible: rule 6 of the contract.
+//
+// A task that is preempted between two awaits *holds* its heap, and no other task of that heap runs until it lets go.
+// The heaps that the event loop can see count as one, and while that is held the scheduler keeps the loop waiting.
+import { Deque } from './deque.ts';
+import { enqueue, woken } from './run-queues.ts';
+import { state } from './state.ts';
+import { HOLDING, type Task } from './task.ts';
+
+/** A task that is alone in its heap, unseen by the event loop, needs no such object. */
+export class Heap {
+  /** Its unfinished tasks, and the callbacks that will become some. */
+  members = 0;
+  holders = 0;
+  visible = false;
+  readonly blocked = new Deque<Task>();
+}
+
+/** On the main thread, the main program's heap. */
+export const loopHeap = new Heap();
+loopHeap.visible = true;
+
+/** The heap of the code that is running. */
+export function currentHeap(): Heap {
+  const task = state.current;
+  if (task === null) return loopHeap;
+  if (task.heap === null) joinHeap(task, new Heap());
+  return task.heap as Heap;
+}
+
+export function joinHeap(task: Task, heap: Heap): void {
+  task.heap = heap;
+  heap.members++;
+}
+
+/** The heap whose holders keep this one's tasks from running. */
+export const lockOf = (heap: Heap): Heap => (heap.visible ? loopHeap : heap);
+
+export const isAlone = ({ heap }: Task): boolean => heap === null || (heap.members === 1 && heap !== loopHeap);
+
+export function hold(task: Task): void {
+  task.flags |= HOLDING;
+  lockOf(task.heap as Heap).holders++;
+}
+
+export function unblock({ blocked }: Heap): void {
+  while (blocked.length > 0) enqueue(woken, blocked.shift() as Task);
+}
+
+/** Plain code in a task is about to hand the event loop a callback into the task's heap. */
+export function exposeCurrentHeap(): void {
+  if (state.current === null) return;
+  const heap = currentHeap();
+  if (heap.visible) return;
+  heap.visible = true;
+  loopHeap.holders += heap.holders;
+  unblock(heap);
+}

@@ -1,0 +1,111 @@
+// What a thread does when it has no task to run: it steals, spins for a moment, and then parks on its event loop.
+import { waitAsync } from '../platform/atomics.ts';
+import { clearTimeout, now, setInterval, setTimeout } from '../platform/clock.ts';
+import { THREAD } from '../platform/settings.ts';
+import { hasLetters } from '../threads/inbox.ts';
+import { findParcels, hasParcels } from '../threads/stealing.ts';
+import * as table from '../threads/table.ts';
+import { openParcel } from './migration.ts';
+import { pollEvents, wakeScheduler } from './processor.ts';
+import { runnableCount } from './run-queues.ts';
+import { state } from './state.ts';
+import { nextDeadline } from './timers.ts';
+
+/** In milliseconds: a little longer than a period, after which a busy thread will have offered what it can. */
+const SPIN = 0.07;
+/** Node's longest timeout. */
+const MAX_DELAY = 2 ** 31 - 1;
+
+let isHungry = false;
+let isParked = false;
+let isListening = false;
+let alarm: { timer: NodeJS.Timeout; deadline: number } | undefined;
+/** A pending `waitAsync` does not keep a thread alive. This does, while it is referenced. */
+let keepAlive: NodeJS.Timeout | undefined;
+
+function setHungry(hungry: boolean): void {
+  if (hungry !== isHungry) table.changeHungry(hungry ? 1 : -1);
+  isHungry = hungry;
+}
+
+function stayAlive(alive: boolean): void {
+  keepAlive ??= setInterval(() => {}, MAX_DELAY);
+  if (alive) keepAlive.ref();
+  else keepAlive.unref();
+}
+
+function look(): boolean {
+  pollEvents(now());
+  if (runnableCount() === 0 && table.threadCount() > 1 && hasParcels())
+    for (const parcel of findParcels()) openParcel(parcel);
+  return runnableCount() > 0;
+}
+
+/** Returns whether there is a task to run now. */
+export function findWork(): boolean {
+  let found = look();
+  if (!found && table.threadCount() > 1) {
+    setHungry(true);
+    if (!state.promisesDue && table.startSpinning()) {
+      for (const end = now() + SPIN; !found && now() < end; ) found = look();
+      table.stopSpinning();
+    }
+  }
+  if (found) setHungry(false);
+  return found;
+}
+
+export function wakeUp(): void {
+  if (!state.awake) wakeScheduler();
+}
+
+export function goIdle(): void {
+  state.awake = false;
+  setAlarm(nextDeadline());
+  if (table.threadCount() === 1) return;
+  isParked = true;
+  table.park();
+  // Before the last look: if no worker is busy now, none can send anything later.
+  stayAlive(THREAD === 0 && table.busyWorkerCount() > 0);
+  if (hasLetters() || hasParcels()) return wakeUp();
+  if (isListening) return;
+  const woken = waitAsync(table.stateOf(THREAD), table.PARKED);
+  if (!woken) return wakeUp();
+  isListening = true;
+  woken.then(() => {
+    isListening = false;
+    wakeUp();
+  });
+}
+
+export function leaveIdle(): void {
+  if (!isParked) return;
+  isParked = false;
+  table.wake(THREAD);
+  setHungry(false);
+}
+
+/** A worker has started. */
+export function startWorking(): void {
+  table.wake(THREAD);
+  table.finishBooting();
+  wakeUp();
+}
+
+/** A worker's event loop has drained. It must live on, though it no longer keeps the program alive. */
+export function onWorkerDrained(): void {
+  table.becomeQuiet();
+  stayAlive(true);
+}
+
+function setAlarm(deadline: number): void {
+  if (alarm?.deadline === deadline) return;
+  if (alarm) clearTimeout(alarm.timer);
+  alarm = undefined;
+  if (deadline === Number.POSITIVE_INFINITY) return;
+  const ring = (): void => {
+    alarm = undefined;
+    wakeUp();
+  };
+  alarm = { deadline, timer: setTimeout(ring, Math.min(Math.ceil(deadline - now()), MAX_DELAY)) };
+}

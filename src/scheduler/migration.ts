@@ -1,0 +1,217 @@
+// Moves tasks between threads, in *parcels*: one packed list of several tasks.
+//
+// A task's handle stays on the thread that made it, its *home*. If anybody holds the handle, the task travels with a
+// *ticket*: a shared block by which the home finds it to cancel it, and which goes back with the outcome.
+import { type Code, type Environment, Profile } from '../code/code.ts';
+import type { Frame } from '../code/frames.ts';
+import { flatten } from '../heap/flatten.ts';
+import { Obstacle } from '../heap/obstacle.ts';
+import { consume, discard, type Packed, packList, packMessage, unpack, unpackList } from '../heap/pack.ts';
+import { Rebuilder } from '../heap/rebuild.ts';
+import { Bytes } from '../heap/shapes.ts';
+import { allocateZeroed, free } from '../platform/allocator.ts';
+import { load, store } from '../platform/atomics.ts';
+import { words } from '../platform/region.ts';
+import { THREAD } from '../platform/settings.ts';
+import { defineMessage } from '../threads/inbox.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
+import { YIELDING } from './await.ts';
+import { cancelTask } from './cancel.ts';
+import { packOutcome, settle } from './outcome.ts';
+import { arrived, enqueue } from './run-queues.ts';
+import {
+  AWAY,
+  CANCELLED,
+  DETACHED,
+  DONE,
+  Failure,
+  FREE,
+  type Locals,
+  SHIELD,
+  STARTED,
+  Task,
+  VISITING,
+} from './task.ts';
+import { WaitQueue } from './wait-queue.ts';
+
+// A ticket. The home stores IS_CANCELLED and then loads PLACE; an arriving task stores PLACE and then loads
+// IS_CANCELLED. So at least one of them sees the other.
+const HOME = 0;
+const PLACE = 1;
+const IS_CANCELLED = 2;
+const REASON = 3;
+
+/** By ticket: the handles whose tasks are away, and the tasks that are here. */
+const handles = new Map<number, Task>();
+const visitors = new Map<number, Task>();
+
+/** Set by `--explain`. */
+export const migrationHooks: { onFirstDeparture?: (code: Code | null) => void } = {};
+
+const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | -SHIELD;
+/** Copying this many bytes or characters costs about as much as one entry of a list. */
+const BYTES_PER_ENTRY = 256;
+
+/** Nothing on this thread points into its heap. Whether the heap can be copied is found out by trying. */
+export function isLoose(task: Task): boolean {
+  const { heap, extras } = task;
+  if ((task.flags & (FREE | CANCELLED)) !== FREE || (heap !== null && (heap.members > 1 || heap.visible))) return false;
+  if (extras !== null && (extras.controller || extras.fibers?.size)) return false;
+  task.wait?.conclude?.(task);
+  const { wait } = task;
+  const isSettled = wait === null || wait === YIELDING || (wait instanceof WaitQueue && typeof task.value !== 'symbol');
+  return isSettled && !(task.value instanceof Failure);
+}
+
+/** The keys of an environment that can be sent field by field, which is the common case and much faster. */
+const plainKeys = new WeakMap<Code, string[] | undefined>();
+
+function plainKeysOf(code: Code | null): string[] | undefined {
+  if (code === null) return undefined;
+  if (!plainKeys.has(code)) {
+    const { captures, owner, selfKey } = code.info;
+    const isPlain =
+      code.twin &&
+      owner === undefined &&
+      !selfKey &&
+      captures.every(({ cell, depth, key, name }) => !cell && !depth && key === name);
+    plainKeys.set(code, isPlain ? captures.map(({ key }) => key) : undefined);
+  }
+  return plainKeys.get(code);
+}
+
+export class Parcel {
+  readonly #list: unknown[] = [];
+  readonly #tasks: Task[] = [];
+  /** Where each task's ticket goes in the list. */
+  readonly #ticketPlaces: number[] = [];
+
+  get size(): number {
+    return this.#tasks.length;
+  }
+
+  /** False if the heap holds something native, or more than about `maxEntries` values. */
+  add(task: Task, maxEntries: number): boolean {
+    const list = this.#list;
+    const start = list.length;
+    const { code, extras, flags } = task;
+    const keys = flags & STARTED || extras?.name || extras?.locals ? undefined : plainKeysOf(code);
+    list.push(0, code, flags & TRAVELLING_FLAGS, keys !== undefined);
+    if (keys) for (const key of keys) list.push((task.value as Record<string, unknown>)[key]);
+    else if (!flattenWithin([task.value, task.frame, task.depth, extras?.name, extras?.locals], list, maxEntries)) {
+      list.length = start;
+      return false;
+    }
+    this.#tasks.push(task);
+    this.#ticketPlaces.push(start);
+    return true;
+  }
+
+  /** From here on the tasks are no longer this thread's. */
+  seal(): Packed {
+    for (const [index, task] of this.#tasks.entries()) this.#list[this.#ticketPlaces[index]] = depart(task);
+    return packList(this.#list);
+  }
+}
+
+function flattenWithin(heap: unknown, list: unknown[], maxEntries: number): boolean {
+  const start = list.length;
+  try {
+    flatten(heap, 'heap', list, maxEntries);
+  } catch (error) {
+    if (error instanceof Obstacle) return false;
+    throw error;
+  }
+  let bulk = 0;
+  for (const entry of list.slice(start))
+    bulk += typeof entry === 'string' ? entry.length : entry instanceof Bytes ? entry.view.length : 0;
+  return bulk <= maxEntries * BYTES_PER_ENTRY;
+}
+
+/** Returns the task's ticket, or 0 if it needs none. */
+function depart(task: Task): number {
+  if ((task.flags & VISITING) === 0) migrationHooks.onFirstDeparture?.(task.code);
+  if (task.flags & STARTED) counters[COUNTERS.migrations]++;
+  task.flags |= AWAY;
+  task.frame = task.wait = task.heap = null;
+  task.value = undefined;
+  if (task.flags & DETACHED) return 0;
+  const { more } = task;
+  if (more.ticket !== 0) visitors.delete(more.ticket);
+  else {
+    more.ticket = allocateZeroed(4);
+    words[more.ticket + HOME] = words[more.ticket + PLACE] = THREAD;
+    handles.set(more.ticket, task);
+  }
+  return more.ticket;
+}
+
+export function openParcel(parcel: Packed): void {
+  const reader = new Rebuilder(unpackList(parcel));
+  while (!reader.isDone) {
+    const ticket = reader.next() as number;
+    const code = reader.next() as Code | null;
+    const task = new Task(code, undefined, (reader.next() as number) | VISITING);
+    if (code !== null) code.profile ??= new Profile();
+    if (reader.next()) {
+      const keys = plainKeysOf(code) as string[];
+      const env: Environment = {};
+      for (const key of keys) env[key] = reader.next();
+      task.value = env;
+    } else restore(task, reader.next() as Saved);
+    enqueue(arrived, task);
+    if (ticket === 0) continue;
+    task.more.ticket = ticket;
+    visitors.set(ticket, task);
+    store(ticket + PLACE, THREAD);
+    cancelVisitor(ticket);
+  }
+  discard(parcel);
+}
+
+type Saved = [value: unknown, frame: Frame | null, depth: number, name: string | undefined, locals: Locals];
+
+function restore(task: Task, [value, frame, depth, name, locals]: Saved): void {
+  Object.assign(task, { value, frame, depth });
+  if (name !== undefined || locals !== undefined) Object.assign(task.more, { name, locals });
+}
+
+export const sendParcel = defineMessage(openParcel);
+
+/** For the stress setting: the task's heap goes through shared memory and back. */
+export function moveInPlace(task: Task): void {
+  const list: unknown[] = [];
+  if (!isLoose(task) || !flattenWithin([task.value, task.frame, task.depth], list, 5000)) return;
+  restore(task, consume(packList(list)) as Saved);
+  counters[COUNTERS.migrations]++;
+}
+
+export function cancelAbroad({ more: { ticket } }: Task, reason: unknown): void {
+  words[ticket + REASON] = packMessage(reason, 'cancel a task with this reason');
+  store(ticket + IS_CANCELLED, 1);
+  askToCancel(load(ticket + PLACE), ticket);
+}
+
+/** The ticket may by now be another task's, so only its own word decides. */
+function cancelVisitor(ticket: number): void {
+  const task = visitors.get(ticket);
+  if (task && load(ticket + IS_CANCELLED)) cancelTask(task, unpack(words[ticket + REASON]));
+}
+
+const askToCancel = defineMessage(cancelVisitor);
+
+export function sendOutcomeHome(task: Task, outcome: unknown): void {
+  const { ticket } = task.more;
+  task.flags |= DONE;
+  visitors.delete(ticket);
+  returnTicket(words[ticket + HOME], ticket, ...packOutcome(outcome));
+}
+
+const returnTicket = defineMessage((ticket, failed, packed) => {
+  const handle = handles.get(ticket) as Task;
+  handles.delete(ticket);
+  discard(words[ticket + REASON]);
+  free(ticket);
+  const value = consume(packed);
+  settle(handle, failed ? new Failure(value) : value);
+});

@@ -1,0 +1,165 @@
+// How a task ends, and who hears of it.
+//
+// A failure that nobody awaits ends the program, but only once nobody *can* await it: otherwise whether a task failed
+// before or after its parent reached the `await` would decide the result.
+import { Cancelled } from '../errors.ts';
+import { copy } from '../heap/copy.ts';
+import { consume, packMessage } from '../heap/pack.ts';
+import { THREAD } from '../platform/settings.ts';
+import { defineMessage } from '../threads/inbox.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
+import { throwIfCancelled } from './cancel.ts';
+import { isObservedElsewhere, observeFuture, publishOutcome } from './futures.ts';
+import { type Heap, loopHeap } from './heaps.ts';
+import { sendOutcomeHome } from './migration.ts';
+import { state } from './state.ts';
+import { DETACHED, DONE, Failure, FIBER, FREE, OBSERVED, SHARED, type Task } from './task.ts';
+import { type Listener, type QueueOwner, WaitQueue } from './wait-queue.ts';
+
+const RETURN = "return this task's result";
+const ENDED = Symbol('ended');
+
+/** The task's own code has ended. The outcome is a result or a Failure. */
+export function finishTask(task: Task, outcome: unknown): void {
+  const { flags, extras } = task;
+  if (task.heap !== null) task.heap.members--;
+  if (flags & FIBER) extras?.owner?.extras?.fibers?.delete(task);
+  else counters[COUNTERS.tasks]--;
+  if (flags & DETACHED) {
+    task.flags |= DONE;
+    if (outcome instanceof Failure)
+      reportFailure(flags & FREE ? (copyOutcome(outcome) as Failure).error : outcome.error);
+  } else if (extras !== null && extras.ticket !== 0) sendOutcomeHome(task, outcome);
+  else settle(task, flags & FREE ? copyOutcome(outcome) : outcome);
+}
+
+/** An outcome that cannot be copied becomes the error that says so. */
+function copyOutcome(outcome: unknown): unknown {
+  try {
+    return outcome instanceof Failure ? new Failure(copy(outcome.error, RETURN)) : copy(outcome, RETURN);
+  } catch (error) {
+    return new Failure(error);
+  }
+}
+
+/** Like `copyOutcome`, for another thread. */
+export function packOutcome(outcome: unknown): [failed: number, packed: number] {
+  try {
+    return outcome instanceof Failure ? [1, packMessage(outcome.error, RETURN)] : [0, packMessage(outcome, RETURN)];
+  } catch (error) {
+    return [1, packMessage(error, RETURN)];
+  }
+}
+
+/** Gives the handle its outcome. */
+export function settle(task: Task, outcome: unknown): void {
+  task.flags |= DONE;
+  task.value = outcome;
+  if (task.flags & SHARED) {
+    task.more.snapshot = task.flags & FREE ? outcome : copyOutcome(outcome);
+    if (task.more.future !== 0) publishOutcome(task);
+  }
+  if (outcome instanceof Failure && (task.flags & (OBSERVED | FIBER)) === 0) watchUnobserved(task, outcome.error);
+  task.joiners?.wakeAll(task.flags & SHARED ? ENDED : outcome);
+  task.joiners = null;
+}
+
+export function shareOutcome(task: Task): void {
+  task.flags |= SHARED;
+  if (task.flags & DONE) task.more.snapshot = copyOutcome(task.value);
+}
+
+/** A finished task's outcome, as code in the heap may have it. */
+export function outcomeFor(task: Task, heap: Heap | null): unknown {
+  const isOwn = (task.flags & SHARED) === 0 || ((task.flags & FREE) === 0 && task.heap === heap);
+  return isOwn ? task.value : copyOutcome(task.more.snapshot);
+}
+
+/** The heap of a task that awaits. An operation on behalf of plain code has none of its own. */
+export const heapOf = (task: Task): Heap | null =>
+  task.heap ?? (task.flags & FIBER ? (task.extras?.owner?.heap ?? loopHeap) : null);
+
+class Joining implements QueueOwner {
+  readonly #task: Task;
+
+  constructor(task: Task) {
+    this.#task = task;
+  }
+
+  enter(): void {}
+  leave(): void {}
+  afterWithdrawal(): void {}
+
+  interpret(joiner: Task, signal: symbol): unknown {
+    return signal === ENDED ? outcomeFor(this.#task, heapOf(joiner)) : signal;
+  }
+}
+
+function joinersOf(task: Task): WaitQueue {
+  task.joiners ??= new WaitQueue('a task', new Joining(task));
+  return task.joiners;
+}
+
+export function observe(task: Task): void {
+  if (task.flags & OBSERVED) return;
+  task.flags |= OBSERVED;
+  if (task.extras?.future) observeFuture(task);
+  if (task.flags & DONE && task.value instanceof Failure) forgetUnobserved(task);
+}
+
+/** Waits for the task on behalf of the current one. */
+export function join(task: Task): unknown {
+  observe(task);
+  throwIfCancelled();
+  if ((task.flags & DONE) === 0) return joinersOf(task).park(undefined);
+  const outcome = outcomeFor(task, heapOf(state.current as Task));
+  if (outcome instanceof Failure) throw outcome.error;
+  return outcome;
+}
+
+/** Wakes the listener when the task, which must be unfinished, ends. This does not count as awaiting it. */
+export const listenToEnd = (task: Task, listener: Listener): void => joinersOf(task).add(listener, undefined);
+
+interface Unobserved {
+  error: unknown;
+  /** Kept, if other threads hold the handle too, to see at exit whether one of them awaited it. */
+  task: Task | undefined;
+}
+
+const unobserved = new Set<Unobserved>();
+const unobservedByTask = new WeakMap<Task, Unobserved>();
+const collected = new FinalizationRegistry<Unobserved>((entry) => {
+  if (unobserved.delete(entry)) reportFailure(entry.error);
+});
+
+function watchUnobserved(task: Task, error: unknown): void {
+  if (error instanceof Cancelled) return;
+  const entry = { error, task: undefined };
+  unobserved.add(entry);
+  unobservedByTask.set(task, entry);
+  collected.register(task, entry);
+  if (task.extras?.future) keepIfUnobserved(task);
+}
+
+export function keepIfUnobserved(task: Task): void {
+  const entry = unobservedByTask.get(task);
+  if (entry) entry.task = task;
+}
+
+export function forgetUnobserved(task: Task): void {
+  unobserved.delete(unobservedByTask.get(task) as Unobserved);
+}
+
+/** For the end of the program. */
+export const unobservedErrors = (): unknown[] =>
+  [...unobserved].filter(({ task }) => !task || !isObservedElsewhere(task)).map(({ error }) => error);
+
+/** On the main thread it is an unhandled rejection, so the program's own handlers and flags apply. */
+export function reportFailure(error: unknown): void {
+  if (error instanceof Cancelled) return;
+  if (THREAD !== 0) return reportToMainThread(0, packOutcome(new Failure(error))[1]);
+  state.promisesDue = true;
+  void Promise.reject(error);
+}
+
+const reportToMainThread = defineMessage((error) => reportFailure(consume(error)));

@@ -1,0 +1,210 @@
+// The scheduler loop of one thread: Go's P.
+//
+// Time comes in *periods* and *slices*. A period ends when the fuel does, after some 50 µs, with a look at the clock, the
+// timers, the inbox and the other threads. A slice ends after a few periods, and gives the event loop its turn.
+import { AsyncResource } from 'node:async_hooks';
+import { FUEL } from '../abi/calls.ts';
+import { now, setImmediate } from '../platform/clock.ts';
+import { settings } from '../platform/settings.ts';
+import { readLetters } from '../threads/inbox.ts';
+import { ownRing, takeGlobal } from '../threads/stealing.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
+import { yieldsAtAwait } from './await.ts';
+import { follow, noteIdle, sample, shareWork } from './balance.ts';
+import { interruptIfCancelled } from './cancel.ts';
+import { isMidSection, returnToCaller } from './fibers.ts';
+import { hold, lockOf, loopHeap, unblock } from './heaps.ts';
+import { findWork, goIdle, leaveIdle } from './idle.ts';
+import { moveInPlace, openParcel } from './migration.ts';
+import { CROWD, demoteNext, fresh, giveOldestATurn, nextTask, preempted, runnableCount, woken } from './run-queues.ts';
+import { advance } from './stack.ts';
+import { limitFuel, state } from './state.ts';
+import { FOLLOWING, HOLDING, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { fireTimers } from './timers.ts';
+
+// In milliseconds.
+const PERIOD = 0.05;
+const SLICE = 0.25;
+const MIN_BUDGET = 50;
+const MAX_BUDGET = 200_000;
+/** As in Go, so that two tasks that keep a thread busy cannot starve the shared queues. */
+const SHARED_QUEUE_INTERVAL = 61;
+
+/** Set by the diagnostics. It is told how long the event loop's heap has been held, and by whom. */
+export const processorHooks: { onLongHold?: (task: Task, ms: number) => void } = {};
+
+// Typed, so that storing a time allocates nothing.
+const times = new Float64Array(4).fill(Number.NEGATIVE_INFINITY);
+const SLICE_START = 0;
+const PERIOD_START = 1;
+/** The part of this period that passed before the scheduler last returned. */
+const CARRIED = 2;
+const HELD_SINCE = 3;
+times[CARRIED] = 0;
+
+const period = {
+  count: 0,
+  switches: 0,
+  /** A timer, the event loop or another thread has woken a task that has not run yet. */
+  isUrgent: false,
+};
+
+/** A slice has ended while a preempted task held the event loop's heap. */
+let loopIsOverdue = false;
+
+/** The context of no request: tasks must not inherit that of whoever happened to wake the scheduler. */
+const noContext = new AsyncResource('HeddleScheduler');
+const resolved = Promise.resolve();
+
+/** A microtask is the quickest way in, but only an immediate lets the event loop turn. */
+export function wakeScheduler(): void {
+  state.awake = true;
+  resolved.then(continueSlice);
+}
+
+function continueSlice(): void {
+  const time = now();
+  if (time - times[SLICE_START] < SLICE) noContext.runInAsyncScope(schedule, undefined, time);
+  else setImmediate(startSlice);
+}
+
+function startSlice(): void {
+  const time = now();
+  times[SLICE_START] = time;
+  noContext.runInAsyncScope(() => {
+    pollEvents(time);
+    period.isUrgent = woken.length > 0;
+    giveOldestATurn();
+    schedule(time);
+  });
+}
+
+function schedule(startTime: number): void {
+  times[PERIOD_START] = startTime;
+  state.promisesDue = false;
+  leaveIdle();
+  for (;;) {
+    const task = nextTask();
+    if (task === undefined) {
+      pausePeriod();
+      if (!findWork()) break;
+      times[PERIOD_START] = now();
+      continue;
+    }
+    period.switches++;
+    if (runUntilItStops(task)) continue;
+    // The event loop's turn.
+    pausePeriod();
+    if (now() - times[SLICE_START] < SLICE) resolved.then(continueSlice);
+    else setImmediate(startSlice);
+    return;
+  }
+  noteIdle();
+  goIdle();
+}
+
+function pausePeriod(): void {
+  times[CARRIED] += now() - times[PERIOD_START];
+}
+
+/** Returns false if the scheduler must return to the event loop. */
+function runUntilItStops(task: Task): boolean {
+  if (task.flags & FOLLOWING && follow(task)) return true;
+  limitFuel(task.profile.budget);
+  for (;;) {
+    const wasPreempted = run(task);
+    state.fuel -= FUEL.switch;
+    if (state.fuel >= 0 && !wasPreempted) return true;
+    const time = endPeriod(task, wasPreempted);
+    const isSliceOver = time - times[SLICE_START] >= SLICE;
+    const mayReturn = loopHeap.holders === 0;
+    const mustReturn = mayReturn && (isSliceOver || state.promisesDue);
+    if (wasPreempted) {
+      interruptIfCancelled(task);
+      if (!(isSliceOver || mustReturn || period.isUrgent || fresh.length > CROWD)) continue;
+      if (task.heap !== null) task.flags |= YIELD_AT_AWAIT;
+      counters[COUNTERS.preemptions]++;
+      preempted.push(task);
+    }
+    if (isSliceOver && !mayReturn) goOnWithoutEventLoop(task, time);
+    else if (mayReturn) times[HELD_SINCE] = time;
+    return !mustReturn;
+  }
+}
+
+/** Returns whether the task ran out of fuel, and so is in no queue. */
+function run(task: Task): boolean {
+  if (task.heap !== null && !enterHeap(task)) return false;
+  state.current = task;
+  state.mustYield = yieldsAtAwait(task);
+  const resource = task.extras?.resource;
+  if (resource === undefined) advance(task);
+  else resource.runInAsyncScope(advance, undefined, task);
+  if (task.heap !== null) leaveHeap(task);
+  state.current = null;
+  if (settings.stress && task.frame !== null && (task.wait === null || woken.peek() === task)) moveInPlace(task);
+  return task.wait === null && task.frame !== null;
+}
+
+function enterHeap(task: Task): boolean {
+  const lock = lockOf(task.heap as NonNullable<Task['heap']>);
+  if (task.flags & HOLDING) {
+    task.flags &= ~HOLDING;
+    lock.holders--;
+  } else if (lock.holders > 0) {
+    lock.blocked.push(task);
+    return false;
+  }
+  return true;
+}
+
+function leaveHeap(task: Task): void {
+  if (isMidSection(task)) return hold(task);
+  if (task.extras?.caller) return returnToCaller(task);
+  const lock = lockOf(task.heap as NonNullable<Task['heap']>);
+  if (lock.holders > 0) return;
+  unblock(lock);
+  // The event loop has been kept waiting. It goes before the next task that could hold it again.
+  if (lock === loopHeap && loopIsOverdue) limitFuel(-1);
+  if (lock === loopHeap) loopIsOverdue = false;
+}
+
+/** The slice is over, but a preempted task holds the heap that callbacks would see. Other heaps take their turns. */
+function goOnWithoutEventLoop(task: Task, time: number): void {
+  if (!loopIsOverdue) times[HELD_SINCE] = time;
+  loopIsOverdue = true;
+  if (task.flags & HOLDING) processorHooks.onLongHold?.(task, time - times[HELD_SINCE]);
+  // The slice stays over, so the scheduler returns as soon as it may.
+  if (period.count % 4 === 0) giveOldestATurn();
+}
+
+/** Returns the time. */
+function endPeriod(task: Task, isRunning: boolean): number {
+  const time = now();
+  const elapsed = time - times[PERIOD_START] + times[CARRIED];
+  const { profile } = task;
+  const spent = state.granted - state.fuel;
+  // A period that was cut short says little about how long fuel lasts, unless it was long even so.
+  if (spent > profile.budget >> 1 || elapsed > PERIOD) {
+    profile.budget = Math.max(MIN_BUDGET, Math.min((spent * PERIOD) / elapsed, 2 * profile.budget, MAX_BUDGET)) | 0;
+    sample(profile, elapsed * 1000, period.switches, state.operations);
+  }
+  if (isRunning) task.more.runTime += elapsed * 1000;
+  state.fuel = state.granted = settings.stress ? 0 : profile.budget;
+  state.operations = period.switches = times[CARRIED] = 0;
+
+  const waiting = runnableCount();
+  pollEvents(time);
+  if (++period.count % SHARED_QUEUE_INTERVAL === 0)
+    for (const parcel of [...takeGlobal(), ...ownRing.takeHalf()]) openParcel(parcel);
+  period.isUrgent = runnableCount() > waiting || (period.isUrgent && woken.length > 0);
+  if (period.isUrgent) demoteNext();
+  shareWork(time * 1000, isRunning ? 1 : 0);
+  times[PERIOD_START] = now();
+  return time;
+}
+
+export function pollEvents(time: number): void {
+  fireTimers(time);
+  readLetters();
+}

@@ -1,0 +1,25 @@
+import type { Task } from './task.ts';
+
+/** What this thread's compiled code and scheduler share. */
+export const state = {
+  /** Compiled code spends it, and suspends when it runs out. */
+  fuel: 0,
+  /** The fuel given out in this period. */
+  granted: 0,
+  /** Channel and lock operations in this period. */
+  operations: 0,
+  current: null as Task | null,
+  /** The current task must stop at its next `await`, even one with nothing to wait for. */
+  mustYield: false,
+  /** The scheduler is running, or has asked the event loop to run it. */
+  awake: false,
+  /** Promise callbacks are due, which run only once the scheduler returns. */
+  promisesDue: false,
+};
+
+/** Takes back fuel beyond the limit, without counting it as spent. */
+export function limitFuel(limit: number): void {
+  if (state.fuel <= limit) return;
+  state.granted -= state.fuel - limit;
+  state.fuel = limit;
+}

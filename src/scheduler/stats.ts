@@ -1,0 +1,33 @@
+import { processorCount } from '../platform/cpus.ts';
+import { THREAD } from '../platform/settings.ts';
+import { COUNTERS, threadCount, total } from '../threads/table.ts';
+
+export interface Stats {
+  processors: number;
+  /** The main thread, and the workers that have been started so far. */
+  threads: number;
+  /** Those alive now. The main program is a process. */
+  tasks: number;
+  processes: number;
+  /** These count up. */
+  steals: number;
+  migrations: number;
+  preemptions: number;
+  handoffs: number;
+}
+
+export function stats(): Stats {
+  return {
+    processors: processorCount(),
+    threads: threadCount(),
+    tasks: total(COUNTERS.tasks),
+    processes: 1,
+    steals: total(COUNTERS.steals),
+    migrations: total(COUNTERS.migrations),
+    preemptions: total(COUNTERS.preemptions),
+    handoffs: 0,
+  };
+}
+
+/** The thread that runs the caller now. The main thread is 0. */
+export const currentThread = (): number => THREAD;

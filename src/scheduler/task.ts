@@ -1,0 +1,183 @@
+// A task: Go's G. The same object is the user's handle, the scheduler's record, and its own entry in a wait queue.
+import type { AsyncResource } from 'node:async_hooks';
+import { type Code, Profile } from '../code/code.ts';
+import type { Frame } from '../code/frames.ts';
+import { Handle } from '../heap/handle.ts';
+import { cancelTask } from './cancel.ts';
+import { promiseOfTask } from './fibers.ts';
+import { futureOf } from './futures.ts';
+import type { Heap } from './heaps.ts';
+import { shareOutcome } from './outcome.ts';
+import { ready } from './run-queues.ts';
+import type { Wait, Waiter, WaitQueue } from './wait-queue.ts';
+
+export const STARTED = 1 << 0;
+export const PARKED = 1 << 1;
+export const DONE = 1 << 2;
+/** It has a heap of its own, so its result is a copy. */
+export const FREE = 1 << 3;
+/** An async call that its caller did not await. It belongs to the caller's task, and is not counted as one. */
+export const FIBER = 1 << 4;
+/** The program threw its handle away. */
+export const DETACHED = 1 << 5;
+/** Somebody has asked for its outcome. */
+export const OBSERVED = 1 << 6;
+/** More than one heap may hold its handle. */
+export const SHARED = 1 << 7;
+/** It runs on another thread. This object only waits for the outcome. */
+export const AWAY = 1 << 8;
+export const HOLDING = 1 << 9;
+export const YIELD_AT_AWAIT = 1 << 10;
+export const CANCELLED = 1 << 11;
+/** It has run a whole period since it was cancelled, without waiting. */
+export const OVERDUE = 1 << 12;
+/** It waits in a `for await`, to which a closed channel is no error. */
+export const ITERATING = 1 << 13;
+/** It waits for code outside every task. */
+export const OUTSIDE = 1 << 14;
+/** It is one of several in a `Promise.race`, so it may never end. */
+export const RIVAL = 1 << 15;
+/** It should move to the thread that keeps waking it. */
+export const FOLLOWING = 1 << 16;
+/** It has come from another thread. */
+export const VISITING = 1 << 17;
+/** The bits from here up count the clean-up blocks that it is in. */
+export const SHIELD = 1 << 18;
+
+/** An error as an outcome, or as the input of a task that must throw it. */
+export class Failure {
+  readonly error: unknown;
+
+  constructor(error: unknown) {
+    this.error = error;
+  }
+}
+
+/** The values of the task-locals, innermost first. */
+export type Locals = { key: object; value: unknown; outer: Locals } | undefined;
+
+/** What most tasks never need. */
+export class Extras {
+  name: string | undefined = undefined;
+  locals: Locals = undefined;
+  /** Its AsyncLocalStorage context. Only a task in the event loop's heap can tell. */
+  resource: AsyncResource | undefined = undefined;
+  /** For a fiber: its task, and the caller that goes on at its first await. */
+  owner: Task | undefined = undefined;
+  caller: Task | undefined = undefined;
+  fibers: Set<Task> | undefined = undefined;
+  cancelReason: unknown = undefined;
+  controller: AbortController | undefined = undefined;
+  /** Once it has left its first thread: see `migration.ts`. */
+  ticket = 0;
+  /** Once its handle has: see `futures.ts`. */
+  future = 0;
+  /** The outcome that other heaps get copies of. */
+  snapshot: unknown = undefined;
+  // For `balance.ts`. Times are in microseconds.
+  runTime = 0;
+  nextMoveAt = 0;
+  wasPinnedMidway = false;
+  remoteWakes = 0;
+  partnerThread = 0;
+}
+
+const NO_PROFILE = new Profile();
+
+// The fields are only declared: initialisers would store each of them twice.
+export class Task extends Handle implements Waiter {
+  /** The code that it starts in. None for a fiber, or a function that is not compiled. */
+  declare code: Code | null;
+  /** Its environment or function at first, then its input or its message while it waits, and last its outcome. */
+  declare value: unknown;
+  declare flags: number;
+  declare frame: Frame | null;
+  declare depth: number;
+  declare heap: Heap | null;
+  /** Set from when it waits until it runs again. */
+  declare wait: Wait | null;
+  declare next: Waiter | null;
+  declare previous: Waiter | null;
+  declare joiners: WaitQueue | null;
+  declare extras: Extras | null;
+
+  constructor(code: Code | null, value: unknown, flags: number) {
+    super();
+    this.code = code;
+    this.value = value;
+    this.flags = flags;
+    this.frame = null;
+    this.depth = 0;
+    this.heap = null;
+    this.wait = null;
+    this.next = null;
+    this.previous = null;
+    this.joiners = null;
+    this.extras = null;
+  }
+
+  get more(): Extras {
+    this.extras ??= new Extras();
+    return this.extras;
+  }
+
+  get profile(): Profile {
+    return this.code?.profile ?? NO_PROFILE;
+  }
+
+  get waitingTask(): Task {
+    return this;
+  }
+
+  claim(): boolean {
+    return true;
+  }
+
+  sharedClaim(): number {
+    return 0;
+  }
+
+  wake(value: unknown): void {
+    this.value = value;
+    this.flags &= ~PARKED;
+    ready(this);
+  }
+
+  toRecord(): number {
+    return futureOf(this);
+  }
+
+  override share(): boolean {
+    if ((this.flags & SHARED) === 0) shareOutcome(this);
+    return true;
+  }
+
+  override pinsItsHeap(): boolean {
+    return (this.flags & (FREE | SHARED)) === 0;
+  }
+
+  cancel(reason?: unknown): void {
+    cancelTask(this, reason);
+  }
+
+  // biome-ignore lint/suspicious/noThenProperty: a task is awaited
+  then(onResult?: (result: unknown) => unknown, onError?: (error: unknown) => unknown): Promise<unknown> {
+    return promiseOfTask(this).then(onResult, onError);
+  }
+
+  catch(onError?: (error: unknown) => unknown): Promise<unknown> {
+    return promiseOfTask(this).catch(onError);
+  }
+
+  finally(onEnd?: () => void): Promise<unknown> {
+    return promiseOfTask(this).finally(onEnd);
+  }
+
+  get [Symbol.toStringTag](): string {
+    return 'Task';
+  }
+
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return `Task { ${this.extras?.name ?? (this.flags & DONE ? '<done>' : '<pending>')} }`;
+  }
+}

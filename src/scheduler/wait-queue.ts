@@ -1,0 +1,217 @@
+// A first-in, first-out queue of waiters: behind every channel, lock, timer and join.
+//
+// It starts as a linked list of plain objects. When its owner moves to shared memory it becomes a list of nodes there,
+// each of which names a waiter on some thread. A *message* is then a packed value, and else the value itself.
+import { SUSPEND } from '../code/frames.ts';
+import { discard, type Packed, pack, unpack } from '../heap/pack.ts';
+import * as shared from './shared-waiters.ts';
+import { state } from './state.ts';
+import { PARKED, type Task } from './task.ts';
+
+export interface Waiter {
+  next: Waiter | null;
+  previous: Waiter | null;
+  /** Its message while it is in a local queue, and its node while it is in a shared one. */
+  value: unknown;
+  readonly waitingTask: Task | undefined;
+  /** Commits it to this queue. False if another has it. */
+  claim(): boolean;
+  /** The word through which other threads claim it, or 0 if taking it from the queue is enough. */
+  sharedClaim(): number;
+  wake(value: unknown): void;
+}
+
+/** What a parked task waits for. */
+export interface Wait {
+  /** Completes "waiting for …". */
+  readonly reason: string;
+  /** Ends the wait early. False if the task will be woken anyway. */
+  withdraw(task: Task): boolean;
+  /** Runs as the task resumes, and gives its input. It may throw, or park the task again. */
+  finish(task: Task, value: unknown): unknown;
+  /** Does that early for a task that has been woken, so that it can move. */
+  conclude?(task: Task): void;
+}
+
+/** A wake-up that the queue's owner must interpret. They are symbols, which no message can be mistaken for. */
+export type Signal = symbol;
+
+export interface QueueOwner {
+  enter(): void;
+  leave(): void;
+  /** Gives the input of a task that was woken with a signal. */
+  interpret(task: Task, signal: Signal): unknown;
+  /** A waiter has left, which may let others go. Called between `enter` and `leave`. */
+  afterWithdrawal(): void;
+}
+
+export const NOBODY = Symbol('nobody');
+
+export class WaitQueue implements Wait {
+  readonly reason: string;
+  readonly owner: QueueOwner | null;
+  #head: Waiter | null = null;
+  #tail: Waiter | null = null;
+  #address = 0;
+  #listed = false;
+
+  constructor(reason: string, owner: QueueOwner | null) {
+    this.reason = reason;
+    this.owner = owner;
+  }
+
+  get isEmpty(): boolean {
+    return this.#address === 0 ? this.#head === null : shared.isEmpty(this.#address);
+  }
+
+  /** The oldest waiter's value. There must be one. */
+  peek(): unknown {
+    return this.#address === 0 ? (this.#head as Waiter).value : unpack(shared.peek(this.#address));
+  }
+
+  /** Parks the current task, which must then return the result. */
+  park(message: unknown, atFront = false): typeof SUSPEND {
+    const task = state.current as Task;
+    task.wait = this;
+    task.flags |= PARKED;
+    this.add(task, message, atFront);
+    return SUSPEND;
+  }
+
+  add(waiter: Waiter, message: unknown, atFront = false): void {
+    if (this.#address !== 0) return shared.add(this.#address, waiter, message as Packed, atFront);
+    waiter.value = message;
+    const tail = this.#tail;
+    if (tail === null) {
+      this.#head = this.#tail = waiter;
+      if (!this.#listed) this.#list();
+    } else if (atFront) {
+      waiter.next = this.#head;
+      this.#head = (this.#head as Waiter).previous = waiter;
+    } else {
+      waiter.previous = tail;
+      this.#tail = tail.next = waiter;
+    }
+  }
+
+  /** Wakes the oldest waiter with the message (`undefined` is one in both forms), and returns its own. With no waiter, returns NOBODY. */
+  exchange(message: unknown): unknown {
+    for (let waiter = this.#head; waiter !== null; waiter = this.#head) {
+      this.#unlink(waiter);
+      const theirs = waiter.value;
+      waiter.value = undefined;
+      if (!waiter.claim()) continue;
+      waiter.wake(message);
+      return theirs;
+    }
+    return this.#address === 0 ? NOBODY : (shared.exchange(this.#address, message as Packed) ?? NOBODY);
+  }
+
+  /** Wakes the oldest waiter with a value that needs no copy. */
+  wakeOne(value?: unknown): boolean {
+    if (this.isEmpty) return false;
+    if (this.#address === 0) return this.exchange(value) !== NOBODY;
+    const message = pack(value);
+    const theirs = shared.exchange(this.#address, message);
+    discard(theirs ?? message);
+    return theirs !== undefined;
+  }
+
+  wakeAll(value?: unknown): void {
+    while (this.wakeOne(value));
+  }
+
+  /** False if the waiter has been woken, though word of that may still be on its way. */
+  remove(waiter: Waiter): boolean {
+    if (this.#address !== 0) return shared.remove(this.#address, waiter);
+    if (waiter.previous === null && this.#head !== waiter) return false;
+    this.#unlink(waiter);
+    return true;
+  }
+
+  withdraw(waiter: Waiter): boolean {
+    const { owner } = this;
+    owner?.enter();
+    const removed = this.remove(waiter);
+    if (removed) owner?.afterWithdrawal();
+    owner?.leave();
+    return removed;
+  }
+
+  finish(task: Task, value: unknown): unknown {
+    return typeof value === 'symbol' && this.owner !== null ? this.owner.interpret(task, value) : value;
+  }
+
+  /** Moves the queue, and its waiters, to `shared.QUEUE_WORDS` zeroed words. */
+  moveTo(address: number): void {
+    this.#address = address;
+    for (let waiter = this.#head; waiter !== null; waiter = this.#head) {
+      this.#unlink(waiter);
+      shared.add(address, waiter, pack(waiter.value), false);
+    }
+  }
+
+  #unlink(waiter: Waiter): void {
+    const { next, previous } = waiter;
+    if (previous === null) this.#head = next;
+    else {
+      previous.next = next;
+      waiter.previous = null;
+    }
+    if (next === null) this.#tail = previous;
+    else {
+      next.previous = previous;
+      waiter.next = null;
+    }
+  }
+
+  // Parked tasks are found through their queues, so that parking needs no list of tasks.
+  static #inUse: WaitQueue[] = [];
+  static #sweepAt = 64;
+
+  #list(): void {
+    this.#listed = true;
+    if (WaitQueue.#inUse.push(this) < WaitQueue.#sweepAt) return;
+    WaitQueue.#inUse = WaitQueue.#inUse.filter((queue) => {
+      queue.#listed = queue.#head !== null;
+      return queue.#listed;
+    });
+    WaitQueue.#sweepAt = 64 + 2 * WaitQueue.#inUse.length;
+  }
+
+  static parkedTasks(): Task[] {
+    const waiters = shared.waitersOfThisThread();
+    for (const queue of WaitQueue.#inUse)
+      for (let waiter = queue.#head; waiter !== null; waiter = waiter.next) waiters.push(waiter);
+    return [...new Set(waiters.map(({ waitingTask }) => waitingTask))].filter((task) => task !== undefined);
+  }
+}
+
+/** A waiter that is a callback of the runtime's. */
+export class Listener implements Waiter {
+  next: Waiter | null = null;
+  previous: Waiter | null = null;
+  value: unknown = undefined;
+  readonly wake: (value: unknown) => void;
+
+  constructor(wake: (value: unknown) => void) {
+    this.wake = wake;
+  }
+
+  get waitingTask(): undefined {
+    return undefined;
+  }
+
+  claim(): boolean {
+    return true;
+  }
+
+  sharedClaim(): number {
+    return 0;
+  }
+}
+
+/** For a wait that is in no queue, and ends by itself. */
+export function briefWait(reason: string): Wait {
+  return { reason, withdraw: () => false, finish: (_task, value) => value };
+}

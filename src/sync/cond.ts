@@ -1,0 +1,70 @@
+import { inspect } from 'node:util';
+import { shield, throwIfCancelled, unshield } from '../scheduler/cancel.ts';
+import { defineWaiting } from '../scheduler/fibers.ts';
+import { defineCleanUp, defineSequel } from '../scheduler/sequels.ts';
+import { WaitQueue } from '../scheduler/wait-queue.ts';
+import { isLocked, lock, Mutex } from './mutex.ts';
+import { definePrimitive, Primitive } from './primitive.ts';
+
+const thenUnshield = defineSequel(unshield);
+/** Even a cancelled waiter gets the lock back, because its caller will unlock it. */
+const thenRelock = defineCleanUp((mutex: Mutex) => {
+  shield();
+  return thenUnshield(lock(mutex), undefined, undefined);
+}, false);
+
+/** A condition variable. A handle. */
+export class Cond extends Primitive {
+  readonly #mutex: Mutex;
+  readonly #waiters = new WaitQueue('a Cond', this);
+  /** Unlocks the mutex, waits for a signal, and locks it again. */
+  declare wait: () => Promise<void>;
+
+  constructor(mutex: Mutex) {
+    super();
+    if (!(mutex instanceof Mutex)) throw new TypeError(`A Cond needs a Mutex, not ${inspect(mutex, { depth: 0 })}`);
+    this.#mutex = mutex;
+  }
+
+  signal(): void {
+    this.enter();
+    this.#waiters.wakeOne();
+    this.leave();
+  }
+
+  broadcast(): void {
+    this.enter();
+    this.#waiters.wakeAll();
+    this.leave();
+  }
+
+  /** @internal */
+  queues(): WaitQueue[] {
+    return [this.#waiters];
+  }
+
+  /** @internal */
+  override seed(): unknown[] {
+    return [this.#mutex];
+  }
+
+  /** @internal */
+  override share(): boolean {
+    return super.share() && this.#mutex.share();
+  }
+
+  static {
+    definePrimitive(Cond);
+    defineWaiting(Cond, 'wait', (cond) => {
+      throwIfCancelled();
+      if (!isLocked(cond.#mutex)) throw new Error('Cannot wait on a Cond whose mutex is not locked');
+      return thenRelock(cond.#mutex, () => {
+        cond.enter();
+        const suspend = cond.#waiters.park(undefined);
+        cond.leave();
+        cond.#mutex.unlock();
+        return suspend;
+      });
+    });
+  }
+}

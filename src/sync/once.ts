@@ -1,0 +1,70 @@
+import { Cancelled } from '../errors.ts';
+import { type Packed, unpack } from '../heap/pack.ts';
+import { awaitValue } from '../scheduler/await.ts';
+import { throwIfCancelled } from '../scheduler/cancel.ts';
+import { defineWaiting } from '../scheduler/fibers.ts';
+import { packOutcome } from '../scheduler/outcome.ts';
+import { awaitCall, defineCleanUp, defineSequel } from '../scheduler/sequels.ts';
+import type { Failure } from '../scheduler/task.ts';
+import { WaitQueue } from '../scheduler/wait-queue.ts';
+import { listPush } from '../threads/shared-list.ts';
+import { checkFunction } from './arguments.ts';
+import { definePrimitive, Primitive, VALUES } from './primitive.ts';
+
+// The modes. A Once that fails inflates, and `count` is then its packed error.
+const FRESH = 0;
+const RUNNING = 1;
+const SUCCEEDED = 2;
+const FAILED = 3;
+
+/** Runs the first body that it is given. Every caller waits for that one, and gets its error if it fails. A handle. */
+export class Once extends Primitive {
+  readonly #waiters = new WaitQueue('a Once', this);
+  /** If the first caller is cancelled, the next one's body runs instead. */
+  declare run: (body: () => unknown) => Promise<void>;
+
+  #end(failure: Failure | undefined): void {
+    const mode = !failure ? SUCCEEDED : failure.error instanceof Cancelled ? FRESH : FAILED;
+    const error: Packed = mode === FAILED ? packOutcome(failure)[1] : 0;
+    // The record frees the error.
+    if (mode === FAILED) this.toRecord();
+    this.enter();
+    if (mode === FAILED) listPush(this.address + VALUES, error);
+    this.mode = mode;
+    this.count = error;
+    this.#waiters.wakeAll();
+    this.leave();
+  }
+
+  /** @internal */
+  queues(): WaitQueue[] {
+    return [this.#waiters];
+  }
+
+  static {
+    const thenEnd = defineCleanUp((once: Once, failure) => once.#end(failure), true);
+    const thenNothing = defineSequel(() => undefined);
+    const attempt = defineSequel((once: Once, body: unknown): unknown => {
+      throwIfCancelled();
+      once.enter();
+      const { mode } = once;
+      if (mode === FRESH) once.mode = RUNNING;
+      const suspend = mode === RUNNING ? once.#waiters.park(undefined) : undefined;
+      once.leave();
+      if (mode === FAILED) throw unpack(once.count);
+      if (mode === FRESH)
+        return thenNothing(
+          thenEnd(once, () => awaitCall(body)),
+          undefined,
+          undefined,
+        );
+      return suspend && attempt(suspend, once, body);
+    });
+    definePrimitive(Once);
+    const run = (once: Once, body: unknown): unknown => {
+      checkFunction("Once.run's body", body);
+      return attempt(awaitValue(undefined), once, body);
+    };
+    defineWaiting(Once, 'run', run, true);
+  }
+}

@@ -1,0 +1,141 @@
+// What channels and locks have in common: a little state and up to two wait queues.
+//
+// A primitive starts as a plain object, with no atomics. When its handle first leaves the thread it *inflates* into a
+// record. `enter` then takes the record's lock and loads the fields, and `leave` stores them, so each operation is
+// written once for both forms. Nothing between the two may throw, or run code of the user's.
+import { list } from '../heap/builtins.ts';
+import { Handle } from '../heap/handle.ts';
+import { discard, pack, unpack } from '../heap/pack.ts';
+import { createRecord, defineRecordKind } from '../heap/records.ts';
+import { words } from '../platform/region.ts';
+import { lockOwner, QUEUE_WORDS, unlockOwner } from '../scheduler/shared-waiters.ts';
+import type { Task } from '../scheduler/task.ts';
+import type { QueueOwner, Signal, WaitQueue } from '../scheduler/wait-queue.ts';
+import { LIST_WORDS, listLength, listShift } from '../threads/shared-list.ts';
+
+const LOCK = 0;
+const COUNT = 1;
+const MODE = 2;
+/** The packed arguments of the constructor. */
+const SEED = 3;
+const QUEUES = 4;
+/** A list of packed values. */
+export const VALUES = QUEUES + 2 * QUEUE_WORDS;
+const RECORD_WORDS = VALUES + LIST_WORDS;
+
+const kinds = new Map<unknown, number>();
+
+export abstract class Primitive extends Handle implements QueueOwner {
+  /**
+   * Its record, or 0.
+   * @internal
+   */
+  address = 0;
+  /**
+   * Two 32-bit words of state, whose meaning is the subclass's.
+   * @internal
+   */
+  count = 0;
+  /** @internal */
+  mode = 0;
+
+  /** @internal */
+  abstract queues(): WaitQueue[];
+
+  /**
+   * The arguments that make its like on another thread.
+   * @internal
+   */
+  seed(): unknown[] {
+    return [];
+  }
+
+  /** @internal */
+  enter(): void {
+    if (this.address !== 0) this.#load();
+  }
+
+  /** @internal */
+  leave(): void {
+    if (this.address !== 0) this.#store();
+  }
+
+  #load(): void {
+    lockOwner(this.address + LOCK);
+    this.count = words[this.address + COUNT];
+    this.mode = words[this.address + MODE];
+  }
+
+  #store(): void {
+    words[this.address + COUNT] = this.count;
+    words[this.address + MODE] = this.mode;
+    unlockOwner(this.address + LOCK);
+  }
+
+  /** @internal */
+  interpret(_task: Task, signal: Signal): unknown {
+    return signal;
+  }
+
+  /** @internal */
+  afterWithdrawal(): void {}
+
+  /**
+   * A number as a message for its queues.
+   * @internal
+   */
+  note(value: number): number {
+    return this.address === 0 ? value : pack(value);
+  }
+
+  /**
+   * A subclass of the user's may have state that no record holds.
+   * @internal
+   */
+  override share(): boolean {
+    return kinds.has(this.constructor);
+  }
+
+  /** @internal */
+  toRecord(): number {
+    if (this.address !== 0) return this.address;
+    const address = createRecord(kinds.get(this.constructor) as number, RECORD_WORDS, this);
+    words[address + COUNT] = this.count;
+    words[address + MODE] = this.mode;
+    this.moveTo(address);
+    words[address + SEED] = pack(this.seed());
+    return address;
+  }
+
+  /**
+   * No other thread can know the record yet, or else this object is new and holds nothing.
+   * @internal
+   */
+  moveTo(address: number): void {
+    this.address = address;
+    for (const [index, queue] of this.queues().entries()) queue.moveTo(address + QUEUES + index * QUEUE_WORDS);
+  }
+}
+
+/** Makes the class's instances handles. */
+export function definePrimitive(type: new (...seed: never[]) => Primitive): void {
+  const kind = defineRecordKind({
+    revive(address) {
+      const primitive = new type(...(unpack(words[address + SEED]) as never[]));
+      primitive.moveTo(address);
+      return primitive;
+    },
+    destroy(address) {
+      discard(words[address + SEED]);
+      while (listLength(address + VALUES) > 0) discard(listShift(address + VALUES));
+    },
+  });
+  kinds.set(type, kind);
+}
+
+/** A signal that can cross threads. */
+export function defineSignal(name: string): Signal {
+  const signal = Symbol(name);
+  list(`heddle:${name}`, signal);
+  return signal;
+}

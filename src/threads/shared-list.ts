@@ -1,0 +1,30 @@
+// A first-in, first-out list of words in shared memory. Its user holds a lock around each call.
+import { allocate, free } from '../platform/allocator.ts';
+import { words } from '../platform/region.ts';
+
+const FIRST = 0;
+const LAST = 1;
+const LENGTH = 2;
+export const LIST_WORDS = 3;
+const NEXT = 0;
+const VALUE = 1;
+
+export const listLength = (list: number): number => words[list + LENGTH];
+
+export function listPush(list: number, value: number): void {
+  const node = allocate(2);
+  words[node + VALUE] = value;
+  if (words[list + LENGTH]++ === 0) words[list + FIRST] = node;
+  else words[words[list + LAST] + NEXT] = node;
+  words[list + LAST] = node;
+}
+
+/** The list must not be empty. */
+export function listShift(list: number): number {
+  const node = words[list + FIRST];
+  const value = words[node + VALUE];
+  words[list + FIRST] = words[node + NEXT];
+  words[list + LENGTH]--;
+  free(node);
+  return value;
+}

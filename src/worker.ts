@@ -1,0 +1,24 @@
+// The entry point of a worker thread.
+import { parentPort } from 'node:worker_threads';
+import './runtime.ts';
+import { startExplaining } from './diagnostics/explain.ts';
+import { mapStackTraces } from './diagnostics/stack-traces.ts';
+import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
+import { redirectWorkerConsole } from './platform/output.ts';
+import { settings, THREAD, type WorkerStart, workerStart } from './platform/settings.ts';
+import { onWorkerDrained, startWorking } from './scheduler/idle.ts';
+import { reportFailure } from './scheduler/outcome.ts';
+import { greetMainThread } from './threads/workers.ts';
+
+redirectWorkerConsole((workerStart as WorkerStart).colours);
+mapStackTraces();
+if (settings.explain) startExplaining();
+process.on('unhandledRejection', reportFailure);
+process.on('beforeExit', onWorkerDrained);
+
+listenForBuffers();
+greetMainThread(0, THREAD);
+parentPort?.once('message', (buffers) => {
+  learnBuffers(buffers);
+  startWorking();
+});
