@@ -24,11 +24,22 @@ const stripTypes = {
     (await transform(code, { loader: 'ts', target: 'node20', sourcefile, define })).code,
 };
 
+/** V8 assumes that a module's top-level functions and classes may be reassigned. A function's are constants. */
+const wrapRuntime = {
+  name: 'wrap-runtime',
+  renderChunk(code, chunk) {
+    if (chunk.name !== 'runtime') return null;
+    const [, imports, body, names] = /^((?:import .*\n)*)([\s\S]*)\nexport \{ (.*) \};\s*$/.exec(code);
+    const locals = names.replace(/ as [\w$]+/g, '');
+    return `${imports}const { ${locals} } = (function () {${body}return { ${locals} };\n})();\n\nexport { ${names} };\n`;
+  },
+};
+
 async function bundle(entries, output) {
   const build = await rollup({
     input: Object.fromEntries(Object.entries(entries).map(([name, file]) => [name, join(source, file)])),
     external: (id) => !id.startsWith('.') && !isAbsolute(id),
-    plugins: [stripTypes],
+    plugins: [stripTypes, wrapRuntime],
     onwarn(warning) {
       if (warning.code !== 'CIRCULAR_DEPENDENCY') throw new Error(warning.message);
     },

@@ -4,6 +4,7 @@
 // timers, the inbox and the other threads. A slice ends after a few periods, and gives the event loop its turn.
 import { AsyncResource } from 'node:async_hooks';
 import { FUEL } from '../abi/calls.ts';
+import { Profile } from '../code/code.ts';
 import { now, setImmediate } from '../platform/clock.ts';
 import { settings } from '../platform/settings.ts';
 import { readLetters } from '../threads/inbox.ts';
@@ -45,6 +46,8 @@ times[CARRIED] = 0;
 const period = {
   count: 0,
   switches: 0,
+  /** Whose budget the fuel was last cut to. */
+  limiter: new Profile(),
   /** A timer, the event loop or another thread has woken a task that has not run yet. */
   isUrgent: false,
 };
@@ -110,7 +113,11 @@ function pausePeriod(): void {
 /** Returns false if the scheduler must return to the event loop. */
 function runUntilItStops(task: Task): boolean {
   if (task.flags & FOLLOWING && follow(task)) return true;
-  limitFuel(task.profile.budget);
+  const { profile } = task;
+  if (state.fuel > profile.budget) {
+    limitFuel(profile.budget);
+    period.limiter = profile;
+  }
   for (;;) {
     const wasPreempted = run(task);
     state.fuel -= FUEL.switch;
@@ -185,11 +192,14 @@ function endPeriod(task: Task, isRunning: boolean): number {
   const { profile } = task;
   const spent = state.granted - state.fuel;
   // A period that was cut short says little about how long fuel lasts, unless it was long even so.
-  if (spent > profile.budget >> 1 || elapsed > PERIOD) {
-    profile.budget = Math.max(MIN_BUDGET, Math.min((spent * PERIOD) / elapsed, 2 * profile.budget, MAX_BUDGET)) | 0;
+  if (spent > period.limiter.budget >> 1 || elapsed > PERIOD) {
+    const lasting = (spent * PERIOD) / elapsed;
+    adjustBudget(profile, lasting);
+    if (period.limiter !== profile) adjustBudget(period.limiter, lasting);
     sample(profile, elapsed * 1000, period.switches, state.operations);
   }
   if (isRunning) task.more.runTime += elapsed * 1000;
+  period.limiter = profile;
   state.fuel = state.granted = settings.stress ? 0 : profile.budget;
   state.operations = period.switches = times[CARRIED] = 0;
 
@@ -202,6 +212,10 @@ function endPeriod(task: Task, isRunning: boolean): number {
   shareWork(time * 1000, isRunning ? 1 : 0);
   times[PERIOD_START] = now();
   return time;
+}
+
+function adjustBudget(profile: Profile, lasting: number): void {
+  profile.budget = Math.max(MIN_BUDGET, Math.min(lasting, 2 * profile.budget, MAX_BUDGET)) | 0;
 }
 
 export function pollEvents(time: number): void {
