@@ -19,19 +19,24 @@ export class Kit {
 
 /** What the scheduler has learnt about the tasks that start in a code. */
 export class Profile {
+  readonly code: Code | null;
   /** The fuel that lasts such a task one period. */
   budget = 2000;
-  /** Recent microseconds in which they ran long between waits. -1 until the first sample. */
-  coarseTime = -1;
+  /** Recent microseconds in which they ran long between waits, less those in which they did not. */
+  coarseTime = 0;
   /** They start tasks of their own. */
   forks = false;
   remoteWakes = 0;
+
+  constructor(code: Code | null) {
+    this.code = code;
+  }
 }
 
 export class Code implements Callable, Resumable {
   readonly module: Module;
   readonly index: number;
-  profile: Profile | undefined = undefined;
+  readonly profile = new Profile(this);
   /** The sharing epoch in which all that the code reaches through its module was found shareable. */
   freeIn = -1;
   /** Tests an environment quickly. False means "look closer". */

@@ -12,10 +12,11 @@ export const isPlainPrimitive = (value: unknown): boolean =>
 
 /** `action` completes "Cannot …" in the error. */
 export function copy<T>(value: T, action: string): T {
-  return isPlainPrimitive(value) ? value : copyObject(value, action);
+  return typeof value === 'number' || value === undefined ? value : copyObject(value, action);
 }
 
 function copyObject<T>(value: T, action: string): T {
+  if (isPlainPrimitive(value)) return value;
   if (typeof value === 'object') {
     if (isKnownShareable(value)) return value;
     if (isFlatRecord(value as object)) return { ...value };

@@ -126,7 +126,10 @@ class Flattener {
       if (purpose === 'message') throw obstacles.uniqueSymbol();
       return purpose === 'heap' || Mark.groupOf(value) !== undefined;
     }
-    if (value instanceof Handle && purpose === 'heap' && value.pinsItsHeap()) throw obstacles.uncopyable(value);
+    if (value instanceof Handle && purpose === 'heap') {
+      if (value.pinsItsHeap()) throw obstacles.uncopyable(value);
+      return true;
+    }
     if (purpose === 'group' && Mark.epochOf(value) >= 0) {
       return Mark.groupOf(value) !== undefined || types.isSharedArrayBuffer(value);
     }

@@ -19,7 +19,7 @@ export abstract class Handle {
    * @internal
    */
   pinsItsHeap(): boolean {
-    return false;
+    return !this.share();
   }
 
   /** @internal */

@@ -5,7 +5,7 @@
 import { types } from 'node:util';
 import { Code } from '../code/code.ts';
 import { NativeCode, nativeCodes } from '../code/frames.ts';
-import { allocate, free } from '../platform/allocator.ts';
+import { allocate, allocateForMessage, free } from '../platform/allocator.ts';
 import { bytes, reals, words } from '../platform/region.ts';
 import { builtinAt, builtinOf } from './builtins.ts';
 import { flattenMessage, isPlainPrimitive } from './copy.ts';
@@ -61,7 +61,10 @@ const isSmall = (value: unknown): value is number =>
 
 /** Packs a copy under rule 5. Throws an IsolationError. */
 export function packMessage(value: unknown, action: string): Packed {
-  return isPlainPrimitive(value) ? pack(value) : packList(flattenMessage(value, action));
+  // Holding it will take a small block, under a lock. If there is no room, this is the place to say so.
+  free(allocateForMessage(2));
+  if (value === undefined || isSmall(value)) return pack(value);
+  return packList(flattenMessage(value, action), allocateForMessage);
 }
 
 /** Packs a value that is known to be copyable. */
@@ -151,14 +154,16 @@ class Writer {
   }
 }
 
-export function packList(list: unknown[]): Packed {
+export function packList(list: unknown[], allocateBlock = allocate): Packed {
   const writer = new Writer();
   for (const entry of list) writer.add(entry);
   const { entries, numbers, records, raw, text } = writer;
   const isWide = text.length <= SHORT_TEXT || WIDE.test(text);
   const rawBytes = raw.reduce((sum, { length }) => sum + length, 0);
   const byteCount = rawBytes + text.length * (isWide ? 2 : 1);
-  const block = allocate(HEADER + entries.length + 1 + 2 * numbers.length + records.length + Math.ceil(byteCount / 4));
+  const block = allocateBlock(
+    HEADER + entries.length + 1 + 2 * numbers.length + records.length + Math.ceil(byteCount / 4),
+  );
   words[block + ENTRY_COUNT] = entries.length;
   words[block + NUMBER_COUNT] = numbers.length;
   words[block + RECORD_COUNT] = records.length;

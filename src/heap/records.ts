@@ -11,6 +11,8 @@ const HEADER = 2;
 export interface RecordKind {
   /** Makes this thread's object for the record. */
   revive(address: number): object;
+  /** Completes that object with what may point back to it. */
+  fill?(object: object, address: number): void;
   /** Lets go of what the record holds. It runs on any thread, with no object. */
   destroy(address: number): void;
 }
@@ -37,8 +39,10 @@ export function createRecord(kind: number, size: number, object: object): number
 export function objectOf(address: number): object {
   let object = objects.get(address)?.deref();
   if (object === undefined) {
-    object = kinds[words[address + KIND]].revive(address);
+    const kind = kinds[words[address + KIND]];
+    object = kind.revive(address);
     attach(address, object);
+    kind.fill?.(object, address);
   }
   return object;
 }

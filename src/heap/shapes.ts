@@ -1,5 +1,6 @@
 // The kinds of object that can be copied, each taken apart in two stages so that cycles survive.
 // Its *seed* is what it takes to make the empty object. Its *contents* go in once every object exists.
+import { Dirent, Stats } from 'node:fs';
 import { types } from 'node:util';
 import { type Code, type Constructor, compiledCodeOf, type Environment, type Kit, kitOf } from '../code/code.ts';
 import { Frame, type Resumable } from '../code/frames.ts';
@@ -182,6 +183,17 @@ const BOXED = tag<object>({
   skipsProperties: true,
 });
 
+/** In the order of libuv's numbers for the types, from 1. */
+const DIRENT_TESTS = [
+  'isFile',
+  'isDirectory',
+  'isSymbolicLink',
+  'isFIFO',
+  'isSocket',
+  'isCharacterDevice',
+  'isBlockDevice',
+] as const;
+
 /** By the built-in prototype that an object has, or that its classes extend. */
 export const TAGS_BY_PROTOTYPE = new Map<object | null, Tag>([
   [Object.prototype, OBJECT],
@@ -232,6 +244,16 @@ export const TAGS_BY_PROTOTYPE = new Map<object | null, Tag>([
         return buffer;
       },
       isGenuine: types.isArrayBuffer,
+    }),
+  ],
+  [Stats.prototype, tag<Stats>({ create: () => Object.create(Stats.prototype) })],
+  [
+    Dirent.prototype,
+    tag<Dirent>({
+      seed: (entry) => [entry.name, DIRENT_TESTS.findIndex((test) => entry[test]()) + 1, entry.parentPath],
+      // Undocumented: the constructor's parameters.
+      create: (...seed) => Reflect.construct(Dirent, seed),
+      skipsProperties: true,
     }),
   ],
   [Buffer.prototype, viewTag((buffer, offset, length) => Buffer.from(buffer, offset, length))],

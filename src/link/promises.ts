@@ -5,6 +5,7 @@ import { promiseOfFiber, startSibling, taskBehind } from '../scheduler/fibers.ts
 import { currentHeap, type Heap } from '../scheduler/heaps.ts';
 import { currentLocals } from '../scheduler/locals.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
+import { shelter } from '../scheduler/rejections.ts';
 import { AWAITED } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { DONE, Failure, Task } from '../scheduler/task.ts';
@@ -123,7 +124,7 @@ function twinOfCallbackMethod(method: Method): Twin {
       callbacks.map((callback) => (typeof callback === 'function' ? inHeap(callback) : callback)),
     );
     promise.then(release, release);
-    return result;
+    return shelter(result);
   };
 }
 
@@ -133,10 +134,12 @@ export function defineTwinsOfPromises(): void {
     const twin: Twin = (_env, self, depth, items) => {
       const tasks =
         depth & AWAITED && self === Promise && Array.isArray(items) && items.length > 0 && tasksBehind(items);
-      return tasks ? combine(rule, items, tasks) : method.call(self, items);
+      return tasks ? combine(rule, items, tasks) : shelter(method.call(self, items));
     };
     stamp(method, { twin }, undefined);
   }
+  const { reject } = Promise;
+  stamp(reject, { twin: (_env, self, _depth, error) => shelter(reject.call(self, error)) }, undefined);
   for (const { prototype } of [Promise, Task]) {
     for (const name of ['then', 'catch', 'finally'] as const) {
       stamp(prototype[name], { twin: twinOfCallbackMethod(prototype[name] as Method) }, undefined);

@@ -17,15 +17,23 @@ const FREE_LISTS = LOCK + 2;
 
 const caches: number[][] = Array.from({ length: CACHED_CLASSES }, () => []);
 
+/** The last sixteenth is kept for the runtime's own small blocks, which it takes where it could not handle a refusal. */
+const END_FOR_MESSAGES = words.length - (words.length >> 4);
+
 /** Returns an even address. The words are not zeroed. */
-export function allocate(count: number): number {
+export const allocate = (count: number): number => allocateBelow(words.length, count);
+export const allocateForMessage = (count: number): number => allocateBelow(END_FOR_MESSAGES, count);
+
+function allocateBelow(end: number, count: number): number {
   let sizeClass = 0;
   while (SIZES[sizeClass] < count + HEADER) sizeClass++;
   const cache = sizeClass < CACHED_CLASSES ? caches[sizeClass] : [];
-  if (cache.length === 0) refill(cache, sizeClass, sizeClass < CACHED_CLASSES ? BATCH : 1);
+  if (cache.length === 0) refill(cache, sizeClass, sizeClass < CACHED_CLASSES ? BATCH : 1, end);
   const address = cache.pop();
   if (address !== undefined) return address;
-  throw new RangeError(`Heddle's ${REGION_BYTES / 2 ** 20} MB of shared memory cannot hold ${count * 4} more bytes`);
+  throw new RangeError(
+    `Heddle's ${REGION_BYTES / 2 ** 20} MB of shared memory cannot hold ${count * 4} more bytes. Send less at once, or bound the channels`,
+  );
 }
 
 export function allocateZeroed(count: number): number {
@@ -44,7 +52,7 @@ export function free(address: number): void {
 /** The most shared memory that has been in use at once. */
 export const sharedBytesTouched = (): number => words[USED] * 4;
 
-function refill(cache: number[], sizeClass: number, count: number): void {
+function refill(cache: number[], sizeClass: number, count: number, end: number): void {
   lock(LOCK);
   const list = FREE_LISTS + sizeClass;
   for (let address = words[list]; address !== 0 && cache.length < count; address = words[list]) {
@@ -52,7 +60,7 @@ function refill(cache: number[], sizeClass: number, count: number): void {
     cache.push(address);
   }
   const fresh = cache.length === 0 ? count : 0;
-  for (let i = 0; i < fresh && RESERVED_END + words[USED] + SIZES[sizeClass] <= words.length; i++) {
+  for (let i = 0; i < fresh && RESERVED_END + words[USED] + SIZES[sizeClass] <= end; i++) {
     const start = RESERVED_END + words[USED];
     words[USED] += SIZES[sizeClass];
     words[start] = sizeClass;

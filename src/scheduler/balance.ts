@@ -15,13 +15,14 @@ import { arrived, demoteNext, fresh, preempted, runnableCount, woken } from './r
 import { FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
 
 // Times are in microseconds.
-/** A coarse task runs at least this long for each switch, and three times as long for each operation. */
+/** A coarse task runs at least this long for each switch or `go`, and three times as long for each operation. */
 const GRAIN = 0.8;
 const OPERATION_WEIGHT = 3;
 /** One long period may be a garbage collection, so it takes several to count as coarse. */
 const LONGEST_SAMPLE = 100;
 const COARSE = 300;
-const MAX_COARSE_TIME = 2000;
+/** Code that V8 has just deoptimised is slow for a while, which must not outweigh a long record. */
+const MAX_EVIDENCE = 3000;
 /** How long tasks must have been waiting before any is offered, and before the root of a fine-grained tree is. */
 const BACKLOG = 100;
 const TREE_BACKLOG = 2000;
@@ -38,8 +39,8 @@ const WAKES_BEFORE_FOLLOWING = 64;
 
 export function sample(profile: Profile, elapsed: number, switches: number, operations: number): void {
   const isLong = elapsed > GRAIN * (switches + OPERATION_WEIGHT * operations);
-  const known = Math.max(profile.coarseTime, 0);
-  profile.coarseTime = isLong ? Math.min(known + Math.min(elapsed, LONGEST_SAMPLE), MAX_COARSE_TIME) | 0 : known >> 2;
+  const evidence = Math.min(elapsed, LONGEST_SAMPLE) * (isLong ? 1 : -1);
+  profile.coarseTime = Math.max(-MAX_EVIDENCE, Math.min(profile.coarseTime + evidence, MAX_EVIDENCE)) | 0;
 }
 
 const isCoarse = (task: Task): boolean => task.profile.coarseTime >= COARSE;
@@ -137,7 +138,7 @@ function tryToAdd(parcel: Parcel, task: Task, time: number): boolean {
 /** Fine-grained tasks that talk across threads are brought together, on the one with the lower number. */
 export function noteRemoteWake(task: Task, waker: number): void {
   const { profile } = task;
-  if (profile.coarseTime < 0 || isCoarse(task) || ++profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return;
+  if (profile.coarseTime >= 0 || ++profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return;
   if (++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
   task.flags |= FOLLOWING;
   task.more.partnerThread = waker;

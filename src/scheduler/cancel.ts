@@ -1,10 +1,11 @@
 // Cancellation: rule 9 of the contract.
+import { inspect } from 'node:util';
 import { Cancelled } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
 import { YIELDING } from './await.ts';
-import { startSibling } from './fibers.ts';
+import { startChore } from './fibers.ts';
 import { cancelThroughFuture } from './futures.ts';
-import { isAlone } from './heaps.ts';
+import { currentHeap, type Heap, isAlone } from './heaps.ts';
 import { cancelAbroad } from './migration.ts';
 import { state } from './state.ts';
 import {
@@ -35,8 +36,21 @@ export function cancellation(reason: unknown): Cancelled {
 /** Every wait starts with this, before it consumes anything. */
 export function throwIfCancelled(): void {
   const task = state.current as Task;
+  if ((task.flags & CANCELLED) !== 0) throwIfCancelPending(task);
+}
+
+export function throwIfCancelPending(task: Task): void {
   if (isCancelPending(task)) throw cancellation(task.extras?.cancelReason);
 }
+
+/** A reason that must cancel, whatever it is. */
+export const cancelForAnyReason = (task: Task, reason: unknown): void =>
+  cancelTask(
+    task,
+    task.flags & (FREE | SHARED) && Object(reason) === reason && !(reason instanceof Error)
+      ? new Error(inspect(reason))
+      : reason,
+  );
 
 export function cancelTask(task: Task, given: unknown): void {
   if (task.flags & (DONE | CANCELLED)) return;
@@ -46,7 +60,7 @@ export function cancelTask(task: Task, given: unknown): void {
   if (task.flags & AWAY) return task.more.ticket === 0 ? cancelThroughFuture(task, reason) : cancelAbroad(task, reason);
   const controller = task.extras?.controller;
   // The signal's listeners are code of the task's heap, so they wait their turn there.
-  if (controller) startSibling(task, () => controller.abort(cancellation(reason)));
+  if (controller) startChore(task.heap as Heap, () => controller.abort(cancellation(reason)));
   for (const fiber of task.extras?.fibers ?? []) cancelTask(fiber, reason);
   if (task.flags & PARKED && isCancelPending(task) && task.wait?.withdraw(task)) {
     task.wait = YIELDING;
@@ -79,6 +93,7 @@ export function currentSignal(): AbortSignal {
   const { more } = task;
   if (task.flags & CANCELLED && !more.controller?.signal.aborted)
     return AbortSignal.abort(cancellation(more.cancelReason));
+  currentHeap();
   more.controller ??= new AbortController();
   return more.controller.signal;
 }

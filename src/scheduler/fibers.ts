@@ -3,13 +3,13 @@
 import { AsyncResource } from 'node:async_hooks';
 import { SUSPEND } from '../code/frames.ts';
 import { OnObject, stamp, type Twin } from '../code/stamp.ts';
-import { Cancelled } from '../errors.ts';
-import { currentHeap, Heap, hold, joinHeap, loopHeap } from './heaps.ts';
+import { currentHeap, type Heap, hold, joinHeap, loopHeap } from './heaps.ts';
 import { currentLocals } from './locals.ts';
-import { finishTask, join, listenToEnd } from './outcome.ts';
+import { finishTask, heapOf, join, listenToEnd } from './outcome.ts';
+import { rejectInTurn } from './rejections.ts';
 import { enqueue, ready, woken } from './run-queues.ts';
 import { callFirst } from './sequels.ts';
-import { AWAITED, finishOrAdopt, takeFrames } from './stack.ts';
+import { AWAITED, finishOrAdopt, takeFrames, traced } from './stack.ts';
 import { state } from './state.ts';
 import {
   CANCELLED,
@@ -67,9 +67,8 @@ export function promiseOfFiber(fiber: Task): Promise<unknown> {
   const settle = (outcome: unknown): void => {
     if ((fiber.flags & OBSERVED) === 0) state.promisesDue = true;
     if (!(outcome instanceof Failure)) return resolve(outcome);
-    if (fiber.flags & OBSERVED || (outcome.error instanceof Cancelled && fiber.flags & CANCELLED))
-      promise.catch(ignore);
-    reject(outcome.error);
+    if (fiber.flags & OBSERVED) promise.catch(ignore);
+    rejectInTurn(fiber.flags & OBSERVED ? loopHeap : (heapOf(fiber) as Heap), reject, outcome.error);
   };
   if (fiber.flags & DONE) settle(fiber.value);
   else listenToEnd(fiber, new Listener(settle));
@@ -110,7 +109,7 @@ function runFirstSection(fiber: Task, twin: Twin, env: unknown, self: unknown, d
     if (result === SUSPEND) takeFrames(fiber);
     else finishOrAdopt(fiber, result);
   } catch (error) {
-    finishTask(fiber, new Failure(error));
+    finishTask(fiber, new Failure(traced(error)));
   }
   state.current = current;
   state.mustYield = mustYield;
@@ -140,18 +139,50 @@ export function returnToCaller({ more }: Task): void {
   more.caller = undefined;
 }
 
-/** Runs `body` later, in the heap of `beside`. It belongs to no task, so nothing cancels it but its own handle. */
-export function startSibling(beside: Task | Heap, body: unknown, argument?: unknown): Task {
-  if (beside instanceof Task && beside.heap === null) joinHeap(beside, new Heap());
-  const fiber = newFiber(null, beside instanceof Task ? beside.heap : beside);
+/** Runs `body` later, in the heap. It belongs to no task, so nothing cancels it but its own handle. */
+export function startSibling(heap: Heap, body: unknown, argument?: unknown): Task {
+  const fiber = newFiber(null, heap);
   fiber.flags &= ~OUTSIDE;
   callFirst(fiber, body, argument);
   enqueue(woken, fiber);
   return fiber;
 }
 
+/** A sibling that does a moment's work for the runtime. A task that has only these beside it is still alone. */
+export function startChore(heap: Heap, chore: () => void): void {
+  heap.chores++;
+  startSibling(heap, () => {
+    heap.chores--;
+    chore();
+  });
+}
+
 /** A wait, as a twin runs it. It returns its result or SUSPEND, and runs no code of the user's before an await. */
 export type Operation<Self> = (self: Self, argument: never, second: never) => unknown;
+
+/** Most operations do not wait, and then the next can use the same fiber. */
+let spareFiber = null as Task | null;
+
+function startOutside<Self>(
+  operation: Operation<Self>,
+  self: Self,
+  argument: unknown,
+  second: unknown,
+): Promise<never> {
+  const fiber = spareFiber ?? newFiber(null, null);
+  spareFiber = null;
+  state.current = fiber;
+  try {
+    const result = operation(self, argument as never, second as never);
+    if (result === SUSPEND) takeFrames(fiber);
+    else spareFiber = fiber;
+    return (result === SUSPEND ? promiseOfFiber(fiber) : Promise.resolve(result)) as Promise<never>;
+  } catch (error) {
+    return new Promise((_resolve, reject) => rejectInTurn(loopHeap, reject, error));
+  } finally {
+    state.current = null;
+  }
+}
 
 /**
  * Makes the function that plain code calls, which returns a promise, and gives it the operation as its twin.
@@ -165,7 +196,10 @@ export function waiting<Self>(
   const twin: Twin = (_env, self, depth, argument, second) =>
     depth & AWAITED ? operation(self, argument as never, second as never) : start(self, argument, second);
   function start(self: Self, argument: unknown, second: unknown): Promise<never> {
-    const fiber = newFiber(state.current, runsUserCode ? currentHeap() : null);
+    if (state.current === null && !runsUserCode) return startOutside(operation, self, argument, second);
+    // Even if the fiber does not join the heap, its promise belongs there.
+    const heap = currentHeap();
+    const fiber = newFiber(state.current, runsUserCode ? heap : null);
     runFirstSection(fiber, twin, undefined, self, AWAITED, [argument, second]);
     return promiseOfFiber(fiber) as Promise<never>;
   }
@@ -195,7 +229,8 @@ const joinFromPlainCode = waiting<Task>('then', join);
 
 export function promiseOfTask(task: Task): Promise<unknown> {
   const promise = joinFromPlainCode.call(task);
-  (FiberPromise.fiberOf(promise) as Task).flags |= task.flags & RIVAL;
+  const fiber = FiberPromise.fiberOf(promise);
+  if (fiber) fiber.flags |= task.flags & RIVAL;
   return promise;
 }
 

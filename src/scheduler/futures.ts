@@ -15,20 +15,23 @@ import { AWAY, DONE, Failure, FREE, OBSERVED, SHARED, STARTED, Task } from './ta
 const LOCK = 0;
 const HOME = 1;
 const IS_OBSERVED = 2;
+/** Until it is set, one heap holds the handle, and has only moved. It is set before a second gets it. */
+const IS_SHARED = 3;
 // Guarded by LOCK.
-const IS_SETTLED = 3;
-const FAILED = 4;
-const OUTCOME = 5;
+const IS_SETTLED = 4;
+const FAILED = 5;
+const OUTCOME = 6;
 /** A bit for each thread. */
-const WAITING = 6;
+const WAITING = 7;
 const FUTURE_WORDS = WAITING + MAX_THREADS / 32;
 
 /** Stand-ins stay here until they settle: their waiters may be the only ones to hold them. */
 const standIns = new Map<number, Task>();
 
 const KIND = defineRecordKind({
-  revive(future) {
-    const task = new Task(null, undefined, STARTED | FREE | SHARED | AWAY);
+  revive: () => new Task(null, undefined, STARTED | FREE | AWAY),
+  fill(object, future) {
+    const task = object as Task;
     task.more.future = future;
     lock(future + LOCK);
     const isSettled = words[future + IS_SETTLED] === 1;
@@ -36,7 +39,6 @@ const KIND = defineRecordKind({
     unlock(future + LOCK);
     if (isSettled) settleStandIn(task);
     else standIns.set(future, task);
-    return task;
   },
   destroy: (future) => discard(words[future + OUTCOME]),
 });
@@ -52,18 +54,18 @@ function settleStandIn(task: Task): void {
 export function futureOf(task: Task): number {
   const { more } = task;
   if (more.future !== 0) return more.future;
-  task.share();
   more.future = createRecord(KIND, FUTURE_WORDS, task);
   words[more.future + HOME] = THREAD;
   words[more.future + IS_OBSERVED] = task.flags & OBSERVED;
+  words[more.future + IS_SHARED] = task.flags & SHARED;
   keepIfUnobserved(task);
   if (task.flags & DONE) publishOutcome(task);
   return more.future;
 }
 
-export function publishOutcome({ more: { future, snapshot } }: Task): void {
+export function publishOutcome({ flags, value, more: { future, snapshot } }: Task): void {
   if (words[future + HOME] !== THREAD || words[future + IS_SETTLED]) return;
-  const [failed, outcome] = packOutcome(snapshot);
+  const [failed, outcome] = packOutcome(flags & SHARED ? snapshot : value);
   lock(future + LOCK);
   words[future + FAILED] = failed;
   words[future + OUTCOME] = outcome;
@@ -80,6 +82,8 @@ const announceOutcome = defineMessage((future) => {
   standIns.delete(future);
 });
 
+export const shareFuture = ({ more }: Task): void => store(more.future + IS_SHARED, 1);
+export const isSharedElsewhere = ({ more }: Task): boolean => load(more.future + IS_SHARED) !== 0;
 export const observeFuture = ({ more }: Task): void => store(more.future + IS_OBSERVED, 1);
 export const isObservedElsewhere = ({ more }: Task): boolean => load(more.future + IS_OBSERVED) !== 0;
 

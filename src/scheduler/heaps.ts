@@ -5,12 +5,14 @@
 import { Deque } from './deque.ts';
 import { enqueue, woken } from './run-queues.ts';
 import { state } from './state.ts';
-import { HOLDING, type Task } from './task.ts';
+import { HOLDING, IN_HEAP, type Task } from './task.ts';
 
 /** A task that is alone in its heap, unseen by the event loop, needs no such object. */
 export class Heap {
   /** Its unfinished tasks, and the callbacks that will become some. */
   members = 0;
+  /** How many of those are the runtime's own. */
+  chores = 0;
   holders = 0;
   visible = false;
   readonly blocked = new Deque<Task>();
@@ -30,13 +32,15 @@ export function currentHeap(): Heap {
 
 export function joinHeap(task: Task, heap: Heap): void {
   task.heap = heap;
+  task.flags |= IN_HEAP;
   heap.members++;
 }
 
 /** The heap whose holders keep this one's tasks from running. */
 export const lockOf = (heap: Heap): Heap => (heap.visible ? loopHeap : heap);
 
-export const isAlone = ({ heap }: Task): boolean => heap === null || (heap.members === 1 && heap !== loopHeap);
+export const isAlone = ({ heap }: Task): boolean =>
+  heap === null || (heap.members - heap.chores === 1 && heap !== loopHeap);
 
 export function hold(task: Task): void {
   task.flags |= HOLDING;

@@ -2,7 +2,7 @@
 import { waitAsync } from '../platform/atomics.ts';
 import { clearTimeout, now, setInterval, setTimeout } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
-import { hasLetters } from '../threads/inbox.ts';
+import { hasLetters, inboxHooks } from '../threads/inbox.ts';
 import { findParcels, hasParcels } from '../threads/stealing.ts';
 import * as table from '../threads/table.ts';
 import { openParcel } from './migration.ts';
@@ -56,8 +56,10 @@ export function findWork(): boolean {
 }
 
 export function wakeUp(): void {
-  if (!state.awake) wakeScheduler();
+  if (state.awake === false) wakeScheduler();
 }
+
+if (THREAD === 0) inboxHooks.afterPosting = wakeUp;
 
 export function goIdle(): void {
   state.awake = false;

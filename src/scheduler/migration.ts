@@ -2,7 +2,7 @@
 //
 // A task's handle stays on the thread that made it, its *home*. If anybody holds the handle, the task travels with a
 // *ticket*: a shared block by which the home finds it to cancel it, and which goes back with the outcome.
-import { type Code, type Environment, Profile } from '../code/code.ts';
+import type { Code, Environment } from '../code/code.ts';
 import type { Frame } from '../code/frames.ts';
 import { flatten } from '../heap/flatten.ts';
 import { Obstacle } from '../heap/obstacle.ts';
@@ -152,7 +152,6 @@ export function openParcel(parcel: Packed): void {
     const ticket = reader.next() as number;
     const code = reader.next() as Code | null;
     const task = new Task(code, undefined, (reader.next() as number) | VISITING);
-    if (code !== null) code.profile ??= new Profile();
     if (reader.next()) {
       const keys = plainKeysOf(code) as string[];
       const env: Environment = {};

@@ -9,7 +9,7 @@ import { THREAD } from '../platform/settings.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { throwIfCancelled } from './cancel.ts';
-import { isObservedElsewhere, observeFuture, publishOutcome } from './futures.ts';
+import { isObservedElsewhere, isSharedElsewhere, observeFuture, publishOutcome, shareFuture } from './futures.ts';
 import { type Heap, loopHeap } from './heaps.ts';
 import { sendOutcomeHome } from './migration.ts';
 import { state } from './state.ts';
@@ -53,12 +53,12 @@ export function packOutcome(outcome: unknown): [failed: number, packed: number] 
 
 /** Gives the handle its outcome. */
 export function settle(task: Task, outcome: unknown): void {
+  const hasFuture = task.extras !== null && task.extras.future !== 0;
+  if (hasFuture && isSharedElsewhere(task)) task.flags |= SHARED;
   task.flags |= DONE;
   task.value = outcome;
-  if (task.flags & SHARED) {
-    task.more.snapshot = task.flags & FREE ? outcome : copyOutcome(outcome);
-    if (task.more.future !== 0) publishOutcome(task);
-  }
+  if (task.flags & SHARED) task.more.snapshot = task.flags & FREE ? outcome : copyOutcome(outcome);
+  if (hasFuture) publishOutcome(task);
   if (outcome instanceof Failure && (task.flags & (OBSERVED | FIBER)) === 0) watchUnobserved(task, outcome.error);
   task.joiners?.wakeAll(task.flags & SHARED ? ENDED : outcome);
   task.joiners = null;
@@ -66,11 +66,13 @@ export function settle(task: Task, outcome: unknown): void {
 
 export function shareOutcome(task: Task): void {
   task.flags |= SHARED;
+  if (task.extras?.future) shareFuture(task);
   if (task.flags & DONE) task.more.snapshot = copyOutcome(task.value);
 }
 
 /** A finished task's outcome, as code in the heap may have it. */
 export function outcomeFor(task: Task, heap: Heap | null): unknown {
+  if (task.extras?.future && isSharedElsewhere(task)) task.share();
   const isOwn = (task.flags & SHARED) === 0 || ((task.flags & FREE) === 0 && task.heap === heap);
   return isOwn ? task.value : copyOutcome(task.more.snapshot);
 }

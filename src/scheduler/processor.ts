@@ -20,12 +20,13 @@ import { moveInPlace, openParcel } from './migration.ts';
 import { CROWD, demoteNext, fresh, giveOldestATurn, nextTask, preempted, runnableCount, woken } from './run-queues.ts';
 import { advance } from './stack.ts';
 import { limitFuel, state } from './state.ts';
-import { FOLLOWING, HOLDING, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { FOLLOWING, HOLDING, IN_HEAP, type Task, YIELD_AT_AWAIT } from './task.ts';
 import { fireTimers } from './timers.ts';
 
 // In milliseconds.
 const PERIOD = 0.05;
 const SLICE = 0.25;
+const SWITCH_FUEL = FUEL.switch;
 const MIN_BUDGET = 50;
 const MAX_BUDGET = 200_000;
 /** As in Go, so that two tasks that keep a thread busy cannot starve the shared queues. */
@@ -47,7 +48,7 @@ const period = {
   count: 0,
   switches: 0,
   /** Whose budget the fuel was last cut to. */
-  limiter: new Profile(),
+  limiter: new Profile(null),
   /** A timer, the event loop or another thread has woken a task that has not run yet. */
   isUrgent: false,
 };
@@ -86,71 +87,91 @@ function schedule(startTime: number): void {
   times[PERIOD_START] = startTime;
   state.promisesDue = false;
   leaveIdle();
+  let goingOn: Task | undefined;
   for (;;) {
-    const task = nextTask();
+    const task = runTasks(goingOn ?? nextTask());
+    state.current = null;
+    goingOn = undefined;
     if (task === undefined) {
       pausePeriod();
       if (!findWork()) break;
       times[PERIOD_START] = now();
       continue;
     }
-    period.switches++;
-    if (runUntilItStops(task)) continue;
-    // The event loop's turn.
-    pausePeriod();
-    if (now() - times[SLICE_START] < SLICE) resolved.then(continueSlice);
-    else setImmediate(startSlice);
-    return;
-  }
-  noteIdle();
-  goIdle();
-}
-
-function pausePeriod(): void {
-  times[CARRIED] += now() - times[PERIOD_START];
-}
-
-/** Returns false if the scheduler must return to the event loop. */
-function runUntilItStops(task: Task): boolean {
-  if (task.flags & FOLLOWING && follow(task)) return true;
-  const { profile } = task;
-  if (state.fuel > profile.budget) {
-    limitFuel(profile.budget);
-    period.limiter = profile;
-  }
-  for (;;) {
-    const wasPreempted = run(task);
-    state.fuel -= FUEL.switch;
-    if (state.fuel >= 0 && !wasPreempted) return true;
+    const wasPreempted = isPreempted(task);
     const time = endPeriod(task, wasPreempted);
     const isSliceOver = time - times[SLICE_START] >= SLICE;
     const mayReturn = loopHeap.holders === 0;
     const mustReturn = mayReturn && (isSliceOver || state.promisesDue);
     if (wasPreempted) {
       interruptIfCancelled(task);
-      if (!(isSliceOver || mustReturn || period.isUrgent || fresh.length > CROWD)) continue;
-      if (task.heap !== null) task.flags |= YIELD_AT_AWAIT;
+      if (!(isSliceOver || mustReturn || period.isUrgent || fresh.length > CROWD)) {
+        goingOn = task;
+        continue;
+      }
+      if (task.flags & IN_HEAP) task.flags |= YIELD_AT_AWAIT;
       counters[COUNTERS.preemptions]++;
       preempted.push(task);
     }
-    if (isSliceOver && !mayReturn) goOnWithoutEventLoop(task, time);
-    else if (mayReturn) times[HELD_SINCE] = time;
-    return !mustReturn;
+    if (mustReturn) return yieldToEventLoop();
+    if (isSliceOver) goOnWithoutEventLoop(task, time);
   }
+  noteIdle();
+  goIdle();
 }
 
-/** Returns whether the task ran out of fuel, and so is in no queue. */
-function run(task: Task): boolean {
-  if (task.heap !== null && !enterHeap(task)) return false;
+function yieldToEventLoop(): void {
+  pausePeriod();
+  if (now() - times[SLICE_START] < SLICE) resolved.then(continueSlice);
+  else setImmediate(startSlice);
+}
+
+function pausePeriod(): void {
+  times[CARRIED] += now() - times[PERIOD_START];
+}
+
+/** A task with none of these flags needs nothing done before or after it runs. */
+const NEEDS_CARE = settings.stress ? -1 : IN_HEAP | YIELD_AT_AWAIT | FOLLOWING;
+
+/** It has run out of fuel or of native stack, and so is in no queue. */
+const isPreempted = (task: Task): boolean => task.wait === null && task.frame !== null;
+
+/** The hot loop. Returns the task that ended the period, or nothing if the queues are empty. */
+function runTasks(first: Task | undefined): Task | undefined {
+  for (let task = first; task !== undefined; task = nextTask()) {
+    period.switches++;
+    const { profile } = task;
+    if (state.fuel > profile.budget) {
+      limitFuel(profile.budget);
+      period.limiter = profile;
+    }
+    if ((task.flags & NEEDS_CARE) === 0) {
+      state.current = task;
+      advance(task);
+    } else if (!runWithCare(task)) continue;
+    if ((task.flags & NEEDS_CARE) !== 0) tidyAfter(task);
+    state.fuel = (state.fuel - SWITCH_FUEL) | 0;
+    if (state.fuel < 0 || isPreempted(task)) return task;
+  }
+  return undefined;
+}
+
+/** False if the task has not run: it has gone to another thread, or must wait for its heap. */
+function runWithCare(task: Task): boolean {
+  state.current = null;
+  if ((task.flags & FOLLOWING && follow(task)) || (task.flags & IN_HEAP && !enterHeap(task))) return false;
   state.current = task;
   state.mustYield = yieldsAtAwait(task);
   const resource = task.extras?.resource;
   if (resource === undefined) advance(task);
   else resource.runInAsyncScope(advance, undefined, task);
-  if (task.heap !== null) leaveHeap(task);
-  state.current = null;
+  state.mustYield = false;
+  return true;
+}
+
+function tidyAfter(task: Task): void {
+  if (task.flags & IN_HEAP) leaveHeap(task);
   if (settings.stress && task.frame !== null && (task.wait === null || woken.peek() === task)) moveInPlace(task);
-  return task.wait === null && task.frame !== null;
 }
 
 function enterHeap(task: Task): boolean {
@@ -196,12 +217,12 @@ function endPeriod(task: Task, isRunning: boolean): number {
     const lasting = (spent * PERIOD) / elapsed;
     adjustBudget(profile, lasting);
     if (period.limiter !== profile) adjustBudget(period.limiter, lasting);
-    sample(profile, elapsed * 1000, period.switches, state.operations);
+    sample(profile, elapsed * 1000, period.switches + state.spawns, state.operations);
   }
   if (isRunning) task.more.runTime += elapsed * 1000;
   period.limiter = profile;
   state.fuel = state.granted = settings.stress ? 0 : profile.budget;
-  state.operations = period.switches = times[CARRIED] = 0;
+  state.operations = state.spawns = period.switches = times[CARRIED] = 0;
 
   const waiting = runnableCount();
   pollEvents(time);

@@ -17,20 +17,22 @@ export function ready(task: Task): void {
   if (state.current === null) return enqueue(woken, task);
   if (slot.next !== null) woken.push(slot.next);
   slot.next = task;
-  if (!state.awake) wakeScheduler();
+  if (state.awake === false) wakeScheduler();
 }
 
 export function enqueue(queue: Deque<Task>, task: Task): void {
   queue.push(task);
-  if (!state.awake) wakeScheduler();
+  if (state.awake === false) wakeScheduler();
 }
 
 export function nextTask(): Task | undefined {
   const task = slot.next;
-  if (task === null) return woken.shift() ?? fresh.pop() ?? arrived.shift() ?? preempted.shift();
+  if (task === null) return woken.length > 0 ? woken.shift() : fresh.length > 0 ? fresh.pop() : nextOfTheRest();
   slot.next = null;
   return task;
 }
+
+const nextOfTheRest = (): Task | undefined => arrived.shift() ?? preempted.shift();
 
 /** Ends the privilege of `runnext`. */
 export function demoteNext(): void {

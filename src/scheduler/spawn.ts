@@ -2,7 +2,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { inspect } from 'node:util';
 import type { Position } from '../abi/image.ts';
-import { type Code, compiledCodeOf, type Environment, Profile } from '../code/code.ts';
+import { type Code, compiledCodeOf, type Environment } from '../code/code.ts';
 import type { Module } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
 import { IsolationError } from '../errors.ts';
@@ -11,7 +11,7 @@ import { checkWatched } from '../heap/patches.ts';
 import { obstacleToFreedom, obstacleToSharing } from '../heap/sharing.ts';
 import { settings } from '../platform/settings.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
-import { cancelTask } from './cancel.ts';
+import { cancelForAnyReason } from './cancel.ts';
 import { currentHeap, joinHeap, loopHeap } from './heaps.ts';
 import { currentLocals } from './locals.ts';
 import { listenToEnd } from './outcome.ts';
@@ -77,7 +77,6 @@ function newTask(
   if (options !== undefined) checkOptions(options, TASK_OPTIONS);
   spawnHooks.onSpawn?.(code, obstacle);
   if (obstacle && options?.parallel) throw new IsolationError(`This task cannot run in parallel: ${obstacle}`);
-  if (code !== null && code.profile === undefined) code.profile = new Profile();
   const task = new Task(code, start, (obstacle ? 0 : FREE) | (detached && !options?.signal ? DETACHED : 0));
   if (obstacle) {
     joinHeap(task, currentHeap());
@@ -97,19 +96,16 @@ export function launch(task: Task): Task {
   if (parent === null || task.heap !== null) enqueue(arrived, task);
   else {
     parent.profile.forks = true;
+    state.spawns++;
     enqueue(fresh, task);
   }
   return task;
 }
 
 function cancelOnAbort(task: Task, signal: AbortSignal): void {
-  const stop = whenAborted(signal, (reason) => cancelTask(task, task.flags & FREE ? describable(reason) : reason));
+  const stop = whenAborted(signal, (reason) => cancelForAnyReason(task, reason));
   listenToEnd(task, new Listener(stop));
 }
-
-/** An abort must cancel, whatever its reason is. */
-export const describable = (reason: unknown): unknown =>
-  reason instanceof Error || Object(reason) !== reason ? reason : new Error(inspect(reason));
 
 /** Returns the function that stops listening. */
 export function whenAborted(signal: AbortSignal, action: (reason: unknown) => void): () => void {

@@ -80,6 +80,9 @@ export function takeFrames(task: Task): void {
   }
 }
 
+/** Set by the diagnostics. It sees each error that passes through a task. */
+export const stackHooks: { onError?: (error: Error) => void } = {};
+
 export type Caller = NonNullable<ReturnType<Frame['code']['locate']>>;
 
 /** V8 sees only the native stack. These are the saved frames that lay below it when an error was made. */
@@ -94,7 +97,9 @@ function snapshot(top: Frame | null): Pick<Frame, 'code' | 'pc'>[] {
 }
 
 function traceFrom<T>(top: Frame | null, error: T): T {
-  if (top !== null && error instanceof Error && !savedCallers.has(error)) savedCallers.set(error, snapshot(top));
+  if (!(error instanceof Error)) return error;
+  stackHooks.onError?.(error);
+  if (top !== null && !savedCallers.has(error)) savedCallers.set(error, snapshot(top));
   return error;
 }
 

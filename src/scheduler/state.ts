@@ -8,6 +8,8 @@ export const state = {
   granted: 0,
   /** Channel and lock operations in this period. */
   operations: 0,
+  /** Tasks started in this period. */
+  spawns: 0,
   current: null as Task | null,
   /** The current task must stop at its next `await`, even one with nothing to wait for. */
   mustYield: false,

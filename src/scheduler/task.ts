@@ -41,8 +41,10 @@ export const RIVAL = 1 << 15;
 export const FOLLOWING = 1 << 16;
 /** It has come from another thread. */
 export const VISITING = 1 << 17;
+/** Its `heap` is set. */
+export const IN_HEAP = 1 << 18;
 /** The bits from here up count the clean-up blocks that it is in. */
-export const SHIELD = 1 << 18;
+export const SHIELD = 1 << 19;
 
 /** An error as an outcome, or as the input of a task that must throw it. */
 export class Failure {
@@ -82,12 +84,11 @@ export class Extras {
   partnerThread = 0;
 }
 
-const NO_PROFILE = new Profile();
+const NO_PROFILE = new Profile(null);
 
 // The fields are only declared: initialisers would store each of them twice.
 export class Task extends Handle implements Waiter {
-  /** The code that it starts in. None for a fiber, or a function that is not compiled. */
-  declare code: Code | null;
+  declare profile: Profile;
   /** Its environment or function at first, then its input or its message while it waits, and last its outcome. */
   declare value: unknown;
   declare flags: number;
@@ -103,7 +104,7 @@ export class Task extends Handle implements Waiter {
 
   constructor(code: Code | null, value: unknown, flags: number) {
     super();
-    this.code = code;
+    this.profile = code === null ? NO_PROFILE : code.profile;
     this.value = value;
     this.flags = flags;
     this.frame = null;
@@ -121,8 +122,9 @@ export class Task extends Handle implements Waiter {
     return this.extras;
   }
 
-  get profile(): Profile {
-    return this.code?.profile ?? NO_PROFILE;
+  /** The code that it starts in. None for a fiber, or a function that is not compiled. */
+  get code(): Code | null {
+    return this.profile.code;
   }
 
   get waitingTask(): Task {
@@ -153,7 +155,10 @@ export class Task extends Handle implements Waiter {
   }
 
   override pinsItsHeap(): boolean {
-    return (this.flags & (FREE | SHARED)) === 0;
+    if (this.flags & SHARED) return false;
+    // Its holder may have the outcome, and awaiting it again must give that same object.
+    const hasGivenObject = (this.flags & (DONE | OBSERVED)) === (DONE | OBSERVED) && Object(this.value) === this.value;
+    return (this.flags & FREE) === 0 || hasGivenObject;
   }
 
   cancel(reason?: unknown): void {

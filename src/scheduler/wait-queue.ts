@@ -84,7 +84,7 @@ export class WaitQueue implements Wait {
     const tail = this.#tail;
     if (tail === null) {
       this.#head = this.#tail = waiter;
-      if (!this.#listed) this.#list();
+      if (this.#listed === false) this.#list();
     } else if (atFront) {
       waiter.next = this.#head;
       this.#head = (this.#head as Waiter).previous = waiter;

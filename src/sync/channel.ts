@@ -158,8 +158,10 @@ export class Channel extends Source {
   }
 
   override interpret(task: Task, signal: Signal): unknown {
+    if (signal !== CLOSED && signal !== REFUSED) return signal;
+    // A cancellation that came from another thread before the close must win, as it does on one.
+    throwIfCancelled();
     if (signal === REFUSED) throw closedToSender();
-    if (signal !== CLOSED) return signal;
     if (task.flags & ITERATING) return DONE;
     throw closedToReceiver();
   }

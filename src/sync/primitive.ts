@@ -23,6 +23,8 @@ const QUEUES = 4;
 export const VALUES = QUEUES + 2 * QUEUE_WORDS;
 const RECORD_WORDS = VALUES + LIST_WORDS;
 
+/** What a primitive holds may inflate others. They wait here, so that a long chain needs no deep stack. */
+const inflating: Primitive[] = [];
 const kinds = new Map<unknown, number>();
 
 export abstract class Primitive extends Handle implements QueueOwner {
@@ -99,11 +101,18 @@ export abstract class Primitive extends Handle implements QueueOwner {
   /** @internal */
   toRecord(): number {
     if (this.address !== 0) return this.address;
-    const address = createRecord(kinds.get(this.constructor) as number, RECORD_WORDS, this);
+    let type = this.constructor;
+    while (!kinds.has(type)) type = Object.getPrototypeOf(type);
+    const address = createRecord(kinds.get(type) as number, RECORD_WORDS, this);
+    this.address = address;
     words[address + COUNT] = this.count;
     words[address + MODE] = this.mode;
-    this.moveTo(address);
-    words[address + SEED] = pack(this.seed());
+    if (inflating.push(this) > 1) return address;
+    for (const primitive of inflating) {
+      primitive.moveTo(primitive.address);
+      words[primitive.address + SEED] = pack(primitive.seed());
+    }
+    inflating.length = 0;
     return address;
   }
 

@@ -2,14 +2,13 @@
 // while the caller waits for them all.
 import { Cancelled, TimedOut } from '../errors.ts';
 import { now } from '../platform/clock.ts';
-import { cancellation, cancelTask, throwIfCancelled } from '../scheduler/cancel.ts';
+import { cancelForAnyReason, cancellation, throwIfCancelled } from '../scheduler/cancel.ts';
 import { Deque } from '../scheduler/deque.ts';
 import { startSibling, waiting } from '../scheduler/fibers.ts';
 import { currentHeap } from '../scheduler/heaps.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
 import {
   checkOptions,
-  describable,
   type go,
   launch,
   type OptionRules,
@@ -18,7 +17,7 @@ import {
   taskFor,
   whenAborted,
 } from '../scheduler/spawn.ts';
-import { Failure, FREE, type Task } from '../scheduler/task.ts';
+import { Failure, type Task } from '../scheduler/task.ts';
 import { timerQueue } from '../scheduler/timers.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
 import { checkFunction, isDelay } from './arguments.ts';
@@ -82,7 +81,7 @@ class Nursery extends WaitQueue {
     if (this.#members.size === 0) throw new Error('Cannot start a task in a scope that has ended');
     const task = taskFor(body, options, false);
     this.#watch(task);
-    if (this.#cancelled) cancelMember(task, this.#cancelled.reason);
+    if (this.#cancelled) cancelForAnyReason(task, this.#cancelled.reason);
     if (this.#room-- > 0) return launch(task);
     this.#held.push(task);
     return task;
@@ -118,12 +117,9 @@ class Nursery extends WaitQueue {
   #cancel(error: unknown, reason: unknown): void {
     if (this.#cancelled) return;
     this.#cancelled = { failure: new Failure(error), reason };
-    for (const task of this.#members) cancelMember(task, reason);
+    for (const task of this.#members) cancelForAnyReason(task, reason);
   }
 }
-
-const cancelMember = (task: Task, reason: unknown): void =>
-  cancelTask(task, task.flags & FREE ? describable(reason) : reason);
 
 function open(_self: unknown, body: unknown, options: ScopeOptions = {}): unknown {
   checkFunction("A scope's body", body);

@@ -10,7 +10,7 @@ import { compareAndSwap } from '../platform/atomics.ts';
 import { randomBelow } from '../platform/random.ts';
 import { words } from '../platform/region.ts';
 import { YIELDING } from '../scheduler/await.ts';
-import { throwIfCancelled } from '../scheduler/cancel.ts';
+import { throwIfCancelled, throwIfCancelPending } from '../scheduler/cancel.ts';
 import { waiting } from '../scheduler/fibers.ts';
 import { state } from '../scheduler/state.ts';
 import { Failure, PARKED, type Task } from '../scheduler/task.ts';
@@ -35,6 +35,12 @@ export type Chosen = { case: string; closed: boolean; value: unknown };
 function chosen(name: string, value: unknown): Chosen {
   if (value === REFUSED) throw closedToSender();
   return value === CLOSED ? { case: name, closed: true, value: undefined } : { case: name, closed: false, value };
+}
+
+/** For a task that has waited. A cancellation that came before the close wins. */
+function chosenAfterWait(task: Task, name: string, value: unknown): Chosen {
+  if (value === CLOSED || value === REFUSED) throwIfCancelPending(task);
+  return chosen(name, value);
 }
 
 const sourceOf = (each: Source | Offer): Source => (each instanceof Offer ? each.channel : each);
@@ -174,8 +180,8 @@ class LoneCase implements Wait {
     return this.#queue.withdraw(task);
   }
 
-  finish(_task: Task, value: unknown): unknown {
-    return chosen(this.name, value);
+  finish(task: Task, value: unknown): unknown {
+    return chosenAfterWait(task, this.name, value);
   }
 }
 
@@ -214,9 +220,9 @@ class Selection implements Wait {
     return isClaimed;
   }
 
-  finish(_task: Task, value: unknown): unknown {
+  finish(task: Task, value: unknown): unknown {
     this.#disarm();
-    return chosen((this.winner as Arm).name, value);
+    return chosenAfterWait(task, (this.winner as Arm).name, value);
   }
 
   #disarm(): void {

@@ -11,6 +11,8 @@ export const NEXT = 0;
 export const TYPE = 1;
 
 const INBOX = inboxOf(THREAD);
+/** The main thread must look again at whether a worker is busy, even if its scheduler was not the sender. */
+export const inboxHooks = { afterPosting(): void {} };
 const handlers: ((letter: number) => void)[] = [];
 
 /** Call it while the runtime loads, so that the type is the same on every thread. The handler owns the block. */
@@ -21,6 +23,7 @@ export function postLetter(thread: number, letter: number): void {
   do words[letter + NEXT] = load(inbox);
   while (!compareAndSwap(inbox, words[letter + NEXT], letter));
   wake(thread);
+  inboxHooks.afterPosting();
 }
 
 /** A letter of up to three words. Returns the function that posts one. */

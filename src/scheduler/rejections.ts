@@ -1,0 +1,37 @@
+// Node reports a rejected promise that has no handler once the event loop turns. These keep it from doing so wrongly.
+import { Cancelled } from '../errors.ts';
+import { THREAD } from '../platform/settings.ts';
+import { startChore } from './fibers.ts';
+import { currentHeap, type Heap } from './heaps.ts';
+import { state } from './state.ts';
+
+/** A task that has been preempted may be about to add a handler, so the rejection waits for its next `await`. */
+export function rejectInTurn(heap: Heap, reject: (error: unknown) => void, error: unknown): void {
+  if (error instanceof Cancelled) overlookCancellations();
+  if (heap.visible) return reject(error);
+  startChore(heap, () => {
+    state.promisesDue = true;
+    reject(error);
+  });
+}
+
+/** Stands in for a promise of the event loop's that the running task has made, and does not await at once. */
+export function shelter<T>(value: T): T | Promise<unknown> {
+  if (!(value instanceof Promise) || value.constructor !== Promise) return value;
+  const heap = currentHeap();
+  if (heap.visible) return value;
+  return new Promise((resolve, reject) => value.then(resolve, (error) => rejectInTurn(heap, reject, error)));
+}
+
+let isOverlooking = THREAD !== 0;
+
+/** A Cancelled that nobody awaits is no failure, whatever chain of promises it ends up in. Workers filter their own. */
+function overlookCancellations(): void {
+  if (isOverlooking) return;
+  isOverlooking = true;
+  const emit = process.emit as (...args: unknown[]) => boolean;
+  // A listener would switch off Node's report of every other rejection.
+  process.emit = function (this: unknown, ...args: unknown[]) {
+    return (args[0] === 'unhandledRejection' && args[1] instanceof Cancelled) || emit.apply(this, args);
+  } as typeof process.emit;
+}
