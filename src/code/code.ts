@@ -24,6 +24,8 @@ export class Profile {
   budget = 2000;
   /** Recent microseconds in which they ran long between waits, less those in which they did not. */
   coarseTime = 0;
+  /** The last period in which they ran long. */
+  ranLongAt = 0;
   /** They start tasks of their own. */
   forks = false;
   remoteWakes = 0;

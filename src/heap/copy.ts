@@ -1,8 +1,9 @@
 // What crosses between heaps is a copy, on one thread as between two: rule 5 of the contract.
-import { types } from 'node:util';
 import { IsolationError } from '../errors.ts';
 import { flatten } from './flatten.ts';
+import { formOf } from './forms.ts';
 import { Obstacle } from './obstacle.ts';
+import { isOrdinaryArray, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
 import { Rebuilder } from './rebuild.ts';
 import { isKnownShareable } from './sharing.ts';
 
@@ -17,11 +18,13 @@ export function copy<T>(value: T, action: string): T {
 
 function copyObject<T>(value: T, action: string): T {
   if (isPlainPrimitive(value)) return value;
-  if (typeof value === 'object') {
-    if (isKnownShareable(value)) return value;
-    if (isFlatRecord(value as object)) return { ...value };
-  }
-  return new Rebuilder(flattenMessage(value, action)).next() as T;
+  small.root = value;
+  small.isVouched = isVouchedFor();
+  small.hasFailed = false;
+  const result = copyContainer(value as object);
+  small.root = undefined;
+  if (seen.length > 0) seen.length = 0;
+  return (small.hasFailed === false ? result : new Rebuilder(flattenMessage(value, action)).next()) as T;
 }
 
 /** Throws an IsolationError. */
@@ -35,17 +38,29 @@ export function flattenMessage(value: unknown, action: string): unknown[] {
   return list;
 }
 
-/** The commonest message. A spread copies it exactly. */
-function isFlatRecord(value: object): boolean {
-  if (types.isProxy(value) || Object.getPrototypeOf(value) !== Object.prototype) return false;
-  for (const name of Object.getOwnPropertyNames(value)) {
-    const {
-      value: field,
-      enumerable,
-      writable,
-      configurable,
-    } = Object.getOwnPropertyDescriptor(value, name) as PropertyDescriptor;
-    if (!(enumerable && writable && configurable && isPlainPrimitive(field))) return false;
+// The commonest message is a small tree of ordinary objects and arrays. It is copied as it is walked, and at anything
+// else the walk gives up. It runs no code of the user's, so nothing can tell, and nothing can enter it twice.
+const MAX_SMALL_OBJECTS = 24;
+const small = { root: undefined as unknown, isVouched: false, hasFailed: false };
+const seen: unknown[] = [];
+
+function copyContainer(value: object): unknown {
+  if (typeof value === 'object') {
+    if (isOrdinaryObject(value, small.isVouched)) {
+      const form = formOf(value);
+      if (form !== undefined) return form.map(value as never, copyField);
+    } else if (isOrdinaryArray(value, small.isVouched)) {
+      const items = value.slice();
+      for (let i = 0; i < items.length && small.hasFailed === false; i++) items[i] = copyField(items[i]);
+      return items;
+    }
   }
-  return Object.isExtensible(value) && Object.getOwnPropertySymbols(value).length === 0;
+  if (typeof value === 'symbol' || !isKnownShareable(value)) small.hasFailed = true;
+  return value;
+}
+
+function copyField(value: unknown): unknown {
+  if (isPlainPrimitive(value) || small.hasFailed === true) return value;
+  if (value === small.root || seen.includes(value) || seen.push(value) > MAX_SMALL_OBJECTS) small.hasFailed = true;
+  return small.hasFailed ? value : copyContainer(value as object);
 }

@@ -8,9 +8,11 @@ import { Code, compiledCodeOf, Kit, kitOf } from '../code/code.ts';
 import { Frame, NativeCode } from '../code/frames.ts';
 import { builtinOf } from './builtins.ts';
 import { compiledClassOf, hasForeignPrototype, layoutOf, privateField } from './class-parts.ts';
+import { Form, formOf } from './forms.ts';
 import { Handle } from './handle.ts';
 import { Mark } from './marks.ts';
 import { Obstacle, obstacles } from './obstacle.ts';
+import { isOrdinaryArray, isOrdinaryObject, isVouchedFor, noteOddity } from './ordinary.ts';
 import * as shapes from './shapes.ts';
 import { isKnownShareable, isSharedMemory, obstacleToCode, obstacleToSharing } from './sharing.ts';
 
@@ -20,6 +22,8 @@ import { isKnownShareable, isSharedMemory, obstacleToCode, obstacleToSharing } f
  * `group`: shareable values themselves, on their first trip to shared memory.
  */
 export type Purpose = 'message' | 'heap' | 'group';
+
+const SEARCHED_OBJECTS = 16;
 
 export const ENUMERABLE = 1;
 export const WRITABLE = 2;
@@ -55,7 +59,9 @@ class Flattener {
   readonly #list: unknown[];
   readonly #limit: number;
   readonly #described: Map<object, Set<PropertyKey>> | undefined;
-  readonly #indices = new Map<unknown, number>();
+  readonly #isVouched = isVouchedFor();
+  /** Made once there are too many objects to search. */
+  #indices: Map<unknown, number> | undefined;
   // For each object, by its index.
   readonly #objects: unknown[] = [];
   readonly #tags: shapes.Tag[] = [];
@@ -111,17 +117,26 @@ class Flattener {
       list.push(value);
       return;
     }
-    const index = this.#indices.get(value);
-    if (index !== undefined) list.push(shapes.AGAIN, index);
+    const index = this.#indices === undefined ? this.#objects.indexOf(value) : (this.#indices.get(value) ?? -1);
+    const tag = index < 0 && typeof value === 'object' ? this.#tagOfOrdinary(value as object) : undefined;
+    if (index >= 0) list.push(shapes.AGAIN, index);
+    else if (tag !== undefined) this.#begin(value, tag);
     else if (this.#isReference(value as object | symbol)) list.push(value);
     else if (typeof value === 'symbol') this.#begin(value, shapes.SYMBOL);
     else if (typeof value === 'function') this.#begin(value, this.#tagOfFunction(value));
     else this.#addObject(value as object);
   }
 
+  /** The quick way, for most objects. What is shared is never extensible, or is not of these two kinds. */
+  #tagOfOrdinary(value: object): shapes.Tag | undefined {
+    if (isOrdinaryObject(value, this.#isVouched)) return formOf(value);
+    return isOrdinaryArray(value, this.#isVouched) ? shapes.ARRAY : undefined;
+  }
+
   #isReference(value: object | symbol): boolean {
     const purpose = this.#purpose;
     if (typeof value === 'symbol') {
+      if (!builtinOf(value)?.path.startsWith('heddle:')) noteOddity();
       if (Symbol.keyFor(value) !== undefined || builtinOf(value)) return true;
       if (purpose === 'message') throw obstacles.uniqueSymbol();
       return purpose === 'heap' || Mark.groupOf(value) !== undefined;
@@ -154,7 +169,6 @@ class Flattener {
   #addObject(value: object): void {
     if (types.isProxy(value)) throw obstacles.uncopyable(value);
     const prototype = Object.getPrototypeOf(value);
-    if (prototype === Array.prototype && isPlainArray(value as unknown[])) return this.#begin(value, shapes.ARRAY);
     if (prototype === Frame.prototype) return this.#begin(value, shapes.FRAME);
     if (prototype === Kit.prototype) return this.#begin(value, shapes.KIT);
     if (value instanceof Code || value instanceof NativeCode || value instanceof shapes.Bytes)
@@ -213,7 +227,9 @@ class Flattener {
       list.push(seed.length);
       for (const part of seed) this.#add(part);
     }
-    this.#indices.set(value, this.#objects.push(value) - 1);
+    const count = this.#objects.push(value);
+    if (count === SEARCHED_OBJECTS) this.#indices = new Map(this.#objects.map((object, index) => [object, index]));
+    else this.#indices?.set(value, count - 1);
     this.#tags.push(tag);
     this.#parents.push(this.#parent);
     this.#keys.push(this.#key);
@@ -221,6 +237,13 @@ class Flattener {
 
   #addInside(object: object, tag: shapes.Tag): void {
     const list = this.#list;
+    if (tag instanceof Form) {
+      for (const key in object) {
+        this.#key = key;
+        this.#add((object as Record<string, unknown>)[key]);
+      }
+      return;
+    }
     if (tag.shape.contents) {
       const contents = tag.shape.contents(object);
       if (list.length + contents.length > this.#limit) throw obstacles.tooLarge();
@@ -249,6 +272,7 @@ class Flattener {
     list.push(kept.length);
     for (const key of kept) this.#addProperty(object, key, tag === shapes.ERROR);
     list.push(Object.isExtensible(object));
+    if (this.#purpose !== 'group' && !Object.isExtensible(object)) noteOddity();
   }
 
   #addProperty(object: object, key: string | symbol, isError: boolean): void {
@@ -265,6 +289,7 @@ class Flattener {
     }
     const { enumerable, writable, configurable } = descriptor;
     if (!(enumerable && writable && configurable)) {
+      if (this.#purpose !== 'group' && object.constructor === Object) noteOddity();
       this.#list.push(
         shapes.ODD_PROPERTY,
         (enumerable ? ENUMERABLE : 0) | (writable ? WRITABLE : 0) | (configurable ? CONFIGURABLE : 0),
@@ -283,15 +308,9 @@ class Flattener {
 export function ownKeysOf(object: object): (string | symbol)[] {
   const names = Object.getOwnPropertyNames(object);
   const symbols = Object.getOwnPropertySymbols(object);
-  return symbols.length === 0 ? names : [...names, ...symbols];
-}
-
-/** It has no holes and no other properties. Counting values makes no strings, as listing keys would. */
-function isPlainArray(array: unknown[]): boolean {
-  if (!Array.isArray(array) || Object.values(array).length !== array.length || !Object.isExtensible(array))
-    return false;
-  for (let i = 0; i < array.length; i++) if (array[i] === undefined && !(i in array)) return false;
-  return Object.getOwnPropertySymbols(array).length === 0;
+  if (symbols.length === 0) return names;
+  noteOddity();
+  return [...names, ...symbols];
 }
 
 const NO_KITS: Kit[] = [];

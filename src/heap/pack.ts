@@ -10,6 +10,7 @@ import { bytes, reals, words } from '../platform/region.ts';
 import { builtinAt, builtinOf } from './builtins.ts';
 import { flattenMessage, isPlainPrimitive } from './copy.ts';
 import { flatten } from './flatten.ts';
+import { Form } from './forms.ts';
 import { groupOf } from './groups.ts';
 import { Handle } from './handle.ts';
 import { type Group, Mark } from './marks.ts';
@@ -48,6 +49,8 @@ const SEEN = 11;
 /** These take their two operands from the doubles. */
 const CODE = 12;
 const MEMBER = 13;
+/** Its operand, without sign, is half the address of its keys. */
+const FORM = 14;
 /** The length did not fit, and is among the doubles. */
 const LONG = 2 ** 26;
 
@@ -99,6 +102,22 @@ export function consume(packed: Packed): unknown {
 const numbersOf = (block: number): number => (block + HEADER + words[block + ENTRY_COUNT] + 1) & ~1;
 const recordsOf = (block: number): number => numbersOf(block) + 2 * words[block + NUMBER_COUNT];
 
+const formsByAddress = new Map<number, Form>();
+
+function addressOfForm(form: Form): number {
+  form.address ||= packList(form.keys);
+  return form.address;
+}
+
+function formAt(address: number): Form {
+  let form = formsByAddress.get(address);
+  if (form === undefined) {
+    form = new Form(unpackList(address) as string[]);
+    formsByAddress.set(address, form);
+  }
+  return form;
+}
+
 class Writer {
   readonly entries: number[] = [];
   readonly numbers: number[] = [];
@@ -113,6 +132,7 @@ class Writer {
     else if (typeof entry === 'number') this.#put(NUMBER, this.numbers.push(entry));
     else if (typeof entry === 'bigint') this.#putText(BIGINT, String(entry));
     else if (isPlainPrimitive(entry)) this.#put(CONSTANT, CONSTANTS.indexOf(entry as null));
+    else if (entry instanceof Form) this.#put(FORM, addressOfForm(entry) >> 1);
     else if (entry instanceof Tag) this.#put(TAG, entry.index);
     else if (entry instanceof Bytes) {
       this.raw.push(entry.view);
@@ -230,6 +250,9 @@ export function unpackList(block: Packed): unknown[] {
         continue;
       case TAG:
         list.push(Tag.all[operand]);
+        continue;
+      case FORM:
+        list.push(formAt((words[at] >>> TYPE_BITS) << 1));
         continue;
       case SEEN:
         list.push(seen[operand]);

@@ -2,6 +2,7 @@
 import { type Code, type Constructor, compiledCodeOf, type Kit } from '../code/code.ts';
 import { layoutOf, privateField } from './class-parts.ts';
 import { CONFIGURABLE, ENUMERABLE, kitsWithPrivates, WRITABLE } from './flatten.ts';
+import { Form } from './forms.ts';
 import { AGAIN, afterFilling, INSTANCE, OBJECT, ODD_PROPERTY, Tag } from './shapes.ts';
 
 export class Rebuilder {
@@ -24,7 +25,7 @@ export class Rebuilder {
     if (!(this.#list[this.#at] instanceof Tag)) return this.#list[this.#at++];
     this.objects = [];
     this.#tags = [];
-    const root = this.#value();
+    const root = this.value();
     for (let index = 0; index < this.objects.length; index++) this.#fill(this.objects[index], this.#tags[index]);
     if (afterFilling.length > 0) for (const finish of afterFilling.splice(0)) finish();
     return root;
@@ -32,15 +33,16 @@ export class Rebuilder {
 
   #values(): unknown[] {
     const values: unknown[] = [];
-    for (let count = this.#list[this.#at++] as number; count > 0; count--) values.push(this.#value());
+    for (let count = this.#list[this.#at++] as number; count > 0; count--) values.push(this.value());
     return values;
   }
 
-  #value(): unknown {
+  /** For the forms. Its object is filled later. */
+  value(): unknown {
     const entry = this.#list[this.#at++];
     if (!(entry instanceof Tag)) return entry;
     if (entry === AGAIN) return this.objects[this.#list[this.#at++] as number];
-    const type = entry === INSTANCE ? (this.#value() as Constructor | null) : undefined;
+    const type = entry === INSTANCE ? (this.value() as Constructor | null) : undefined;
     const tag = entry === INSTANCE ? (this.#list[this.#at++] as Tag) : entry;
     const { shape } = tag;
     let object: object;
@@ -56,13 +58,14 @@ export class Rebuilder {
 
   #fill(object: object, tag: Tag): void {
     const list = this.#list;
+    if (tag instanceof Form) return tag.fill(object, this);
     const { shape } = tag;
     shape.fill?.(object, this.#values());
     if (shape.skipsProperties) return;
     const prototype = Object.getPrototypeOf(object);
     const kits = kitsWithPrivates(prototype);
     for (const kit of kits)
-      for (const name of layoutOf(kit).privateFields) privateField(kit, 'set', name)(object, this.#value());
+      for (const name of layoutOf(kit).privateFields) privateField(kit, 'set', name)(object, this.value());
 
     const properties: [key: string, value: unknown, attributes: number][] = [];
     for (let count = list[this.#at++] as number; count > 0; count--) {
@@ -71,9 +74,9 @@ export class Rebuilder {
         attributes = list[this.#at + 1] as number;
         this.#at += 2;
       }
-      const key = this.#value() as string;
-      if (kits.length > 0) properties.push([key, this.#value(), attributes]);
-      else define(object, key, this.#value(), attributes);
+      const key = this.value() as string;
+      if (kits.length > 0) properties.push([key, this.value(), attributes]);
+      else define(object, key, this.value(), attributes);
     }
     if (kits.length > 0) {
       // The blank path has made the declared fields, which the original may have lost or have in another order.

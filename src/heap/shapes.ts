@@ -24,10 +24,12 @@ export interface Shape<T = never> {
 /** Stands for a shape in a flattened value. */
 export class Tag {
   static readonly all: Tag[] = [];
-  readonly index = Tag.all.push(this) - 1;
+  /** The same on every thread, or -1 for a tag that is made while the program runs. */
+  readonly index: number;
   readonly shape: Shape<object>;
 
-  constructor(shape?: object) {
+  constructor(shape?: object, isListed = true) {
+    this.index = isListed ? Tag.all.push(this) - 1 : -1;
     this.shape = shape as Shape<object>;
   }
 }

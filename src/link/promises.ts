@@ -3,7 +3,7 @@ import { stamp, type Twin } from '../code/stamp.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { promiseOfFiber, startSibling, taskBehind } from '../scheduler/fibers.ts';
 import { currentHeap, type Heap } from '../scheduler/heaps.ts';
-import { currentLocals } from '../scheduler/locals.ts';
+import { currentLocals, withLocals } from '../scheduler/locals.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
 import { shelter } from '../scheduler/rejections.ts';
 import { AWAITED } from '../scheduler/stack.ts';
@@ -108,9 +108,11 @@ type Method = (...args: unknown[]) => unknown;
 function twinOfCallbackMethod(method: Method): Twin {
   return (_env, promise, _depth, ...callbacks) => {
     const heap = currentHeap();
-    if (heap.visible || !(promise instanceof Promise || promise instanceof Task))
-      return method.apply(promise, callbacks);
     const locals = currentLocals();
+    if (heap.visible || !(promise instanceof Promise || promise instanceof Task)) {
+      const register = (): unknown => method.apply(promise, callbacks);
+      return locals === undefined ? register() : withLocals(locals, register);
+    }
     const inHeap = (callback: unknown) => (value: unknown) => {
       const fiber = startSibling(heap, callback, value);
       fiber.more.locals = locals;

@@ -18,6 +18,12 @@ import { FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
 /** A coarse task runs at least this long for each switch or `go`, and three times as long for each operation. */
 const GRAIN = 0.8;
 const OPERATION_WEIGHT = 3;
+/** For a thread's first milliseconds of work V8 interprets everything, the scheduler too. */
+const WARM_UP = 15_000;
+const COLD_GRAIN = 30;
+/** Code that has not ended one of this many periods takes too little of the time to be worth moving. */
+const RECENT_PERIODS = 200;
+const PERIOD_MASK = 2 ** 30 - 1;
 /** One long period may be a garbage collection, so it takes several to count as coarse. */
 const LONGEST_SAMPLE = 100;
 const COARSE = 300;
@@ -37,13 +43,20 @@ const TASKS_PER_PARCEL = 128;
 const MAX_SKIPPED = 8;
 const WAKES_BEFORE_FOLLOWING = 64;
 
+const clock = { periods: 0, busyTime: 0 };
+
 export function sample(profile: Profile, elapsed: number, switches: number, operations: number): void {
-  const isLong = elapsed > GRAIN * (switches + OPERATION_WEIGHT * operations);
+  const grain = clock.busyTime < WARM_UP ? COLD_GRAIN : GRAIN;
+  if (clock.busyTime < WARM_UP) clock.busyTime += Math.min(elapsed, 2 * LONGEST_SAMPLE) | 0;
+  const isLong = elapsed > grain * (switches + OPERATION_WEIGHT * operations);
+  clock.periods = (clock.periods + 1) & PERIOD_MASK;
+  if (isLong) profile.ranLongAt = clock.periods;
   const evidence = Math.min(elapsed, LONGEST_SAMPLE) * (isLong ? 1 : -1);
   profile.coarseTime = Math.max(-MAX_EVIDENCE, Math.min(profile.coarseTime + evidence, MAX_EVIDENCE)) | 0;
 }
 
-const isCoarse = (task: Task): boolean => task.profile.coarseTime >= COARSE;
+const isCoarse = ({ profile }: Task): boolean =>
+  profile.coarseTime >= COARSE && ((clock.periods - profile.ranLongAt) & PERIOD_MASK) < RECENT_PERIODS;
 
 let backlogSince = Number.POSITIVE_INFINITY;
 let balancedAt = 0;

@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import { Cancelled } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
+import { settings } from '../platform/settings.ts';
 import { YIELDING } from './await.ts';
 import { startChore } from './fibers.ts';
 import { cancelThroughFuture } from './futures.ts';
@@ -40,7 +41,11 @@ export function throwIfCancelled(): void {
 }
 
 export function throwIfCancelPending(task: Task): void {
-  if (isCancelPending(task)) throw cancellation(task.extras?.cancelReason);
+  if (!isCancelPending(task)) return;
+  // Its handler gets a new grace.
+  task.flags &= ~OVERDUE;
+  task.more.periodsSinceCancel = 0;
+  throw cancellation(task.more.cancelReason);
 }
 
 /** A reason that must cancel, whatever it is. */
@@ -68,9 +73,12 @@ export function cancelTask(task: Task, given: unknown): void {
   }
 }
 
-/** The task has run out of fuel. It gets one whole period to reach a wait by itself. */
+/** About a millisecond, counted in periods so that one garbage collection cannot use it up. */
+const GRACE_PERIODS = 24;
+
+/** The task has run out of fuel. Short code gets to reach its next wait, so that it loses nothing that it has taken. */
 export function interruptIfCancelled(task: Task): void {
-  if (!isCancelPending(task)) return;
+  if (!isCancelPending(task) || ++task.more.periodsSinceCancel < (settings.stress ? 200 : 1) * GRACE_PERIODS) return;
   if (task.flags & OVERDUE && isAlone(task)) task.value = new Failure(cancellation(task.extras?.cancelReason));
   else task.flags |= OVERDUE | YIELD_AT_AWAIT;
 }

@@ -3,7 +3,7 @@
 // A task that is preempted between two awaits *holds* its heap, and no other task of that heap runs until it lets go.
 // The heaps that the event loop can see count as one, and while that is held the scheduler keeps the loop waiting.
 import { Deque } from './deque.ts';
-import { enqueue, woken } from './run-queues.ts';
+import { woken } from './run-queues.ts';
 import { state } from './state.ts';
 import { HOLDING, IN_HEAP, type Task } from './task.ts';
 
@@ -48,7 +48,8 @@ export function hold(task: Task): void {
 }
 
 export function unblock({ blocked }: Heap): void {
-  while (blocked.length > 0) enqueue(woken, blocked.shift() as Task);
+  // Ahead of the task that has just let go, which would otherwise hold the heap again before they ran.
+  while (blocked.length > 0) woken.unshift(blocked.pop() as Task);
 }
 
 /** Plain code in a task is about to hand the event loop a callback into the task's heap. */

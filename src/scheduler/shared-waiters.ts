@@ -10,6 +10,7 @@ import { THREAD } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
 import { defineLetter, NEXT, postLetter, TYPE } from '../threads/inbox.ts';
 import { noteRemoteWake } from './balance.ts';
+import { Deque } from './deque.ts';
 import type { Waiter } from './wait-queue.ts';
 
 const HEAD = 0;
@@ -62,7 +63,7 @@ function link(queue: number, previous: number, next: number): void {
 }
 
 /** Nodes that have been claimed. They are delivered once no lock is held: waking a waiter may take others. */
-const claimed: number[] = [];
+const claimed = new Deque<number>();
 let locksHeld = 0;
 
 export function exchange(queue: number, message: Packed): Packed | undefined {
@@ -117,8 +118,12 @@ export function lockOwner(address: number): void {
 
 export function unlockOwner(address: number): void {
   unlock(address);
-  if (--locksHeld > 0 || claimed.length === 0) return;
-  for (const node of claimed.splice(0)) {
+  if (--locksHeld === 0 && claimed.length > 0) deliverClaimed();
+}
+
+function deliverClaimed(): void {
+  while (claimed.length > 0) {
+    const node = claimed.shift() as number;
     if (words[node + HOME] === THREAD) deliver(node);
     else postLetter(words[node + HOME], node);
   }

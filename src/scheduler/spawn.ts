@@ -7,6 +7,7 @@ import type { Module } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
 import { IsolationError } from '../errors.ts';
 import type { Obstacle } from '../heap/obstacle.ts';
+import { ordinaryHooks } from '../heap/ordinary.ts';
 import { checkWatched } from '../heap/patches.ts';
 import { obstacleToFreedom, obstacleToSharing } from '../heap/sharing.ts';
 import { settings } from '../platform/settings.ts';
@@ -32,6 +33,8 @@ export const spawnHooks: {
   onSite?: (module: Module, at: Position) => void;
   onSpawn?: (code: Code | null, obstacle: Obstacle | undefined) => void;
 } = {};
+
+ordinaryHooks.isInFreeTask = () => state.current !== null && (state.current.flags & FREE) !== 0;
 
 /** A handle. */
 export interface TaskHandle<R> extends Promise<R> {

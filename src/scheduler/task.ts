@@ -29,7 +29,7 @@ export const AWAY = 1 << 8;
 export const HOLDING = 1 << 9;
 export const YIELD_AT_AWAIT = 1 << 10;
 export const CANCELLED = 1 << 11;
-/** It has run a whole period since it was cancelled, without waiting. */
+/** It has run for long since it was cancelled, without waiting. */
 export const OVERDUE = 1 << 12;
 /** It waits in a `for await`, to which a closed channel is no error. */
 export const ITERATING = 1 << 13;
@@ -69,6 +69,7 @@ export class Extras {
   caller: Task | undefined = undefined;
   fibers: Set<Task> | undefined = undefined;
   cancelReason: unknown = undefined;
+  periodsSinceCancel = 0;
   controller: AbortController | undefined = undefined;
   /** Once it has left its first thread: see `migration.ts`. */
   ticket = 0;

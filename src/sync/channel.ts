@@ -14,7 +14,7 @@ import { NOBODY, type Signal, type Wait, WaitQueue } from '../scheduler/wait-que
 import { listPush, listShift } from '../threads/shared-list.ts';
 import { MAX_COUNT, refuse } from './arguments.ts';
 import { definePrimitive, defineSignal, Primitive, VALUES } from './primitive.ts';
-import { iterate, Offer } from './select.ts';
+import { type Choice, iterate, Offer, RECEIVES } from './select.ts';
 import type * as api from './types.ts';
 
 /** What wakes a receiver, and a sender, when the channel closes. */
@@ -29,16 +29,27 @@ export const closedToSender = (): Error => new ChannelClosed('Cannot send on a c
 export const closedToReceiver = (): Error => new ChannelClosed('The channel is closed, and has no more values');
 
 /** The receiving half, which timers share. `count` is the length of the buffer, and `mode` says whether it is closed. */
-export abstract class Source extends Primitive {
+export abstract class Source extends Primitive implements Choice {
   readonly receivers = new WaitQueue('a value from a channel', this);
   /** For `select.ts`. */
   loneCase: (Wait & { name: string }) | undefined = undefined;
   declare recv: () => Promise<never>;
 
-  /** Between `enter` and `leave`. True may be wrong: the waiter that it counts on may be another's by now. */
-  abstract canTake(): boolean;
-  /** Between `enter` and `leave`. Gives a message, CLOSED or NOBODY. */
-  abstract take(): unknown;
+  abstract isReady(): boolean;
+  /** Takes a message. */
+  abstract commit(): unknown;
+
+  get role(): typeof RECEIVES {
+    return RECEIVES;
+  }
+
+  get source(): Source {
+    return this;
+  }
+
+  get queue(): WaitQueue {
+    return this.receivers;
+  }
 
   /** A task of this thread has begun, or ceased, to wait in a `select`. */
   countWaiter(_change: 1 | -1): void {}
@@ -49,7 +60,7 @@ export abstract class Source extends Primitive {
 
   tryRecv(): { value: unknown } | undefined {
     this.enter();
-    const message = this.take();
+    const message = this.commit();
     this.leave();
     return message === NOBODY || message === CLOSED ? undefined : { value: this.open(message) };
   }
@@ -137,11 +148,11 @@ export class Channel extends Source {
     return undefined;
   }
 
-  canTake(): boolean {
+  isReady(): boolean {
     return this.count > 0 || !this.senders.isEmpty || this.mode === SHUT;
   }
 
-  take(): unknown {
+  commit(): unknown {
     const waiting = this.senders.exchange(undefined);
     if (this.count === 0) return waiting === NOBODY && this.mode === SHUT ? CLOSED : waiting;
     this.count--;
@@ -215,7 +226,7 @@ export function receive(channel: Channel, iterating: number): unknown {
   throwIfCancelled();
   state.operations++;
   channel.enter();
-  const message = channel.take();
+  const message = channel.commit();
   if (message === NOBODY) {
     const task = state.current as Task;
     task.flags = (task.flags & ~ITERATING) | iterating;

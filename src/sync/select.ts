@@ -18,17 +18,48 @@ import { NOBODY, type Wait, type Waiter, type WaitQueue } from '../scheduler/wai
 import { Channel, CLOSED, closedToSender, REFUSED, Source } from './channel.ts';
 import type * as api from './types.ts';
 
-export class Offer {
-  readonly channel: Channel;
+/** What a receiving channel and an offer have in common. Call the methods between `enter` and `leave` of the source. */
+export interface Choice {
+  readonly role: typeof RECEIVES | typeof SENDS;
+  readonly source: Source;
+  readonly queue: WaitQueue;
+  /** True may be wrong: the waiter that it counts on may be another's by now. */
+  isReady(): boolean;
+  /** Gives a message or a signal, or NOBODY if it was not ready after all. */
+  commit(message: unknown): unknown;
+}
+
+// No object of the user's has either, and comparing one is much quicker than `instanceof`.
+export const RECEIVES = Symbol('receives');
+const SENDS = Symbol('sends');
+
+export class Offer implements Choice {
+  readonly source: Channel;
   readonly offered: unknown;
 
-  constructor(channel: Channel, offered: unknown) {
-    this.channel = channel;
+  constructor(source: Channel, offered: unknown) {
+    this.source = source;
     this.offered = offered;
+  }
+
+  get role(): typeof SENDS {
+    return SENDS;
+  }
+
+  get queue(): WaitQueue {
+    return this.source.senders;
+  }
+
+  isReady(): boolean {
+    return this.source.canPut();
+  }
+
+  commit(message: unknown): unknown {
+    return this.source.put(message);
   }
 }
 
-type Case = Source | Offer | undefined;
+type Case = Choice | undefined;
 export type Chosen = { case: string; closed: boolean; value: unknown };
 
 /** `value` is what the case gave: a value, or a channel's signal. */
@@ -43,39 +74,39 @@ function chosenAfterWait(task: Task, name: string, value: unknown): Chosen {
   return chosen(name, value);
 }
 
-const sourceOf = (each: Source | Offer): Source => (each instanceof Offer ? each.channel : each);
-
 /** With `mayWait` false, gives `undefined` if no case is ready. */
 export function selectAmong(names: string[], cases: Case[], mayWait = true): unknown {
-  if (mayWait) throwIfCancelled();
+  if (mayWait === true) throwIfCancelled();
   state.operations++;
   let hasOffers = false;
-  let hasShared = false;
+  let addresses = 0;
   for (let i = 0; i < cases.length; i++) {
     const each = cases[i];
-    if (each instanceof Source) hasShared ||= each.address !== 0;
-    else if (each instanceof Offer) hasOffers = true;
-    else if (each !== undefined) refuseCase(names[i], each);
+    if (each === undefined) continue;
+    if (each === null || each.role !== RECEIVES) {
+      if (each?.role !== SENDS) refuseCase(names[i], each);
+      hasOffers = true;
+    } else addresses |= each.source.address;
   }
   const messages = hasOffers ? wrapOffers(cases) : undefined;
-  const locked = hasOffers || hasShared ? enterAll(cases) : undefined;
+  const locked = hasOffers || addresses !== 0 ? enterAll(cases) : undefined;
 
   let index = -1;
   let outcome: unknown = NOBODY;
   while (outcome === NOBODY) {
     index = pickReady(cases);
     if (index < 0) break;
-    const each = cases[index] as Source | Offer;
-    outcome = each instanceof Offer ? each.channel.put(messages?.[index]) : each.take();
+    outcome = (cases[index] as Choice).commit(messages?.[index]);
   }
-  if (index < 0 && mayWait) park(names, cases, messages);
-  if (locked) for (const source of locked) source.leave();
-  if (index < 0 && mayWait) return SUSPEND;
+  const parks = index < 0 && mayWait === true;
+  if (parks) park(names, cases, messages);
+  if (locked !== undefined) leaveAll(locked);
+  if (parks) return SUSPEND;
 
-  if (messages) dropOffers(cases, messages, outcome === undefined ? index : -1);
+  if (messages !== undefined) dropOffers(cases, messages, outcome === undefined ? index : -1);
   if (index < 0) return undefined;
-  const winner = cases[index];
-  return chosen(names[index], winner instanceof Source && outcome !== CLOSED ? winner.open(outcome) : outcome);
+  const winner = cases[index] as Choice;
+  return chosen(names[index], winner.role === RECEIVES && outcome !== CLOSED ? winner.source.open(outcome) : outcome);
 }
 
 function refuseCase(name: string, value: unknown): never {
@@ -91,7 +122,7 @@ function pickReady(cases: Case[]): number {
   let ready = 0;
   for (let i = 0; i < cases.length; i++) {
     const each = cases[i];
-    if (each === undefined || !(each instanceof Offer ? each.channel.canPut() : each.canTake())) continue;
+    if (each === undefined || !each.isReady()) continue;
     if (++ready === 1 || randomBelow(ready) === 0) picked = i;
   }
   return picked;
@@ -99,11 +130,11 @@ function pickReady(cases: Case[]): number {
 
 /** Copies first, so that a value that cannot be copied leaves nothing packed. */
 function wrapOffers(cases: Case[]): unknown[] {
-  const messages = cases.map((each) => (each instanceof Offer ? each.channel.isolate(each.offered) : undefined));
+  const messages = cases.map((each) => (each instanceof Offer ? each.source.isolate(each.offered) : undefined));
   const isPacked: boolean[] = [];
   for (let i = 0; i < cases.length; i++) {
     const each = cases[i];
-    if (!(each instanceof Offer) || each.channel.address === 0 || isPacked[i]) continue;
+    if (!(each instanceof Offer) || each.source.address === 0 || isPacked[i]) continue;
     messages[i] = pack(messages[i]);
     isPacked[i] = true;
     // That may have inflated the channel of an earlier offer.
@@ -114,22 +145,26 @@ function wrapOffers(cases: Case[]): unknown[] {
 
 function dropOffers(cases: Case[], messages: unknown[], sent: number): void {
   for (const [index, each] of cases.entries())
-    if (each instanceof Offer && index !== sent) each.channel.drop(messages[index]);
+    if (each instanceof Offer && index !== sent) each.source.drop(messages[index]);
 }
 
 /** In the order of their addresses, so that two selects cannot deadlock. */
 function enterAll(cases: Case[]): Source[] {
   const shared: Source[] = [];
-  for (const each of cases) if (each !== undefined && sourceOf(each).address !== 0) shared.push(sourceOf(each));
+  for (const each of cases) if (each !== undefined && each.source.address !== 0) shared.push(each.source);
   if (shared.length === 0) return shared;
   const distinct = shared.sort((a, b) => a.address - b.address).filter((source, index) => source !== shared[index - 1]);
   for (const source of distinct) source.enter();
   return distinct;
 }
 
+function leaveAll(sources: Source[]): void {
+  for (const source of sources) source.leave();
+}
+
 function park(names: string[], cases: Case[], messages: unknown[] | undefined): void {
   const task = state.current as Task;
-  const [first] = cases;
+  const first = cases[0];
   if (cases.length === 1 && first instanceof Channel) {
     // As in Go, this is a plain receive: the task is its own waiter.
     first.receivers.park(undefined);
@@ -137,21 +172,13 @@ function park(names: string[], cases: Case[], messages: unknown[] | undefined): 
     task.wait = first.loneCase;
     return;
   }
-  const selection = new Selection(task);
+  const selection = spareSelections.pop() ?? new Selection();
+  selection.task = task;
   task.wait = selection;
   task.flags |= PARKED;
   for (let i = 0; i < cases.length; i++) {
     const each = cases[i];
-    if (each === undefined) continue;
-    const arm = new Arm(
-      selection,
-      names[i],
-      sourceOf(each),
-      each instanceof Offer ? each.channel.senders : each.receivers,
-    );
-    selection.arms.push(arm);
-    arm.queue.add(arm, messages?.[i]);
-    arm.source.countWaiter(1);
+    if (each !== undefined) selection.arm(names[i], each, messages?.[i]);
   }
 }
 
@@ -185,23 +212,33 @@ class LoneCase implements Wait {
   }
 }
 
+/** Used again, because putting a young object in an old queue costs V8 more than all the rest of the wait. */
+const spareSelections: Selection[] = [];
+const MAX_SPARE_SELECTIONS = 64;
+
 class Selection implements Wait {
   readonly reason = 'a select';
   readonly conclude = conclude;
-  readonly arms: Arm[] = [];
-  readonly task: Task;
-  winner: Arm | undefined = undefined;
+  task: Task | null = null;
+  winner: Arm | null = null;
+  readonly #arms: Arm[] = [];
+  #armed = 0;
   #isClaimed = false;
   /** Takes the place of `#isClaimed` once an arm is in shared memory. */
   #claimWord = 0;
 
-  constructor(task: Task) {
-    this.task = task;
+  arm(name: string, choice: Choice, message: unknown): void {
+    if (this.#armed === this.#arms.length) this.#arms.push(new Arm(this));
+    const arm = this.#arms[this.#armed++];
+    arm.name = name;
+    arm.choice = choice;
+    choice.queue.add(arm, message);
+    choice.source.countWaiter(1);
   }
 
   claim(): boolean {
     if (this.#claimWord !== 0) return compareAndSwap(this.#claimWord, 0, 1);
-    const wasFree = !this.#isClaimed;
+    const wasFree = this.#isClaimed === false;
     this.#isClaimed = true;
     return wasFree;
   }
@@ -221,17 +258,30 @@ class Selection implements Wait {
   }
 
   finish(task: Task, value: unknown): unknown {
+    const { name } = this.winner as Arm;
     this.#disarm();
-    return chosenAfterWait(task, (this.winner as Arm).name, value);
+    return chosenAfterWait(task, name, value);
   }
 
   #disarm(): void {
-    for (const arm of this.arms) {
-      if (arm !== this.winner) arm.queue.withdraw(arm);
-      arm.source.countWaiter(-1);
+    for (let i = 0; i < this.#armed; i++) {
+      const arm = this.#arms[i];
+      const { source, queue } = arm.choice as Choice;
+      if (arm !== this.winner) {
+        source.enter();
+        queue.remove(arm);
+        source.leave();
+      }
+      source.countWaiter(-1);
+      arm.choice = null;
+      arm.value = undefined;
     }
     // Others read the word only under the lock of a queue that holds an arm.
     if (this.#claimWord !== 0) free(this.#claimWord);
+    this.#armed = this.#claimWord = 0;
+    this.#isClaimed = false;
+    this.task = this.winner = null;
+    if (spareSelections.length < MAX_SPARE_SELECTIONS) spareSelections.push(this);
   }
 }
 
@@ -240,20 +290,16 @@ class Arm implements Waiter {
   next: Waiter | null = null;
   previous: Waiter | null = null;
   value: unknown = undefined;
-  readonly name: string;
-  readonly source: Source;
-  readonly queue: WaitQueue;
+  name = '';
+  choice: Choice | null = null;
   readonly #selection: Selection;
 
-  constructor(selection: Selection, name: string, source: Source, queue: WaitQueue) {
+  constructor(selection: Selection) {
     this.#selection = selection;
-    this.name = name;
-    this.source = source;
-    this.queue = queue;
   }
 
   get waitingTask(): Task {
-    return this.#selection.task;
+    return this.#selection.task as Task;
   }
 
   claim(): boolean {
@@ -266,7 +312,7 @@ class Arm implements Waiter {
 
   wake(value: unknown): void {
     this.#selection.winner = this;
-    this.#selection.task.wake(value);
+    this.waitingTask.wake(value);
   }
 }
 

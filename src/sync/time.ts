@@ -49,7 +49,7 @@ class Timer extends Source {
 
   get length(): number {
     this.enter();
-    const isDue = this.mode === RUNNING && this.canTake();
+    const isDue = this.mode === RUNNING && this.isReady();
     this.leave();
     return isDue ? 1 : 0;
   }
@@ -60,12 +60,12 @@ class Timer extends Source {
     return this.#repeats ? Math.floor(elapsed / this.#period) : elapsed >= this.#period ? 1 : 0;
   }
 
-  canTake(): boolean {
+  isReady(): boolean {
     return this.mode === STOPPED || (this.mode === RUNNING && (this.#lastTick() | 0) !== this.count);
   }
 
-  take(): unknown {
-    if (!this.canTake()) return NOBODY;
+  commit(): unknown {
+    if (!this.isReady()) return NOBODY;
     if (this.mode === STOPPED) return CLOSED;
     this.#spend();
     return undefined;
@@ -100,7 +100,7 @@ class Timer extends Source {
   #ring(): void {
     this.#alarm = undefined;
     this.enter();
-    if (this.mode === RUNNING && this.canTake() && this.receivers.wakeOne()) this.#spend();
+    if (this.mode === RUNNING && this.isReady() && this.receivers.wakeOne()) this.#spend();
     const isAwaited = !this.receivers.isEmpty;
     this.leave();
     if (isAwaited) this.#setAlarm();

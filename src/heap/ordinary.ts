@@ -1,0 +1,51 @@
+// An object is *ordinary* if its own properties are all plain data under string keys, so that `for…in` sees all of it.
+//
+// Proving that takes several calls into V8, each as dear as the copy. But a free task holds only what free code has
+// made, so while no such code can make any other kind, its objects need no proof.
+import { types } from 'node:util';
+import { modules } from '../code/module.ts';
+import { reserve, words } from '../platform/region.ts';
+import { Mark } from './marks.ts';
+
+/** Set once and for all, before the code or value that is the reason reaches another thread. */
+const ODDITIES_EXIST = reserve(1);
+
+/** Set by the scheduler. */
+export const ordinaryHooks = { isInFreeTask: (): boolean => false };
+
+/** A free task may from now on hold a symbol, a proxy, an accessor, a hidden or locked property, or a strange prototype. */
+export function noteOddity(): void {
+  words[ODDITIES_EXIST] = 1;
+}
+
+const MAKES_ODDITIES =
+  /\b(definePropert|__define|__proto__|setPrototypeOf|Proxy|Reflect|Symbol|arguments|[gs]et\s+[^\s=]|Object\.(create|freeze|seal|prevent)|prototype\s*=)/;
+let modulesSeen = 0;
+
+/** Whether the running code's objects need no proof. */
+export function isVouchedFor(): boolean {
+  while (modulesSeen < modules.length) if (MAKES_ODDITIES.test(modules[modulesSeen++].image.script)) noteOddity();
+  return words[ODDITIES_EXIST] === 0 && ordinaryHooks.isInFreeTask();
+}
+
+export function isOrdinaryObject(value: object, isVouched: boolean): boolean {
+  if (isVouched === true) return value.constructor === Object && Mark.epochOf(value) < 0;
+  if (types.isProxy(value) || Object.getPrototypeOf(value) !== Object.prototype || !Object.isExtensible(value))
+    return false;
+  for (const name of Object.getOwnPropertyNames(value)) {
+    const { enumerable, writable, configurable } = Object.getOwnPropertyDescriptor(value, name) as PropertyDescriptor;
+    if (!(enumerable && writable && configurable)) return false;
+  }
+  return Object.getOwnPropertySymbols(value).length === 0;
+}
+
+/** It has no holes and no other properties. Counting values makes no strings, as listing keys would. */
+export function isOrdinaryArray(value: object, isVouched: boolean): value is unknown[] {
+  if (!Array.isArray(value)) return false;
+  const isBare = isVouched
+    ? value.constructor === Array && Mark.epochOf(value) < 0
+    : !types.isProxy(value) && Object.getPrototypeOf(value) === Array.prototype && Object.isExtensible(value);
+  if (!isBare || Object.values(value).length !== value.length) return false;
+  for (let i = 0; i < value.length; i++) if (value[i] === undefined && !(i in value)) return false;
+  return isVouched || Object.getOwnPropertySymbols(value).length === 0;
+}
