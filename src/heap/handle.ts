@@ -1,5 +1,11 @@
+/** On the prototype of a class whose own instances any heap may hold with no more ado: that class. */
+export const HANDLE_CLASS: unique symbol = Symbol('handle class');
+
 /** An object that any heap may hold, and that stays `===` to itself wherever it goes. */
 export abstract class Handle {
+  /** @internal */
+  declare [HANDLE_CLASS]?: unknown;
+
   /**
    * Its record in shared memory. The first call moves its state there.
    * @internal

@@ -4,7 +4,15 @@ import type { Code, Environment } from '../code/code.ts';
 import { Module, provideToCompiledCode } from '../code/module.ts';
 import { markRivals } from '../scheduler/fibers.ts';
 import { exposeCurrentHeap } from '../scheduler/heaps.ts';
-import { launch, spawnHooks, type TaskOptions, taskFor, taskForCode } from '../scheduler/spawn.ts';
+import {
+  isPlainSpawn,
+  launch,
+  spawnHooks,
+  spawnPlain,
+  type TaskOptions,
+  taskFor,
+  taskForCode,
+} from '../scheduler/spawn.ts';
 import { intrinsics } from './intrinsics.ts';
 
 provideToCompiledCode(intrinsics, {
@@ -14,6 +22,7 @@ provideToCompiledCode(intrinsics, {
     return launch(taskFor(body, options, detached));
   },
   goLiteral(code: Code, env: Environment, at: Position, detached: boolean, options?: TaskOptions) {
+    if (options === undefined && isPlainSpawn(code, env)) return spawnPlain(code, env, detached);
     spawnHooks.onSite?.(this, at);
     return launch(taskForCode(code, env, options, detached));
   },

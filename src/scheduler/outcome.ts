@@ -13,7 +13,7 @@ import { isObservedElsewhere, isSharedElsewhere, observeFuture, publishOutcome, 
 import { type Heap, loopHeap } from './heaps.ts';
 import { sendOutcomeHome } from './migration.ts';
 import { state } from './state.ts';
-import { DETACHED, DONE, Failure, FIBER, FREE, OBSERVED, SHARED, type Task } from './task.ts';
+import { DETACHED, DONE, Failure, FIBER, FREE, IN_HEAP, OBSERVED, SHARED, type Task } from './task.ts';
 import { type Listener, type QueueOwner, WaitQueue } from './wait-queue.ts';
 
 const RETURN = "return this task's result";
@@ -21,6 +21,12 @@ const ENDED = Symbol('ended');
 
 /** The task's own code has ended. The outcome is a result or a Failure. */
 export function finishTask(task: Task, outcome: unknown): void {
+  if ((task.flags & (DETACHED | IN_HEAP)) !== DETACHED || outcome !== undefined) return finishAnyTask(task, outcome);
+  task.flags |= DONE;
+  counters[COUNTERS.tasks]--;
+}
+
+function finishAnyTask(task: Task, outcome: unknown): void {
   const { flags, extras } = task;
   if (task.heap !== null) task.heap.members--;
   if (flags & FIBER) extras?.owner?.extras?.fibers?.delete(task);

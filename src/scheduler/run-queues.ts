@@ -2,7 +2,7 @@
 import { Deque } from './deque.ts';
 import { wakeScheduler } from './processor.ts';
 import { state } from './state.ts';
-import type { Task } from './task.ts';
+import { OUTSIDE, type Task } from './task.ts';
 
 /** Go's `runnext`: the task that the running one woke last. It inherits the slice. */
 const slot: { next: Task | null } = { next: null };
@@ -14,10 +14,14 @@ export const arrived = new Deque<Task>();
 export const preempted = new Deque<Task>();
 
 export function ready(task: Task): void {
-  if (state.current === null) return enqueue(woken, task);
-  if (slot.next !== null) woken.push(slot.next);
+  if (slot.next === null && state.current !== null && state.awake === true) slot.next = task;
+  else readySlowly(task);
+}
+
+function readySlowly(task: Task): void {
+  if (state.current === null || state.current.flags & OUTSIDE) return enqueue(woken, task);
+  demoteNext();
   slot.next = task;
-  if (state.awake === false) wakeScheduler();
 }
 
 export function enqueue(queue: Deque<Task>, task: Task): void {

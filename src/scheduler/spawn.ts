@@ -8,7 +8,7 @@ import { envOf } from '../code/stamp.ts';
 import { IsolationError } from '../errors.ts';
 import type { Obstacle } from '../heap/obstacle.ts';
 import { ordinaryHooks } from '../heap/ordinary.ts';
-import { checkWatched } from '../heap/patches.ts';
+import { checkWatched, sharing } from '../heap/patches.ts';
 import { obstacleToFreedom, obstacleToSharing } from '../heap/sharing.ts';
 import { settings } from '../platform/settings.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
@@ -97,11 +97,33 @@ export function launch(task: Task): Task {
   const parent = state.current;
   // Tasks that share a heap start in the order of their `go`, as async functions would.
   if (parent === null || task.heap !== null) enqueue(arrived, task);
-  else {
-    parent.profile.forks = true;
-    state.spawns++;
-    enqueue(fresh, task);
-  }
+  else launchChild(parent, task);
+  return task;
+}
+
+function launchChild(parent: Task, task: Task): void {
+  parent.profile.forks = true;
+  state.spawns++;
+  fresh.push(task);
+}
+
+/** The commonest `go`: a free task with no task-locals starts another. */
+export function isPlainSpawn(code: Code, env: Environment): boolean {
+  const parent = state.current;
+  if (
+    parent === null ||
+    (parent.flags & FREE) === 0 ||
+    parent.extras?.locals !== undefined ||
+    spawnHooks.onSpawn !== undefined
+  )
+    return false;
+  return code.freeIn >= sharing.epoch && code.quickCheck?.(env) === true;
+}
+
+export function spawnPlain(code: Code, env: Environment, detached: boolean): Task {
+  const task = new Task(code, env, detached === true ? FREE | DETACHED : FREE);
+  counters[COUNTERS.tasks]++;
+  launchChild(state.current as Task, task);
   return task;
 }
 

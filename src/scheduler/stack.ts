@@ -18,7 +18,7 @@ export function advance(task: Task): void {
   try {
     if ((task.flags & STARTED) === 0) {
       task.flags |= STARTED;
-      const twin = task.code?.twin;
+      const twin = task.profile.code?.twin;
       input = twin === undefined ? (input as () => unknown)() : twin(input, undefined, AWAITED);
     } else {
       const { wait } = task;
@@ -35,7 +35,10 @@ export function advance(task: Task): void {
   }
   while (input !== SUSPEND) {
     const { frame } = task;
-    if (frame === null) return throws ? finishTask(task, new Failure(input)) : finishOrAdopt(task, input);
+    if (frame === null) {
+      if (throws) return finishTask(task, new Failure(input));
+      return input === undefined || typeof input === 'number' ? finishTask(task, input) : finishOrAdopt(task, input);
+    }
     if (!throws || frame.code.guarded) {
       try {
         input = frame.code.resume(frame, input, throws);

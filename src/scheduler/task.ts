@@ -132,7 +132,8 @@ export class Task extends Handle implements Waiter {
     return this;
   }
 
-  claim(): boolean {
+  accept(value: unknown): boolean {
+    this.wake(value);
     return true;
   }
 

@@ -2,6 +2,8 @@
 //
 // It starts as a linked list of plain objects. When its owner moves to shared memory it becomes a list of nodes there,
 // each of which names a waiter on some thread. A *message* is then a packed value, and else the value itself.
+//
+// Here and in the other hottest classes members are `private`, not `#private`: that is less bytecode, so V8 inlines more.
 import { SUSPEND } from '../code/frames.ts';
 import { discard, type Packed, pack, unpack } from '../heap/pack.ts';
 import * as shared from './shared-waiters.ts';
@@ -14,8 +16,8 @@ export interface Waiter {
   /** Its message while it is in a local queue, and its node while it is in a shared one. */
   value: unknown;
   readonly waitingTask: Task | undefined;
-  /** Commits it to this queue. False if another has it. */
-  claim(): boolean;
+  /** Wakes it, unless another queue has claimed it. */
+  accept(value: unknown): boolean;
   /** The word through which other threads claim it, or 0 if taking it from the queue is enough. */
   sharedClaim(): number;
   wake(value: unknown): void;
@@ -50,10 +52,10 @@ export const NOBODY = Symbol('nobody');
 export class WaitQueue implements Wait {
   readonly reason: string;
   readonly owner: QueueOwner | null;
-  #head: Waiter | null = null;
-  #tail: Waiter | null = null;
-  #address = 0;
-  #listed = false;
+  private head: Waiter | null = null;
+  private tail: Waiter | null = null;
+  private address = 0;
+  private listed = false;
 
   constructor(reason: string, owner: QueueOwner | null) {
     this.reason = reason;
@@ -61,16 +63,16 @@ export class WaitQueue implements Wait {
   }
 
   get isEmpty(): boolean {
-    return this.#address === 0 ? this.#head === null : shared.isEmpty(this.#address);
+    return this.address === 0 ? this.head === null : shared.isEmpty(this.address);
   }
 
   /** The oldest waiter's value. There must be one. */
   peek(): unknown {
-    return this.#address === 0 ? (this.#head as Waiter).value : unpack(shared.peek(this.#address));
+    return this.address === 0 ? (this.head as Waiter).value : unpack(shared.peek(this.address));
   }
 
   /** Parks the current task, which must then return the result. */
-  park(message: unknown, atFront = false): typeof SUSPEND {
+  park(message: unknown, atFront?: boolean): typeof SUSPEND {
     const task = state.current as Task;
     task.wait = this;
     task.flags |= PARKED;
@@ -78,41 +80,49 @@ export class WaitQueue implements Wait {
     return SUSPEND;
   }
 
-  add(waiter: Waiter, message: unknown, atFront = false): void {
-    if (this.#address !== 0) return shared.add(this.#address, waiter, message as Packed, atFront);
+  add(waiter: Waiter, message: unknown, atFront?: boolean): void {
     waiter.value = message;
-    const tail = this.#tail;
+    // A shared queue is never listed.
+    if (this.tail === null && this.listed === true) this.head = this.tail = waiter;
+    else this.addSlowly(waiter, message, atFront === true);
+  }
+
+  private addSlowly(waiter: Waiter, message: unknown, atFront: boolean): void {
+    if (this.address !== 0) return shared.add(this.address, waiter, message as Packed, atFront);
+    const tail = this.tail;
     if (tail === null) {
-      this.#head = this.#tail = waiter;
-      if (this.#listed === false) this.#list();
+      this.head = this.tail = waiter;
+      this.list();
     } else if (atFront) {
-      waiter.next = this.#head;
-      this.#head = (this.#head as Waiter).previous = waiter;
+      waiter.next = this.head;
+      this.head = (this.head as Waiter).previous = waiter;
     } else {
       waiter.previous = tail;
-      this.#tail = tail.next = waiter;
+      this.tail = tail.next = waiter;
     }
   }
 
   /** Wakes the oldest waiter with the message (`undefined` is one in both forms), and returns its own. With no waiter, returns NOBODY. */
   exchange(message: unknown): unknown {
-    for (let waiter = this.#head; waiter !== null; waiter = this.#head) {
-      this.#unlink(waiter);
+    for (let waiter = this.head; waiter !== null; waiter = this.head) {
+      if (waiter.next === null) this.head = this.tail = null;
+      else this.unlink(waiter);
       const theirs = waiter.value;
-      waiter.value = undefined;
-      if (!waiter.claim()) continue;
-      waiter.wake(message);
-      return theirs;
+      if (waiter.accept(message)) return theirs;
     }
-    return this.#address === 0 ? NOBODY : (shared.exchange(this.#address, message as Packed) ?? NOBODY);
+    return this.address === 0 ? NOBODY : this.exchangeShared(message);
+  }
+
+  private exchangeShared(message: unknown): unknown {
+    return shared.exchange(this.address, message as Packed) ?? NOBODY;
   }
 
   /** Wakes the oldest waiter with a value that needs no copy. */
   wakeOne(value?: unknown): boolean {
     if (this.isEmpty) return false;
-    if (this.#address === 0) return this.exchange(value) !== NOBODY;
+    if (this.address === 0) return this.exchange(value) !== NOBODY;
     const message = pack(value);
-    const theirs = shared.exchange(this.#address, message);
+    const theirs = shared.exchange(this.address, message);
     discard(theirs ?? message);
     return theirs !== undefined;
   }
@@ -123,9 +133,9 @@ export class WaitQueue implements Wait {
 
   /** False if the waiter has been woken, though word of that may still be on its way. */
   remove(waiter: Waiter): boolean {
-    if (this.#address !== 0) return shared.remove(this.#address, waiter);
-    if (waiter.previous === null && this.#head !== waiter) return false;
-    this.#unlink(waiter);
+    if (this.address !== 0) return shared.remove(this.address, waiter);
+    if (waiter.previous === null && this.head !== waiter) return false;
+    this.unlink(waiter);
     return true;
   }
 
@@ -144,21 +154,22 @@ export class WaitQueue implements Wait {
 
   /** Moves the queue, and its waiters, to `shared.QUEUE_WORDS` zeroed words. */
   moveTo(address: number): void {
-    this.#address = address;
-    for (let waiter = this.#head; waiter !== null; waiter = this.#head) {
-      this.#unlink(waiter);
+    this.address = address;
+    this.listed = false;
+    for (let waiter = this.head; waiter !== null; waiter = this.head) {
+      this.unlink(waiter);
       shared.add(address, waiter, pack(waiter.value), false);
     }
   }
 
-  #unlink(waiter: Waiter): void {
+  private unlink(waiter: Waiter): void {
     const { next, previous } = waiter;
-    if (previous === null) this.#head = next;
+    if (previous === null) this.head = next;
     else {
       previous.next = next;
       waiter.previous = null;
     }
-    if (next === null) this.#tail = previous;
+    if (next === null) this.tail = previous;
     else {
       next.previous = previous;
       waiter.next = null;
@@ -166,23 +177,23 @@ export class WaitQueue implements Wait {
   }
 
   // Parked tasks are found through their queues, so that parking needs no list of tasks.
-  static #inUse: WaitQueue[] = [];
-  static #sweepAt = 64;
+  private static inUse: WaitQueue[] = [];
+  private static sweepAt = 64;
 
-  #list(): void {
-    this.#listed = true;
-    if (WaitQueue.#inUse.push(this) < WaitQueue.#sweepAt) return;
-    WaitQueue.#inUse = WaitQueue.#inUse.filter((queue) => {
-      queue.#listed = queue.#head !== null;
-      return queue.#listed;
+  private list(): void {
+    this.listed = true;
+    if (WaitQueue.inUse.push(this) < WaitQueue.sweepAt) return;
+    WaitQueue.inUse = WaitQueue.inUse.filter((queue) => {
+      queue.listed = queue.head !== null;
+      return queue.listed;
     });
-    WaitQueue.#sweepAt = 64 + 2 * WaitQueue.#inUse.length;
+    WaitQueue.sweepAt = 64 + 2 * WaitQueue.inUse.length;
   }
 
   static parkedTasks(): Task[] {
     const waiters = shared.waitersOfThisThread();
-    for (const queue of WaitQueue.#inUse)
-      for (let waiter = queue.#head; waiter !== null; waiter = waiter.next) waiters.push(waiter);
+    for (const queue of WaitQueue.inUse)
+      for (let waiter = queue.head; waiter !== null; waiter = waiter.next) waiters.push(waiter);
     return [...new Set(waiters.map(({ waitingTask }) => waitingTask))].filter((task) => task !== undefined);
   }
 }
@@ -202,7 +213,9 @@ export class Listener implements Waiter {
     return undefined;
   }
 
-  claim(): boolean {
+  accept(value: unknown): boolean {
+    this.value = undefined;
+    this.wake(value);
     return true;
   }
 

@@ -72,8 +72,8 @@ export abstract class Source extends Primitive implements Choice {
 
 export class Channel extends Source {
   readonly senders = new WaitQueue('room in a channel', this);
-  readonly #capacity: number;
-  #buffer: Deque<unknown> | undefined;
+  private readonly bound: number;
+  private buffer: Deque<unknown> | undefined;
   declare send: (value: unknown) => Promise<never>;
 
   constructor(capacity: number) {
@@ -81,11 +81,11 @@ export class Channel extends Source {
     const isValid =
       capacity === Number.POSITIVE_INFINITY || (Number.isInteger(capacity) && capacity >= 0 && capacity <= MAX_COUNT);
     if (!isValid) refuse("A channel's capacity", `a whole number from 0 to ${MAX_COUNT}, or Infinity`, capacity);
-    this.#capacity = capacity;
+    this.bound = capacity;
   }
 
   get capacity(): number {
-    return this.#capacity;
+    return this.bound;
   }
 
   get length(): number {
@@ -136,15 +136,15 @@ export class Channel extends Source {
   }
 
   canPut(): boolean {
-    return this.count < this.#capacity || !this.receivers.isEmpty || this.mode === SHUT;
+    return this.count < this.bound || !this.receivers.isEmpty || this.mode === SHUT;
   }
 
   /** Between `enter` and `leave`. Gives `undefined` if the message is sent, and else REFUSED or NOBODY. */
   put(message: unknown): Signal | undefined {
     if (this.mode === SHUT) return REFUSED;
     if (this.count === 0 && this.receivers.exchange(message) !== NOBODY) return undefined;
-    if (this.count >= this.#capacity) return NOBODY;
-    this.#push(message);
+    if (this.count >= this.bound) return NOBODY;
+    this.push(message);
     return undefined;
   }
 
@@ -154,18 +154,23 @@ export class Channel extends Source {
 
   commit(): unknown {
     const waiting = this.senders.exchange(undefined);
-    if (this.count === 0) return waiting === NOBODY && this.mode === SHUT ? CLOSED : waiting;
+    if (this.count !== 0) return this.shift(waiting);
+    return waiting === NOBODY && this.mode === SHUT ? CLOSED : waiting;
+  }
+
+  /** The oldest waiting sender's message, if there is one, takes the room. */
+  private shift(waiting: unknown): unknown {
     this.count--;
-    const message = this.address === 0 ? (this.#buffer as Deque<unknown>).shift() : listShift(this.address + VALUES);
-    if (waiting !== NOBODY) this.#push(waiting);
+    const message = this.address === 0 ? (this.buffer as Deque<unknown>).shift() : listShift(this.address + VALUES);
+    if (waiting !== NOBODY) this.push(waiting);
     return message;
   }
 
-  #push(message: unknown): void {
+  private push(message: unknown): void {
     this.count++;
     if (this.address !== 0) return listPush(this.address + VALUES, message as Packed);
-    this.#buffer ??= new Deque();
-    this.#buffer.push(message);
+    this.buffer ??= new Deque();
+    this.buffer.push(message);
   }
 
   override interpret(task: Task, signal: Signal): unknown {
@@ -182,17 +187,13 @@ export class Channel extends Source {
   }
 
   override seed(): unknown[] {
-    return [this.#capacity];
-  }
-
-  override share(): boolean {
-    return true;
+    return [this.bound];
   }
 
   override moveTo(address: number): void {
     super.moveTo(address);
-    const buffer = this.#buffer;
-    this.#buffer = undefined;
+    const buffer = this.buffer;
+    this.buffer = undefined;
     while (buffer !== undefined && buffer.length > 0) listPush(address + VALUES, pack(buffer.shift()));
   }
 }
@@ -201,10 +202,6 @@ export class Channel extends Source {
 class LocalChannel extends Channel {
   override isolate(value: unknown): unknown {
     return value;
-  }
-
-  override share(): boolean {
-    return false;
   }
 }
 
@@ -216,7 +213,10 @@ function send(channel: Channel, value: unknown): unknown {
   let result = channel.put(message);
   if (result === NOBODY) result = channel.senders.park(message);
   channel.leave();
-  if (result !== REFUSED) return result;
+  return result === REFUSED ? giveUp(channel, message) : result;
+}
+
+function giveUp(channel: Channel, message: unknown): never {
   channel.drop(message);
   throw closedToSender();
 }

@@ -4,7 +4,7 @@
 // record. `enter` then takes the record's lock and loads the fields, and `leave` stores them, so each operation is
 // written once for both forms. Nothing between the two may throw, or run code of the user's.
 import { list } from '../heap/builtins.ts';
-import { Handle } from '../heap/handle.ts';
+import { HANDLE_CLASS, Handle } from '../heap/handle.ts';
 import { discard, pack, unpack } from '../heap/pack.ts';
 import { createRecord, defineRecordKind } from '../heap/records.ts';
 import { words } from '../platform/region.ts';
@@ -54,24 +54,12 @@ export abstract class Primitive extends Handle implements QueueOwner {
 
   /** @internal */
   enter(): void {
-    if (this.address !== 0) this.#load();
+    if (this.address !== 0) load(this);
   }
 
   /** @internal */
   leave(): void {
-    if (this.address !== 0) this.#store();
-  }
-
-  #load(): void {
-    lockOwner(this.address + LOCK);
-    this.count = words[this.address + COUNT];
-    this.mode = words[this.address + MODE];
-  }
-
-  #store(): void {
-    words[this.address + COUNT] = this.count;
-    words[this.address + MODE] = this.mode;
-    unlockOwner(this.address + LOCK);
+    if (this.address !== 0) store(this);
   }
 
   /** @internal */
@@ -95,7 +83,7 @@ export abstract class Primitive extends Handle implements QueueOwner {
    * @internal
    */
   override share(): boolean {
-    return kinds.has(this.constructor);
+    return this[HANDLE_CLASS] === this.constructor;
   }
 
   /** @internal */
@@ -126,6 +114,19 @@ export abstract class Primitive extends Handle implements QueueOwner {
   }
 }
 
+function load(primitive: Primitive): void {
+  const { address } = primitive;
+  lockOwner(address + LOCK);
+  primitive.count = words[address + COUNT];
+  primitive.mode = words[address + MODE];
+}
+
+function store({ address, count, mode }: Primitive): void {
+  words[address + COUNT] = count;
+  words[address + MODE] = mode;
+  unlockOwner(address + LOCK);
+}
+
 /** Makes the class's instances handles. */
 export function definePrimitive(type: new (...seed: never[]) => Primitive): void {
   const kind = defineRecordKind({
@@ -140,6 +141,7 @@ export function definePrimitive(type: new (...seed: never[]) => Primitive): void
     },
   });
   kinds.set(type, kind);
+  Object.defineProperty(type.prototype, HANDLE_CLASS, { value: type });
 }
 
 /** A signal that can cross threads. */

@@ -302,8 +302,11 @@ class Arm implements Waiter {
     return this.#selection.task as Task;
   }
 
-  claim(): boolean {
-    return this.#selection.claim();
+  accept(value: unknown): boolean {
+    this.value = undefined;
+    const isClaimed = this.#selection.claim();
+    if (isClaimed) this.wake(value);
+    return isClaimed;
   }
 
   sharedClaim(): number {
