@@ -43,6 +43,8 @@ export class Code implements Callable, Resumable {
   freeIn = -1;
   /** Tests an environment quickly. False means "look closer". */
   quickCheck: ((env: Environment) => boolean) | undefined = undefined;
+  /** The computed keys of the class that is being evaluated, until its kit takes them. */
+  #keys: PropertyKey[] | undefined;
   declare resume: Resume;
   declare guarded: boolean;
   declare factory: Factory;
@@ -80,20 +82,34 @@ export class Code implements Callable, Resumable {
     stamp(Object.defineProperty(closure, 'name', { value: 'default' }), this, undefined);
   }
 
+  /** A class's computed key passes through here, so that it is evaluated and converted once. */
+  key(index: number, value: PropertyKey): PropertyKey {
+    const key = Reflect.ownKeys({ [value]: 0 })[0];
+    this.#keys ??= [];
+    this.#keys[index] = key;
+    return key;
+  }
+
   /** Runs first among the class's static initialisers. */
   defineClass(kit: Kit): Kit {
     const { selfKey, layout } = this.info;
     Object.setPrototypeOf(kit, Kit.prototype);
     kit.env[selfKey as string] = kit;
+    kit.keys ??= this.#keys ?? [];
+    this.#keys = undefined;
     kit.members = [];
     stamp(kit.cls, this, kit);
+    const { members } = layout as ClassLayout;
     // Backwards, because a later member replaces an earlier one of the same name.
-    for (const { key, isStatic, code } of (layout as ClassLayout).members.toReversed()) {
+    for (let index = members.length - 1; index >= 0; index--) {
+      const { key, isStatic, code } = members[index];
       const holder = isStatic ? kit.cls : kit.cls.prototype;
       const { value, get, set } =
         Object.getOwnPropertyDescriptor(holder, typeof key === 'number' ? kit.keys[key] : key) ?? {};
-      if (value && code !== undefined && !kit.members.includes(value)) stamp(value, this.module.codes[code], kit.env);
-      kit.members.push(...[value, get, set].filter(Boolean));
+      if (value && code !== undefined && !codeOf(value)) stamp(value, this.module.codes[code], kit.env);
+      if (value) kit.members.push(value);
+      if (get) kit.members.push(get);
+      if (set) kit.members.push(set);
     }
     return kit;
   }

@@ -3,7 +3,7 @@ import type { Intrinsic } from '../abi/calls.ts';
 import { CELL_VALUE, type ModuleImage, type ModuleInfo } from '../abi/image.ts';
 import { Code, type Factory } from './code.ts';
 import { HOLE, type Resume } from './frames.ts';
-import { evaluate, type Twin } from './stamp.ts';
+import { codeOf, evaluate, type Twin } from './stamp.ts';
 
 export type Slots = Record<string, unknown>;
 export type Cell = { [CELL_VALUE]: unknown };
@@ -85,6 +85,12 @@ export class Module {
 
   finish(): void {
     this.finished = true;
+  }
+
+  /** The callee of `namespace.name()`. Lifted code has no namespace to pass as `this`, which a package may rely on. */
+  memberOf(namespace: Record<string, unknown>, name: string): unknown {
+    const value = namespace[name];
+    return typeof value === 'function' && !codeOf(value) ? value.bind(namespace) : value;
   }
 
   initialised(cell: Cell, name: string): Cell {

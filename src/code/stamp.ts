@@ -22,6 +22,7 @@ interface Stamper {
 // The code is the field's first value, so V8 treats it as a constant of the function.
 export const { stamp, codeOf, envOf, evaluate }: Stamper = runInThisContext(
   `{
+  const eval = globalThis.eval;
   let ${PREFIX}next;
   const ${PREFIX}Stamp = class extends class { constructor(target) { return target; } } {
     ${CODE_FIELD} = ${PREFIX}next;

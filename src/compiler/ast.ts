@@ -178,14 +178,32 @@ export function inferredName(node: FunctionNode | ClassNode): string | undefined
   return undefined;
 }
 
+/** An anonymous function or class under a computed key. It gets its name only if it is written right there. */
+export const takesComputedName = (node: Node): boolean =>
+  (isFunction(node) || isClass(node)) && inferredName(node) === null;
+
+/** For a question that is asked of one node many times. */
+export function remembered<N extends Node, T>(ask: (node: N) => T): (node: N) => T {
+  const answers = new WeakMap<N, T>();
+  return (node) => {
+    if (!answers.has(node)) answers.set(node, ask(node));
+    return answers.get(node) as T;
+  };
+}
+
+const privateMembersOf = remembered((body: acorn.ClassBody) => {
+  const members = new Map<string, Member>();
+  for (const member of body.body) {
+    if (member.type !== 'StaticBlock' && member.key.type === 'PrivateIdentifier') members.set(member.key.name, member);
+  }
+  return members;
+});
+
 /** The class that declares a private name. */
 export function privateOwnerOf(name: acorn.PrivateIdentifier): { owner: ClassNode; member: Member } {
   for (let at: Node = name; ; at = at.parent) {
     if (at.type !== 'ClassBody') continue;
-    const member = at.body.find((element) => element.type !== 'StaticBlock' && isPrivateMember(element, name.name));
-    if (member) return { owner: at.parent as ClassNode, member: member as Member };
+    const member = privateMembersOf(at).get(name.name);
+    if (member) return { owner: at.parent as ClassNode, member };
   }
 }
-
-const isPrivateMember = ({ key }: Member, name: string): boolean =>
-  key.type === 'PrivateIdentifier' && key.name === name;

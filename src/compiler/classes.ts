@@ -6,7 +6,7 @@
 import type * as acorn from 'acorn';
 import { privateAccessor } from '../abi/calls.ts';
 import { type ClassLayout, PREFIX } from '../abi/image.ts';
-import { type ClassNode, isClass, isFunction, keyName, type Node } from './ast.ts';
+import { type ClassNode, isFunction, keyName, type Node, remembered, takesComputedName } from './ast.ts';
 import { hostOf } from './lifting.ts';
 import { COMPUTED_KEYS, ENV, PARENT_CLASS } from './names.ts';
 import type { Printer } from './printer.ts';
@@ -20,11 +20,12 @@ const isPrivate = (member: Member): boolean => member.key.type === 'PrivateIdent
 const privateName = (member: Member): string => (member.key as acorn.PrivateIdentifier).name;
 const computedMembersOf = (node: ClassNode): Member[] =>
   membersOf(node).filter((member) => keyName(member) === undefined);
-const hasBlankPath = (node: ClassNode): boolean =>
-  membersOf(node).some((member) => isPrivate(member) && !member.static);
+const hasBlankPath = remembered((node: ClassNode): boolean =>
+  membersOf(node).some((member) => isPrivate(member) && !member.static),
+);
 
 export function layoutOf(node: ClassNode, analysis: Analysis): ClassLayout {
-  const computed = computedMembersOf(node);
+  const computed = new Map(computedMembersOf(node).map((member, index) => [member, index]));
   const privateFields = membersOf(node).filter((member) => member.type === 'PropertyDefinition' && isPrivate(member));
   return {
     derived: Boolean(node.superClass),
@@ -34,7 +35,7 @@ export function layoutOf(node: ClassNode, analysis: Analysis): ClassLayout {
     members: membersOf(node)
       .filter((member) => member.type === 'MethodDefinition' && member.kind !== 'constructor' && !isPrivate(member))
       .map((member) => ({
-        key: keyName(member) ?? computed.indexOf(member),
+        key: keyName(member) ?? (computed.get(member) as number),
         isStatic: member.static,
         code: analysis.unitByNode.get(member.value as Node)?.index,
       })),
@@ -44,14 +45,19 @@ export function layoutOf(node: ClassNode, analysis: Analysis): ClassLayout {
 export function printClass(printer: Printer, node: ClassNode): string {
   const { references, analysis } = printer;
   const unit = analysis.unitByNode.get(node) as Unit;
-  const keys = computedMembersOf(node).map((member) => printer.print(member.key));
+  const computed = computedMembersOf(node);
+  for (const [index, { key }] of computed.entries()) {
+    printer.replacements.set(key, `${references.code(unit)}.key(${index},(${printer.print(key)}))`);
+  }
   const isCaptured = analysis.kitsByHost.get(hostOf(node) as Node)?.has(unit);
-  const define = defineKit(printer, unit, references.environment(unit), `[${keys}]`);
+  const define = defineKit(printer, unit, references.environment(unit), 'void 0');
   const print = (element: Node): string =>
     element.type === 'StaticBlock' ? printer.print(element) : printMember(printer, node, element as Member);
   const { body } = node;
   const head = printer.splice(node, node.start, body.start);
-  return `${head}{static{${isCaptured ? `${kitName(unit)}=` : ''}${define}}${printer.splice(body, body.start + 1, body.end, print)}`;
+  const elements = printer.splice(body, body.start + 1, body.end, print);
+  for (const { key } of computed) printer.replacements.delete(key);
+  return `${head}{static{${isCaptured ? `${kitName(unit)}=` : ''}${define}}${elements}`;
 }
 
 export function printBlankClass(printer: Printer, unit: Unit): string {
@@ -87,14 +93,15 @@ function printMember(printer: Printer, node: ClassNode, member: Member): string 
   if (!value || member.static || !hasBlankPath(node)) return printer.print(member);
   const isBlank = `${printer.references.module}.blank`;
   if (member.type === 'PropertyDefinition') {
-    if (value.type === 'Literal' || isFunction(value) || isClass(value)) return printer.print(member);
+    // A guard would cost a class the name that a computed key gives it.
+    if (value.type === 'Literal' || isFunction(value) || takesComputedName(value)) return printer.print(member);
     const guard = (child: Node): string =>
       child === value ? `${isBlank}?void 0:(${printer.print(child)})` : printer.print(child);
     return `${printer.splice(member, member.start, member.end, guard)};`;
   }
   if (member.kind !== 'constructor') return printer.print(member);
   const skip = `if(${isBlank}){${node.superClass ? 'super();' : ''}return}`;
-  const { params, body } = member.value;
+  const { params } = member.value;
   const isInert = (param: Node): boolean =>
     param.type === 'Identifier' ||
     (param.type === 'AssignmentPattern' && param.left.type === 'Identifier' && param.right.type === 'Literal');
@@ -102,7 +109,6 @@ function printMember(printer: Printer, node: ClassNode, member: Member): string 
   // The parameters would run first, so they move to an arrow, which keeps `this`, `super` and `new.target`.
   const optional = params.findIndex(({ type }) => type === 'AssignmentPattern' || type === 'RestElement');
   const counted = params.slice(0, optional < 0 ? params.length : optional).map((_, index) => `${PREFIX}p${index}`);
-  const head = printer.splice(member.value, member.value.start, body.start);
-  const block = printer.function(member.value).slice(head.length);
+  const block = printer.block(member.value);
   return `${mark(member.start)}constructor(${counted}){${skip}return((${params.map((p) => printer.print(p))})=>${block})(...arguments)}`;
 }

@@ -88,7 +88,7 @@ function initialiser(analysis: Analysis, image: ModuleImage): string {
     const code = `${MODULE}.codes[${index}]`;
     if (!node.id) return `${code}.stampDefaultExport(${DEFAULT_EXPORT});`;
     const variable = analysis.variableOf(node.id);
-    return variable && analysis.isAssigned(variable) ? '' : `${code}.stamp(${node.id.name},void 0);`;
+    return variable?.writes.length ? '' : `${code}.stamp(${node.id.name},void 0);`;
   });
   const kits = Array.from(analysis.kitsByHost.get(analysis.parsed.program) ?? [], kitName);
   const slots = `()=>new(class{${accessors.join('')}})`;

@@ -5,21 +5,20 @@ import {
   type ClassNode,
   closest,
   contains,
-  inferredName,
+  type FunctionNode,
   isCallee,
   isClass,
   isFunction,
   isLoop,
   isPattern,
   isTarget,
-  keyName,
   mayShortCircuit,
   memberName,
   type Node,
   privateOwnerOf,
-  rootOf,
   runnerOf,
   someInBody,
+  takesComputedName,
   thisOwnerOf,
   topLevelStatementOf,
 } from './ast.ts';
@@ -52,6 +51,8 @@ export function decideLifting({ nodes }: Parsed, variables: Variables): Lifting 
   function tie(node: Node, owner: Node): void {
     for (let at = node; at !== owner; at = at.parent) {
       if (isFunction(at)) (at.parent.type === 'MethodDefinition' ? plainOnly : inline).add(at);
+      // Every class is lifted, with all its members.
+      if (isClass(at) && !isInClassHead(node, at)) leaveAlone(at);
     }
     plainOnly.add(owner);
   }
@@ -59,7 +60,7 @@ export function decideLifting({ nodes }: Parsed, variables: Variables): Lifting 
   for (const node of nodes) {
     if (isFunction(node)) {
       if (node.generator) plainOnly.add(node);
-      if (!canStandAlone(node)) inline.add(node);
+      if (!canStandAlone(node, variables)) inline.add(node);
       if (node.type === 'FunctionDeclaration' && node.parent.type === 'SwitchCase') tie(node, runnerOf(node));
     } else if (isClass(node)) {
       if (!canRebuild(node)) leaveAlone(node);
@@ -82,10 +83,15 @@ export function decideLifting({ nodes }: Parsed, variables: Variables): Lifting 
       if (isInClassHead(node, owner)) leaveAlone(node);
       const access = node.parent;
       if (access.type === 'MemberExpression' && (mayShortCircuit(access) || isOddCallee(access))) tie(node, owner);
+    } else if (node.type === 'ChainExpression' && isCallee(node) && node.expression.type === 'MemberExpression') {
+      // `(a?.b)()` passes `this` out of its parentheses.
+      plainOnly.add(runnerOf(node));
     } else if (node.type === 'AwaitExpression' && !canLowerAwait(node)) plainOnly.add(runnerOf(node));
   }
   for (const node of nodes) {
-    if (isClass(node) && !hostOf(node)) leaveAlone(node);
+    // A closure inside a class reaches the kit through a variable, which only some places can declare.
+    const owner = node.type === 'PrivateIdentifier' ? privateOwnerOf(node).owner : classNamedBy(node, variables);
+    if (owner && !hostOf(owner) && closest(node, (at) => at === owner || isClosure(at)) !== owner) leaveAlone(node);
     // A twin runs an island in a function of its own, which cannot wait or assign the twin's locals.
     if (isIsland(node, lifting) && !isFunction(node) && someInBody(node, (inner) => escapesIsland(inner, node))) {
       plainOnly.add(runnerOf(node));
@@ -104,7 +110,7 @@ export function decideLifting({ nodes }: Parsed, variables: Variables): Lifting 
 /** An expression that makes native closures, which must not capture a twin's locals: those are reused. */
 export function isIsland(node: Node, { inline }: Lifting): boolean {
   if (node.type === 'ObjectExpression')
-    return node.properties.some((p) => p.type === 'Property' && inline.has(p.value));
+    return node.properties.some((p) => p.type === 'Property' && (inline.has(p.value) || takesComputedName(p.value)));
   return isClass(node) || inline.has(node);
 }
 
@@ -119,27 +125,37 @@ export function hostOf(node: Node): Node | undefined {
 }
 
 /** `Symbol.iterator` and its kin. */
-export const isWellKnownSymbol = (key: Node): boolean =>
+const isWellKnownSymbol = (key: Node, { globals }: Variables): boolean =>
   key.type === 'MemberExpression' &&
   key.object.type === 'Identifier' &&
   key.object.name === 'Symbol' &&
+  globals.has(key.object) &&
   memberName(key) !== undefined;
 
-function canStandAlone(node: Extract<Node, { params: unknown }>): boolean {
-  const { parent } = node;
-  if (parent.type === 'MethodDefinition') return parent.kind === 'method';
-  if (parent.type === 'Property' && parent.value === node) {
-    if (parent.kind !== 'init') return false;
-    if (parent.method && isWellKnownSymbol(parent.key)) return true;
-  }
-  return inferredName(node) !== null;
+const isClosure = (node: Node): boolean =>
+  isClass(node) || (isFunction(node) && !(node.parent.type === 'MethodDefinition' && node.parent.value === node));
+
+function classNamedBy(node: Node, { byIdentifier }: Variables): Node | undefined {
+  const variable = byIdentifier.get(node);
+  return variable?.kind === 'class-name' ? variable.scope : undefined;
 }
 
-/** A class's computed keys are evaluated a second time for its kit, so they must be free of effects. */
+function canStandAlone(node: FunctionNode, variables: Variables): boolean {
+  const { parent } = node;
+  if (parent.type === 'MethodDefinition' && parent.value === node) return parent.kind === 'method';
+  if (parent.type === 'Property' && parent.value === node) {
+    if (parent.kind !== 'init') return false;
+    if (parent.method && isWellKnownSymbol(parent.key, variables)) return true;
+  }
+  return !takesComputedName(node);
+}
+
+/** A class's code holds the computed keys until the last is known, so no other evaluation may come in between. */
 function canRebuild(node: ClassNode): boolean {
-  const hasPlainKey = (member: acorn.ClassBody['body'][number]): boolean =>
-    member.type === 'StaticBlock' || keyName(member) !== undefined || rootOf(member.key).type === 'Identifier';
-  return node.superClass?.type !== 'Literal' && node.body.body.every(hasPlainKey);
+  const pauses = ({ type }: Node): boolean => type === 'AwaitExpression' || type === 'YieldExpression';
+  const pausesInKey = (member: acorn.ClassBody['body'][number]): boolean =>
+    member.type !== 'StaticBlock' && someInBody(member.key, pauses);
+  return node.superClass?.type !== 'Literal' && !node.body.body.some(pausesInKey);
 }
 
 /** In the heritage or a computed key: those run before the class has a kit. */
@@ -183,7 +199,7 @@ function canLowerAwait(node: Node): boolean {
     const { parent } = at;
     if (isPattern(at) || (parent.type === 'SwitchCase' && parent.test === at)) return false;
     if ((parent.type === 'ForInStatement' || parent.type === 'ForOfStatement') && parent.left === at) return false;
-    if (at.type === 'ChainExpression' && (isCallee(at) || isTarget(at))) return false;
+    if (at.type === 'ChainExpression' && isTarget(at)) return false;
   }
   return true;
 }

@@ -71,7 +71,11 @@ export class Printer {
       // A shorthand has two children in one place.
       const isShorthandKey = node.type === 'Property' && node.shorthand && child === node.key;
       if (child.start < at || child.end > to || isShorthandKey) continue;
-      text += source.slice(at, child.start) + print(child);
+      // In `return"a"in b` only punctuation parts the words, and the child may now begin or end with a name.
+      const gap = (offset: number): string =>
+        node.type !== 'TemplateLiteral' && /[a-z]/.test(source[offset] ?? '') ? ' ' : '';
+      text +=
+        source.slice(at, child.start) + (child.start > at ? gap(child.start - 1) : '') + print(child) + gap(child.end);
       at = child.end;
     }
     return text + source.slice(at, to);
@@ -96,20 +100,28 @@ export class Printer {
     const { body } = node;
     const isHoisted = !this.references.root && isTopLevelDeclaration(node);
     if (isHoisted) this.references.hoisted = true;
-    // Promise callbacks and what follows an `await` run from the event loop, which must then see the task's heap.
-    const usesEventLoop = node.async || someInBody(body, isPromiseMethodCall);
-    const opening =
-      prologue + (usesEventLoop ? `${this.references.module}.expose();` : '') + this.#prologue(node) + this.#kits(node);
+    const opening = body.type === 'BlockStatement' ? '' : this.#opening(node);
     let text: string;
-    if (body.type === 'BlockStatement') {
-      text = `${this.#head(node)}{${opening}${this.#kits(body)}${this.splice(body, body.start + 1)}`;
-    } else if (opening) {
+    if (body.type === 'BlockStatement') text = this.#head(node) + this.block(node, prologue);
+    else if (opening) {
       const { arrowEnds } = this.analysis.parsed;
       const arrowEnd = arrowEnds[lastAtMost(arrowEnds, body.start)];
       text = `${this.splice(node, node.start, arrowEnd)}{${opening}return (${this.splice(node, arrowEnd)})}`;
     } else text = this.splice(node);
     if (isHoisted) this.references.hoisted = false;
     return text;
+  }
+
+  /** The body of a function that has braces. */
+  block(node: FunctionNode, prologue = ''): string {
+    const { body } = node;
+    return `{${prologue}${this.#opening(node)}${this.#kits(body)}${this.splice(body, body.start + 1)}`;
+  }
+
+  #opening(node: FunctionNode): string {
+    // Promise callbacks and what follows an `await` run from the event loop, which must then see the task's heap.
+    const usesEventLoop = node.async || someInBody(node.body, isPromiseMethodCall);
+    return (usesEventLoop ? `${this.references.module}.expose();` : '') + this.#prologue(node) + this.#kits(node);
   }
 
   /** Expressions that copy each variable that the pattern has just bound into its cell. */
@@ -146,6 +158,13 @@ export class Printer {
       case 'AssignmentExpression':
       case 'BinaryExpression':
         return this.#outsideClass(node) ?? this.#assignedClosure(node);
+      case 'UnaryExpression':
+        // Its operand may become a variable or a property.
+        return node.operator === 'delete' && !/^(Member|Chain)Expression$/.test(node.argument.type)
+          ? `((${this.print(node.argument)}),true)`
+          : undefined;
+      case 'TaggedTemplateExpression':
+        return this.#native ? undefined : this.#taggedTemplate(node);
       case 'VariableDeclarator':
         return this.splice(node) + (isForEach(node.parent.parent) ? '' : this.#fillingDeclarator(node));
       case 'BlockStatement':
@@ -182,6 +201,7 @@ export class Printer {
     const { references } = this;
     if (!this.analysis.variables.declarations.has(node)) {
       const text = references.use(variable, node);
+      if (text === node.name) return undefined;
       return text.includes('.') ? withoutThis(node, text) : text;
     }
     if (!references.isTwinLocal(variable) || isClass(node.parent)) return undefined;
@@ -208,7 +228,8 @@ export class Printer {
   #functionInPlace(node: FunctionNode): string {
     const unit = this.analysis.unitByNode.get(node);
     if (node.type === 'FunctionDeclaration' || node.parent.type === 'MethodDefinition') return this.function(node);
-    if (!unit) return this.function(node);
+    const isMember = node.parent.type === 'Property' && (node.parent.method || node.parent.kind !== 'init');
+    if (!unit) return isMember ? this.function(node) : named(node, this.function(node));
     const environment = this.references.environment(unit);
     return this.#native ? this.closure(unit, environment) : `(${factoryName(unit)}(${environment}))`;
   }
@@ -251,6 +272,12 @@ export class Printer {
     return `(((${[...locals, ...kits]})=>(${text}))(${locals}))`;
   }
 
+  /** A twin's text is there twice, to run and to resume, but a template must give the same strings each time. */
+  #taggedTemplate({ tag, quasi }: acorn.TaggedTemplateExpression): string {
+    const strings = this.constant(`(s=>s)\`${quasi.quasis.map((part) => this.splice(part)).join(`\${0}`)}\``);
+    return `(${this.print(tag)})(${strings},${this.#list(quasi.expressions)})`;
+  }
+
   #call(node: acorn.CallExpression): string | undefined {
     const { callee } = node;
     const { module } = this.references;
@@ -268,6 +295,10 @@ export class Printer {
     const isRace = this.analysis.isGlobal(callee.object, 'Promise') && /^(race|any)$/.test(memberName(callee) ?? '');
     if (isRace && node.arguments[0]?.type === 'ArrayExpression' && node.arguments.length === 1) {
       return `${this.print(callee)}(${module}.rivals(${this.print(node.arguments[0])}))`;
+    }
+    if (this.#isLiftedSuper(callee)) {
+      const operands = [this.references.this(thisOwnerOf(node)), this.#list(node.arguments)];
+      return `${this.print(callee)}${node.optional ? '?' : ''}.call(${operands})`;
     }
     const kit = this.#kitFor(callee.property);
     if (!kit) return undefined;
@@ -288,8 +319,8 @@ export class Printer {
       const kit = left.type === 'MemberExpression' && operator === '=' ? this.#kitFor(left.property) : undefined;
       return kit && `${kit('set')}(${this.#list([(left as acorn.MemberExpression).object, right])})`;
     }
-    const { root, locals } = this.references;
-    if (node.object.type === 'Super' && locals && thisOwnerOf(node) === root?.node) {
+    if (this.#isLiftedSuper(node)) {
+      const root = this.references.root as Unit;
       const isStatic = (root.node.parent as acorn.MethodDefinition).static;
       const home = `${this.references.kit(root.owner as Unit)}.cls${isStatic ? '' : '.prototype'}`;
       const key = node.computed ? this.#list([node.property]) : quote(memberName(node) as string);
@@ -302,6 +333,11 @@ export class Printer {
     return isTarget(node)
       ? `${intrinsic('reference')}(${kit('get')},${kit('set')},${object}).value`
       : `(${kit('get')}(${object}))`;
+  }
+
+  #isLiftedSuper(node: acorn.MemberExpression): boolean {
+    const { root, locals } = this.references;
+    return node.object.type === 'Super' && locals !== undefined && thisOwnerOf(node) === root?.node;
   }
 
   #kitFor(name: Node): ((action: Parameters<typeof privateAccessor>[0]) => string) | undefined {

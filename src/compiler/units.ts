@@ -1,4 +1,5 @@
 // Finds what each function and class captures, and which of the module's variables and globals it reaches.
+import { isBuiltin } from 'node:module';
 import type * as acorn from 'acorn';
 import { PREFIX, type SlotInfo, type UseInfo } from '../abi/image.ts';
 import {
@@ -7,6 +8,7 @@ import {
   contains,
   type FunctionNode,
   inferredName,
+  isCallee,
   isClass,
   isFunction,
   isTarget,
@@ -19,6 +21,7 @@ import {
 } from './ast.ts';
 import { decideLifting, hostOf, type Lifting } from './lifting.ts';
 import { readOnlyDepth } from './literals.ts';
+import { MODULE, quote } from './names.ts';
 import type { Parsed } from './parse.ts';
 import { initialiserOf, resolveVariables, type Variable, type Variables } from './variables.ts';
 
@@ -198,7 +201,8 @@ export class Analysis {
     } else if (node.type === 'MetaProperty' && node.meta.name === 'import') {
       const access = accessOn(node);
       const member = access && memberName(access);
-      const isConstant = access && !isTarget(access) && ['url', 'dirname', 'filename'].includes(member ?? '');
+      const isConstant =
+        access && !access.optional && !isTarget(access) && ['url', 'dirname', 'filename'].includes(member ?? '');
       const name = isConstant ? `import.meta.${member}` : 'import.meta';
       const slot = this.#slot(`${PREFIX}meta${isConstant ? member : ''}`, () => ({ name, source: name }));
       this.#use(unit, isConstant ? access : node, slot);
@@ -217,14 +221,17 @@ export class Analysis {
       );
     } else if (variable.scope.type === 'Program') {
       const access = accessOn(node);
-      const viaNamespace = access && !isTarget(access) && this.importOf(access);
+      const viaNamespace = access && !access.optional && !isTarget(access) && this.importOf(access);
       if (!viaNamespace) return this.#use(unit, node, this.slotOf(variable));
       const name = `${variable.name}.${viaNamespace.imported}`;
-      const key = `${variable.name}${PREFIX}${viaNamespace.imported}`;
+      const { from, imported } = viaNamespace;
+      const passesThis = isCallee(access) && from !== 'heddle' && !isBuiltin(from);
+      const key = `${variable.name}${PREFIX}${imported}${passesThis ? `${PREFIX}call` : ''}`;
+      const source = passesThis ? `${MODULE}.memberOf(${variable.name},${quote(imported)})` : name;
       this.#use(
         unit,
         access,
-        this.#slot(key, () => ({ name, source: name, ...viaNamespace })),
+        this.#slot(key, () => ({ name, source, from, imported })),
       );
     } else if (variable.kind === 'class-name') {
       if (node !== variable.declaration) this.#captureKit(unit, variable.scope);

@@ -5,7 +5,19 @@
 import type * as acorn from 'acorn';
 import * as eslintScope from 'eslint-scope';
 import { KEYS } from 'eslint-visitor-keys';
-import { closest, contains, isClass, isForEach, isFunction, isLoop, type Node, runnerOf } from './ast.ts';
+import {
+  childrenOf,
+  closest,
+  contains,
+  isClass,
+  isForEach,
+  isFunction,
+  isLoop,
+  type Node,
+  remembered,
+  rootOf,
+  runnerOf,
+} from './ast.ts';
 
 export interface Variable {
   name: string;
@@ -67,7 +79,14 @@ export function resolveVariables(program: acorn.Program): Variables {
       result.byScope.set(variable.scope, siblings);
       if (variable.scope.type === 'Program') continue;
       const redeclaresFunction = source.defs.length > 1 && source.defs.some(({ type }) => type === 'FunctionName');
-      if (redeclaresFunction || !chooseStorage(variable, result.readingEarly)) result.unsupported.push(variable);
+      const isSupported =
+        !redeclaresFunction &&
+        !(
+          variable.kind === 'var' &&
+          source.identifiers.some((name) => redeclaresCaught(name as acorn.Identifier, variable))
+        ) &&
+        chooseStorage(variable, result.readingEarly);
+      if (!isSupported) result.unsupported.push(variable);
     }
   }
   return result;
@@ -115,14 +134,37 @@ export function initialiserOf({ declaration, scope }: Variable): Node {
   return closest(declaration, (at) => at.type === 'VariableDeclarator' || isClass(at) || at.parent === scope) as Node;
 }
 
-/** The offset at which a write has taken effect. */
-function endOfWrite(identifier: Node): number {
-  const write = closest(
-    identifier,
-    (at) => /^(AssignmentExpression|UpdateExpression|VariableDeclarator)$/.test(at.type) || isForEach(at),
-  ) as Node;
-  const loop = write.type === 'VariableDeclarator' ? write.parent.parent : write;
-  return isForEach(loop) && contains(loop.left, identifier) ? loop.right.end : write.end;
+/** In `catch (e) { var e = 1 }` one name declares one variable and assigns another. */
+function redeclaresCaught(name: acorn.Identifier, { scope }: Variable): boolean {
+  const catches = (at: Node): boolean =>
+    at.type === 'CatchClause' && at.param?.type === 'Identifier' && at.param.name === name.name;
+  return closest(name, (at) => at === scope || catches(at)) !== scope;
+}
+
+/** The offset at which a write has taken effect. Patterns and `case` tests run out of their written order. */
+function endOfWrite(identifier: Node, { scope }: Variable): number {
+  let end = identifier.end;
+  for (let at = identifier; at !== scope && !isFunction(at); at = at.parent) {
+    const { parent } = at;
+    const isAssigned = 'left' in parent ? parent.left === at : parent.type === 'VariableDeclarator' && parent.id === at;
+    if (isAssigned && isForEach(parent)) end = parent.right.end;
+    else if (isAssigned && /^(Assignment|Variable)/.test(parent.type)) end = parent.end;
+    else if (parent.type === 'SwitchCase') end = Math.max(end, endOfTests(parent.parent as acorn.SwitchStatement));
+  }
+  return end;
+}
+
+/** The end of the last `case` test that can make a closure. */
+const endOfTests = remembered(
+  ({ cases }: acorn.SwitchStatement): number =>
+    cases.findLast(({ test }) => test && !/^(Literal|Identifier)$/.test(rootOf(test).type))?.test?.end ?? 0,
+);
+
+/** In `{ a, b = a }` the default runs after `a` is bound. */
+function followsInPattern(reference: Node, { declaration }: Variable): boolean {
+  if (reference.start < declaration.end) return false;
+  const shared = closest(declaration, (at) => contains(at, reference)) as Node;
+  return shared.type === 'ObjectPattern' || shared.type === 'ArrayPattern';
 }
 
 /** The outermost closure or class between the reference and the variable's runner. */
@@ -152,7 +194,7 @@ function chooseStorage(variable: Variable, readingEarly: Set<Node>): boolean {
     return offset < initialiser.end || (scope.type === 'SwitchStatement' && caseOf(node) !== caseOf(initialiser));
   };
   // Each turn of a `for (let …)` has a copy of its own, which the update clause assigns before the body runs.
-  const writeEnds = writes.map(endOfWrite);
+  const writeEnds = writes.map((write) => endOfWrite(write, variable));
   const lastWrite = writeEnds.reduce((a, b) => Math.max(a, b), Number.NEGATIVE_INFINITY);
   const writtenInClosure = writes.some((write) => runnerOf(write) !== variable.runner);
   const outermostLoop = (node: Node): Node | undefined => {
@@ -168,19 +210,29 @@ function chooseStorage(variable: Variable, readingEarly: Set<Node>): boolean {
   for (const reference of variable.references) {
     const capturer = capturerOf(reference, variable);
     if (!capturer) {
-      if (!isEarly(reference, reference.start)) continue;
+      if (!isEarly(reference, reference.start) || followsInPattern(reference, variable)) continue;
       readingEarly.add(variable.runner);
       variable.checked = true;
       continue;
     }
     const madeAt = capturer.type === 'FunctionDeclaration' ? capturer.parent.start : capturer.start;
     capturedEarly ||= isEarly(capturer, madeAt);
+    // The update clause begins a turn, so the test comes after it.
+    assignedLater ||= scope.type === 'ForStatement' && writes.length > 0 && capturer.start < scope.body.start;
     assignedLater ||= writtenInClosure || lastWrite > madeAt || loopsThatWrite.has(outermostLoop(capturer));
   }
   variable.checked ||= capturedEarly;
   if (assignedLater || (capturedEarly && writes.length > 0)) variable.cell = 'mutable';
   else if (capturedEarly) variable.cell = 'once';
+  if (variable.cell && scope.type === 'SwitchStatement' && !fitsAroundSwitch(variable, scope)) return false;
   return !variable.cell || !variable.references.some((reference) => precedesCell(reference, variable, initialiser));
+}
+
+/** The plain form makes a `switch`'s cells outside it: before its functions exist, and where its subject sees them. */
+function fitsAroundSwitch({ kind, name }: Variable, { discriminant }: acorn.SwitchStatement): boolean {
+  const mentions = (node: Node): boolean =>
+    node.type === 'Identifier' ? node.name === name : childrenOf(node).some(mentions);
+  return kind !== 'function' && !mentions(discriminant);
 }
 
 /** The reference may run when the plain form has the variable and has not yet filled its cell. */

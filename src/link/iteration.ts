@@ -14,6 +14,18 @@ export function openIterator(source: unknown, method: unknown, text: string): It
   return iterator as Iterator<unknown>;
 }
 
+const BUILT_IN_NEXTS = new Set(
+  [[].values(), new Map().values(), new Set().values(), ''[Symbol.iterator](), (function* () {})()].map(
+    ({ next }) => next,
+  ),
+);
+
+/** A loop reads `next` once. It reads a built-in one on each turn instead, so that V8 inlines the call. */
+export function nextOf({ next }: Iterator<unknown>): unknown {
+  if (typeof next !== 'function') throw new TypeError(`${String(next)} is not a function`);
+  return BUILT_IN_NEXTS.has(next) ? undefined : next;
+}
+
 export function iteratorResult(result: unknown): IteratorResult<unknown> {
   if (typeof result === 'object' ? result !== null : typeof result === 'function')
     return result as IteratorResult<unknown>;
@@ -74,6 +86,8 @@ export function closeAsyncIterator(cursor: AsyncCursor, threw: boolean): unknown
   })();
   return threw ? closing.catch(() => {}) : closing;
 }
+
+export const lacksKey = (object: unknown, key: string): boolean => !(key in Object(object));
 
 export function keysOf(object: object): string[] {
   const keys: string[] = [];

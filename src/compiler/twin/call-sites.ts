@@ -5,7 +5,6 @@ import {
   childrenOf,
   closest,
   type FunctionNode,
-  isCallee,
   isFunction,
   isLoop,
   isPattern,
@@ -96,6 +95,13 @@ export class CallSites {
     return this.#analysis.isHeddle(call.callee, 'go') && length >= 1 && length <= 2 && !hasSpread(call);
   }
 
+  /** The callee belongs to the language or to Node. */
+  isNative(callee: Node): boolean {
+    const root = rootOf(callee);
+    if (this.#analysis.isGlobal(root)) return NATIVE_GLOBALS.has(root.name);
+    return this.#analysis.importOf(root)?.from.startsWith('node:') === true;
+  }
+
   /** The first argument, if it is a function literal whose twin can run with no closure. */
   literalBodyOf(call: acorn.CallExpression, index = 0): Unit | undefined {
     const unit = this.#analysis.unitByNode.get(call.arguments[index]);
@@ -109,7 +115,7 @@ export class CallSites {
 
   #staysWhole(node: Node): boolean {
     if (isFunction(node) || isPattern(node) || isIsland(node, this.#analysis.lifting)) return true;
-    return node.type === 'ChainExpression' && (isCallee(node) || isTarget(node));
+    return node.type === 'ChainExpression' && isTarget(node);
   }
 
   #waitsItself(node: Node): boolean {
@@ -124,12 +130,12 @@ export class CallSites {
     if (this.isGo(call)) return { kind: 'plain' };
     if (analysis.isHeddle(callee, 'select') && demand === 'awaited' && hasLiteralCases(call)) return { kind: 'select' };
     if (this.#isArrayFrom(call)) return { kind: 'array-from' };
-    const root = rootOf(callee);
-    if (analysis.isGlobal(root) && NATIVE_GLOBALS.has(root.name)) return { kind: 'plain' };
-    if (analysis.importOf(root)?.from.startsWith('node:')) return { kind: 'plain' };
+    if (this.isNative(callee)) return { kind: 'plain' };
     const known = this.#knownCallee(callee);
     if (known && !this.hasTwin(known)) return { kind: 'plain' };
     if (known) return { kind: known.owner ? 'private' : 'direct', callee: known };
+    // `namespace.map` and `namespace.join` are functions of a module, whatever their names.
+    if (analysis.slotByNode.has(callee)) return { kind: 'dynamic' };
     if (isArrayMethodCall(call)) return { kind: 'array' };
     const name = memberName(callee) ?? '';
     const isNative = NATIVE_METHODS.has(name) && !this.#ownMethods.has(name) && demand !== 'awaited';

@@ -1,7 +1,7 @@
 // Turns a call into steps.
 import type * as acorn from 'acorn';
 import { CODE_FIELD, ENV_FIELD } from '../../abi/image.ts';
-import { keyName, mayShortCircuit, type Node, rootOf } from '../ast.ts';
+import { keyName, mayShortCircuit, type Node } from '../ast.ts';
 import { intrinsic, quote, twinName } from '../names.ts';
 import { mark } from '../source-map.ts';
 import type { Unit } from '../units.ts';
@@ -88,12 +88,13 @@ function lowerPlainCall(expressions: Expressions, call: acorn.CallExpression): s
     );
   }
   // Globals and module functions are read at the call, after the arguments, which spares saving them.
-  const root = rootOf(callee);
-  const isFixed =
-    printer.analysis.isGlobal(root) || printer.analysis.importOf(root)?.from.startsWith('node:') || sites.isGo(call);
+  const isFixed = sites.isNative(callee) || sites.isGo(call);
   if (callee.type === 'MemberExpression' && (mayShortCircuit(callee) || !isFixed)) {
-    if (argumentsWait || callee.optional || callee.computed) expressions.keepMember(callee);
-    else expressions.prepare([callee.object]);
+    if (argumentsWait || callee.optional || callee.computed) {
+      const object = expressions.keepMember(callee);
+      // A missing object throws before the arguments run.
+      if (argumentsWait && !callee.optional) expressions.out.run(`${object}==null&&${printer.print(callee)}`);
+    } else expressions.prepare([callee.object]);
   }
   expressions.prepare(call.arguments);
   return printer.print(call);

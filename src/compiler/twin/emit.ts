@@ -33,20 +33,23 @@ export class Emitter {
     this.#liveness = liveness;
     this.#resuming = resuming;
     for (const [index, point] of liveness.points.entries()) this.#numbers.set(point, index + 1);
-    const most = [...liveness.live.values()].reduce((count, names) => Math.max(count, names.length), 0);
+    const most = [...(liveness.live?.values() ?? [])].reduce((count, names) => Math.max(count, names.length), 0);
     this.#slots = Array.from({ length: most }, (_, index) => `${PREFIX}s${index}`);
   }
 
-  /** The function's body, given the expression for its code. */
-  body(steps: Step[], code: string): string {
+  /** The function's body, given the expression for its code and all its variables. */
+  body(steps: Step[], code: string, variables: string[]): string {
     const scratch = `let ${[SCRATCH, LOCAL_FUEL, ...this.#slots]},${PC}=${this.#resuming ? `${FRAME}.pc` : 0};`;
     if (this.#numbers.size === 0) return scratch + this.#sequence(steps);
     const save = this.#resuming ? `${intrinsic('saveAgain')}(${FRAME}` : `${intrinsic('save')}(${code}`;
-    const restore = this.#resuming ? this.#restore() : '';
-    return `${scratch}${restore}\n${SUSPENDING}:{\n${this.#sequence(steps)}\nreturn}\nreturn ${save},${PC},${pack(this.#slots, FRAME_SLOTS)})`;
+    const restore = this.#resuming ? this.#restore(variables) : '';
+    const values = pack(this.#liveness.live ? this.#slots : [`[${variables}]`], FRAME_SLOTS);
+    return `${scratch}${restore}\n${SUSPENDING}:{\n${this.#sequence(steps)}\nreturn}\nreturn ${save},${PC},${values})`;
   }
 
-  #restore(): string {
+  #restore(variables: string[]): string {
+    if (!this.#liveness.live)
+      return variables.map((name, index) => `${name}=${FRAME}.${FRAME_SLOTS[0]}[${index}];`).join('');
     const paths = pathsOf(this.#slots.length, FRAME, FRAME_SLOTS);
     const cases = this.#liveness.points.map((point, index) => {
       const loads = this.#liveAt(point).map((name, slot) => `${name}=${paths[slot]};`);
@@ -56,7 +59,7 @@ export class Emitter {
   }
 
   #liveAt(point: Step): string[] {
-    return this.#liveness.live.get(point) as string[];
+    return this.#liveness.live?.get(point) ?? [];
   }
 
   #suspend(point: Step): string {

@@ -30,7 +30,8 @@ export class Expressions {
 
   /** Evaluates the node now, and returns text that gives its value at any later step. */
   keep(node: Node): string {
-    if (this.printer.replacements.has(node) || this.#isStable(node)) return this.printer.print(node);
+    if (this.printer.replacements.has(node)) return this.printer.print(node);
+    if (this.#isStable(node)) return `(${this.printer.print(node)})`;
     let text: string;
     if (node.type !== 'SpreadElement') text = this.out.keep(this.lower(node));
     else {
@@ -110,6 +111,9 @@ export class Expressions {
         return this.#assignment(node);
       case 'ChainExpression':
         return this.#chain(node);
+      case 'TaggedTemplateExpression':
+        this.#keepTag(node.tag);
+        break;
       case 'MemberExpression':
         if (!node.optional) break;
         this.keepMember(node);
@@ -117,6 +121,11 @@ export class Expressions {
     }
     this.prepare(operandsOf(node));
     return this.printer.print(node);
+  }
+
+  #keepTag(tag: Node): void {
+    if (tag.type === 'MemberExpression' && !this.printer.analysis.slotByNode.has(tag)) this.keepMember(tag);
+    else this.keep(tag);
   }
 
   #await({ argument, start }: acorn.AwaitExpression): string {
@@ -173,7 +182,7 @@ function operandsOf(node: Node): Node[] {
     case 'TemplateLiteral':
       return node.expressions;
     case 'TaggedTemplateExpression':
-      return [...asReference(node.tag), ...node.quasi.expressions];
+      return node.quasi.expressions;
     case 'UpdateExpression':
       return asReference(node.argument);
     case 'UnaryExpression':

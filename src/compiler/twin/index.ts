@@ -46,13 +46,15 @@ export function compileTwin(unit: Unit, analysis: Analysis, sites: CallSites, gl
   // An interpreted frame takes 8 bytes for each variable, and some more for each call. Odd, so that the sum is even.
   const frameBytes = 201 + 16 * variables.length;
   const code = codeName(unit);
+  const body = (resuming: boolean): string =>
+    toRegisters(new Emitter(liveness, resuming).body(steps, code, liveness.mentioned));
   const fork = `if((${DEPTH}&1)===0)return ${intrinsic('fork')}(${code}.twin,${ENV},${SELF},${DEPTH},[${parameters}]);`;
   const twin = `const ${twinName(unit)}=${mark(node.start)}function(${toRegisters([ENV, SELF, DEPTH, ...parameters].join())}){
 ${node.async ? toRegisters(fork) : ''}const ${CALLEE_DEPTH}=(${DEPTH}|1)+${frameBytes},${IS_AWAITED}=${DEPTH}&1;${notGiven.length > 0 ? `let ${notGiven};` : ''}
-${toRegisters(new Emitter(liveness, false).body(steps, code))}};`;
+${body(false)}};`;
   const resume = (): string => `function(${FRAME},${INPUT},${THROWS}){
 const ${CALLEE_DEPTH}=${frameBytes + 1};let ${variables};
-${toRegisters(new Emitter(liveness, true).body(steps, code))}}`;
+${body(true)}}`;
   return {
     text: `${printer.constants.join('')}${twin}\nconst ${resumeName(unit)}=${liveness.points.length > 0 ? resume() : 'void 0'};`,
     points: liveness.points.map(({ at }) => at),

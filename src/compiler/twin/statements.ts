@@ -137,13 +137,13 @@ export class Statements {
   /** Declarations in one scope may capture each other, so their environments are completed once all exist. */
   #makeFunctions(variables: Variable[]): void {
     const { references, analysis } = this.#printer;
-    const functions = variables.filter(({ kind }) => kind === 'function');
-    const completions = functions.flatMap(({ declaration }) => {
+    const functions = new Set(variables.filter(({ kind }) => kind === 'function'));
+    const completions = [...functions].flatMap(({ declaration }) => {
       const unit = analysis.unitByNode.get(declaration.parent) as Unit;
       const env = this.#out.keep(references.environment(unit));
       this.#bind(declaration, `${factoryName(unit)}(${env})`);
       return [...unit.captures].flatMap(([key, capture]) =>
-        capture.kind === 'variable' && functions.includes(capture.variable)
+        capture.kind === 'variable' && functions.has(capture.variable)
           ? [`${env}.${key}=${references.holder(capture.variable)}`]
           : [],
       );
@@ -268,7 +268,7 @@ export class Statements {
       // A key that has been deleted since is not visited.
       out.add({
         kind: 'plain',
-        text: `while(${index}<${keys}.length&&typeof ${object}==="object"&&!(${keys}[${index}] in ${object}))${index}++;`,
+        text: `while(${index}<${keys}.length&&${intrinsic('lacksKey')}(${object},${keys}[${index}]))${index}++;`,
       });
       out.breakIf(`${index}>=${keys}.length`, label);
       this.#bindItem(node, `${keys}[${index}++]`);
@@ -283,18 +283,24 @@ export class Statements {
     const isIndexed = `${method}===${intrinsic('arrayValues')}||${SCRATCH}===${intrinsic('typedArrayValues')}`;
     const open = `${mark(node.right.start)}${intrinsic('openIterator')}(${source},${SCRATCH},${this.#sourceOf(node.right)})`;
     const iterator = out.keep(`${isIndexed}?void 0:${open}`);
-    const index = out.keep('0');
+    // An iterator needs no index, so that variable holds its `next`, or nothing if that is a built-in's.
+    const index = out.keep(`${iterator}===void 0?0:${intrinsic('nextOf')}(${iterator})`);
     // Only while the body runs must leaving the loop close the iterator.
     const isOpen = out.keep('false');
     const takeItem = (label: string): void => {
       const item = out.temporary();
       const fromArray = (): void => {
-        out.breakIf(`${index}>=${source}.length`, label);
+        out.if(`!(${index}<${source}.length)`, () => {
+          // A typed array that has lost its buffer throws.
+          out.run(`${index}>${source}.length&&${source}[${intrinsic('iteratorKey')}]()`);
+          out.break(label);
+        });
         out.run(`${item}=${source}[${index}++]`);
       };
       out.if(`${iterator}===void 0`, fromArray, () => {
         out.run(`${isOpen}=false`);
-        const step = out.keep(`${intrinsic('iteratorResult')}(${iterator}.next())`);
+        const next = `${index}===void 0?${iterator}.next():${intrinsic('call')}(${index},${iterator})`;
+        const step = out.keep(`${intrinsic('iteratorResult')}(${next})`);
         out.breakIf(`${step}.done`, label);
         out.run(`${item}=${step}.value,${isOpen}=true`);
       });
@@ -315,6 +321,7 @@ export class Statements {
     );
     const isOpen = out.keep('false');
     const takeItem = (label: string): void => {
+      out.run(`${isOpen}=false`);
       const step = out.call(
         at,
         `${mark(at)}${intrinsic('stepAsyncIterator')}(${iterator},${awaitedDepth})`,
