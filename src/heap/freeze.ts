@@ -1,10 +1,11 @@
 import { types } from 'node:util';
 import { IsolationError } from '../errors.ts';
-import { list } from './builtins.ts';
+import { builtinOf, list, listLoadedModules } from './builtins.ts';
 import { compiledClassOf } from './class-parts.ts';
 import { kitsWithPrivates, ownKeysOf } from './flatten.ts';
 import { FOREVER, Mark } from './marks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
+import { TAGS_BY_PROTOTYPE } from './shapes.ts';
 import { isKnownShareable, isSharedMemory, obstacleToSharing } from './sharing.ts';
 
 export type Frozen<T> = T extends (...args: never[]) => unknown
@@ -35,19 +36,22 @@ const MUTATORS = new Map<object | null, string[]>([
 export function freeze<T>(value: T): Frozen<T> {
   const found = new Map<object, { parent: object | undefined; key: PropertyKey }>();
   const refuse = (obstacle: Obstacle, parent: object | undefined, key: PropertyKey): never => {
-    let path = '';
+    const steps: string[] = [];
     for (let step = { parent, key }; step.parent; step = found.get(step.parent) as typeof step) {
-      path = (typeof step.key === 'string' ? `.${step.key}` : `[${String(step.key)}]`) + path;
+      const name = String(step.key);
+      steps.push(typeof step.key === 'string' && !/^\d+$/.test(name) ? `.${name}` : `[${name}]`);
     }
-    throw new IsolationError(`Cannot freeze this value: ${obstacle.via(`value${path}`)}`);
+    const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
+    throw new IsolationError(`Cannot freeze this value: ${obstacle.via(`value${shown.reverse().join('')}`)}`);
   };
   const reach = (item: unknown, parent: object | undefined, key: PropertyKey): void => {
     if (isKnownShareable(item) || found.has(item as object)) return;
-    const isData = typeof item === 'object' && !isSharedMemory(item as object);
+    const isData = typeof item === 'object' && !isSharedMemory(item as object) && !builtinOf(item);
     const obstacle = isData ? obstacleToFreezing(item as object) : obstacleToSharing(item);
     if (obstacle) refuse(obstacle, parent, key);
     if (isData) found.set(item as object, { parent, key });
   };
+  listLoadedModules();
   reach(value, undefined, '');
   for (const object of found.keys()) {
     for (const key of ownKeysOf(object)) {
@@ -55,12 +59,14 @@ export function freeze<T>(value: T): Frozen<T> {
       if (!('value' in descriptor)) refuse(obstacles.accessor(), object, key);
       reach(descriptor.value, object, key);
     }
-    if (!(object instanceof Map || object instanceof Set)) continue;
     let index = 0;
-    for (const entry of object.entries()) {
-      for (const item of entry) reach(item, object, index);
-      index++;
-    }
+    const reachEntry = (item: unknown, key: unknown): void => {
+      reach(key, object, index);
+      reach(item, object, index++);
+    };
+    // A subclass's own methods might hide entries.
+    if (types.isMap(object)) Map.prototype.forEach.call(object, reachEntry);
+    if (types.isSet(object)) Set.prototype.forEach.call(object, reachEntry);
   }
   for (const object of found.keys()) {
     for (const name of MUTATORS.get(baseOf(object)) as string[])
@@ -79,13 +85,18 @@ function baseOf(object: object): object | null {
 }
 
 function obstacleToFreezing(object: object): Obstacle | undefined {
+  if (types.isProxy(object)) return obstacles.unfreezable(object);
   const prototype = Object.getPrototypeOf(object);
-  const mutators = MUTATORS.get(baseOf(object));
+  const base = baseOf(object);
+  const mutators = MUTATORS.get(base);
+  if (kitsWithPrivates(prototype).length > 0) return obstacles.privateState(object);
   const isOpaque =
-    types.isProxy(object) || types.isModuleNamespaceObject(object) || kitsWithPrivates(prototype).length > 0;
+    types.isModuleNamespaceObject(object) || TAGS_BY_PROTOTYPE.get(base)?.shape.isGenuine?.(object) === false;
   // A pattern with these flags writes its `lastIndex` as it matches.
   const keepsState = object instanceof RegExp && (object.global || object.sticky);
-  if (!mutators || isOpaque || keepsState || (mutators.length > 0 && !Object.isExtensible(object)))
+  if (keepsState) return obstacles.statefulPattern();
+  // An object that takes no more properties cannot be given the methods that refuse.
+  if (!mutators || isOpaque || (mutators.length > 0 && !Object.isExtensible(object)))
     return obstacles.unfreezable(object);
   const type = prototype && compiledClassOf(prototype);
   return type && obstacleToSharing(type)?.via(`class ${type.name}`);

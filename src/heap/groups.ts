@@ -6,24 +6,64 @@ import { flatten } from './flatten.ts';
 import { FOREVER, type Group, Mark } from './marks.ts';
 import { discard, packList, unpackList } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
-import { createRecord, defineRecordKind } from './records.ts';
+import { createRecord, defineRecordKind, objectOf } from './records.ts';
 
 // The record holds the packed value, and the packed indices of the objects in it that are shareable themselves.
 const VALUE = 0;
 const INDICES = 1;
 
-const KIND = defineRecordKind({
-  revive(address) {
-    const rebuilder = new Rebuilder(unpackList(words[address + VALUE]));
-    rebuilder.next();
-    const group: Group = { address, members: rebuilder.objects };
-    for (const index of unpackList(words[address + INDICES]) as number[]) {
-      const member = rebuilder.objects[index];
-      if (typeof member !== 'symbol') Mark.set(member, FOREVER);
-      Mark.join(member, group, index);
+/** A group may name an older one, and that one an older still: a frozen list that grew between sends. */
+const MAX_NESTING = 100;
+let nesting = 0;
+
+/** Unwinds the revivals under way, so that the group at the address can be revived first, from a short stack. */
+class TooDeep {
+  readonly address: number;
+
+  constructor(address: number) {
+    this.address = address;
+  }
+}
+
+function revive(address: number): Group {
+  if (nesting >= MAX_NESTING) throw new TooDeep(address);
+  const isOutermost = nesting++ === 0;
+  try {
+    return isOutermost ? rebuildInStages(address) : rebuild(address);
+  } finally {
+    nesting--;
+  }
+}
+
+/** A group that was revived on the way stays alive, because a WeakRef keeps its new target until the job ends. */
+function rebuildInStages(address: number): Group {
+  const first: number[] = [];
+  for (;;) {
+    try {
+      if (first.length === 0) return rebuild(address);
+      objectOf(first[first.length - 1]);
+      first.pop();
+    } catch (error) {
+      if (!(error instanceof TooDeep)) throw error;
+      first.push(error.address);
     }
-    return group;
-  },
+  }
+}
+
+function rebuild(address: number): Group {
+  const rebuilder = new Rebuilder(unpackList(words[address + VALUE]));
+  rebuilder.next();
+  const group: Group = { address, members: rebuilder.objects };
+  for (const index of unpackList(words[address + INDICES]) as number[]) {
+    const member = rebuilder.objects[index];
+    if (typeof member !== 'symbol') Mark.set(member, FOREVER);
+    Mark.join(member, group, index);
+  }
+  return group;
+}
+
+const KIND = defineRecordKind({
+  revive,
   destroy(address) {
     discard(words[address + VALUE]);
     discard(words[address + INDICES]);

@@ -27,8 +27,9 @@ export class Obstacle {
 function kindOf(value: unknown): string {
   if (typeof value !== 'object' || value === null) return inspect(value);
   if (types.isProxy(value)) return 'a Proxy';
-  const name = Object.getPrototypeOf(value)?.constructor?.name || 'Object';
-  return name === 'Object' ? 'an object' : `${/^[AEIO]/.test(name) ? 'an' : 'a'} ${name}`;
+  if (types.isModuleNamespaceObject(value)) return 'a module';
+  const name = Object.getPrototypeOf(value)?.constructor?.name || Reflect.get(value, Symbol.toStringTag) || 'Object';
+  return name === 'Object' ? 'an object' : `${/^[AEIO]/.test(String(name)) ? 'an' : 'a'} ${name}`;
 }
 
 const KEEP_LOCAL = 'Send the data that it holds, or use a localChan(), which passes values by reference';
@@ -63,5 +64,9 @@ export const obstacles = {
   uniqueSymbol: () => new Obstacle('is a symbol that is not registered', 'Make it with Symbol.for()'),
   unfreezable: (value: unknown) =>
     new Obstacle(`is ${kindOf(value)}, which cannot be frozen`, 'Use plain data, or put bytes in a SharedArrayBuffer'),
+  privateState: (value: unknown) =>
+    new Obstacle(`is ${kindOf(value)}, whose #private fields cannot be frozen`, 'Use public fields, or send a copy'),
+  statefulPattern: () =>
+    new Obstacle('is a RegExp with the g or y flag, which writes its lastIndex', 'Make it inside the task'),
   tooLarge: () => new Obstacle('is too large to be worth moving', 'Leave it where it is'),
 };

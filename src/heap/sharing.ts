@@ -3,17 +3,18 @@
 // A closure reaches its environment, and through its code the variables of modules. The second part cannot change once
 // it has been found shareable, so it is remembered on the code.
 import { types } from 'node:util';
-import { type CaptureInfo, CELL_VALUE, type SlotInfo, type UseInfo } from '../abi/image.ts';
+import { type CaptureInfo, CELL_VALUE, type UseInfo } from '../abi/image.ts';
 import { type Code, compiledCodeOf, type Environment, Kit, kitOf } from '../code/code.ts';
 import { HOLE } from '../code/frames.ts';
 import { type Cell, type Module, modules } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
-import { builtinOf, listModule } from './builtins.ts';
-import { extrasOf, hasForeignPrototype, layoutOf, privateField } from './class-parts.ts';
+import { builtinOf, listLoadedModules, listModule } from './builtins.ts';
+import { hasForeignPrototype, layoutOf } from './class-parts.ts';
 import { Handle } from './handle.ts';
 import { FOREVER, Mark } from './marks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
-import { findPatchedMethods, sharing, watch } from './patches.ts';
+import { auditPrototypes, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
+import { auditStatics, obstacleInStatics, readSlot, staticsOf } from './statics.ts';
 
 /** The quick test. False means "look closer". */
 export function isKnownShareable(value: unknown): boolean {
@@ -22,18 +23,31 @@ export function isKnownShareable(value: unknown): boolean {
 }
 
 export function obstacleToSharing(value: unknown): Obstacle | undefined {
+  if (typeof value === 'function') meet(compiledCodeOf(value));
   return isKnownShareable(value) ? undefined : search((pending) => pending.value(value, 0));
 }
 
 /** What keeps a task with this code and environment in its parent's heap. */
 export function obstacleToFreedom(code: Code, env: Environment): Obstacle | undefined {
   if (code.freeIn >= sharing.epoch && code.quickCheck?.(env)) return undefined;
+  meet(code);
   return search((pending) => pending.closure(code, env));
 }
 
 /** What keeps the code, whatever its environment, on the thread that loaded its module. */
 export function obstacleToCode(code: Code): Obstacle | undefined {
+  meet(code);
   return code.freeIn >= sharing.epoch ? undefined : search((pending) => pending.code(code));
+}
+
+const met = new WeakSet<Code>();
+
+/** Looking for added properties is too slow for every task, so it is done before the first verdict on each code. */
+function meet(code: Code | undefined): void {
+  if (code === undefined || code.module.isForeign || met.has(code)) return;
+  met.add(code);
+  auditPrototypes();
+  auditStatics();
 }
 
 /** A failed search is repeated only from where it failed: most obstacles last, and most are met again. */
@@ -58,7 +72,6 @@ class Search {
   readonly #codes = new Set<Code>();
   readonly #functions = new Set<object>();
   #current: Step | undefined;
-  #patchedMethods: string[] | undefined;
 
   run(): Obstacle | undefined {
     for (const step of this.#steps) {
@@ -78,12 +91,12 @@ class Search {
     if (isKnownShareable(value)) return undefined;
     const object = value as object;
     if (value instanceof Kit) return this.value(value.cls, 0);
-    if (builtinOf(value)) return builtinObstacle(value, []);
+    if (literalDepth === 0) listLoadedModules();
+    if (builtinOf(value)) return obstacleInBuiltin(value, []);
     if (typeof value === 'function') return this.#function(object);
     if (isSharedMemory(object)) return void Mark.set(object, FOREVER);
-    if (literalDepth === 0) return obstacles.mutableObject(value);
-    const held = value instanceof Map ? [...value].flat() : value instanceof Set ? [...value] : Object.values(object);
-    for (const item of held)
+    if (literalDepth === 0 || !isBuiltinPrototype(Object.getPrototypeOf(value))) return obstacles.mutableObject(value);
+    for (const item of heldBy(object))
       if (!isKnownShareable(item)) this.#later(undefined, (next) => next.value(item, literalDepth - 1));
     return undefined;
   }
@@ -105,9 +118,8 @@ class Search {
     this.#codes.add(code);
     const { module, info } = code;
     if (module.isForeign) return undefined;
-    this.#patchedMethods ??= findPatchedMethods();
-    const patched = this.#patchedMethods.find((name) => module.image.script.includes(`.${name}`));
-    if (patched) return obstacles.patched().via(patched);
+    const patched = obstacleInPrototypes(module);
+    if (patched) return patched;
     for (const index of info.uses) {
       const use = module.info.uses[index];
       const name = [module.info.slots[use.slot].name, ...use.path].join('.');
@@ -134,7 +146,7 @@ class Search {
     if (cell === 'mutable') return obstacles.assignedVariable();
     const value = cell ? (held as Cell)[CELL_VALUE] : held;
     if (value === HOLE) return obstacles.uninitialised();
-    if (written && typeof value === 'function') return obstacles.assignedProperty();
+    if (written && (typeof value === 'function' || builtinOf(value))) return obstacles.assignedProperty();
     if (!isKnownShareable(value)) this.#later(name, (next) => next.value(value, depth));
     return undefined;
   }
@@ -145,26 +157,22 @@ class Search {
     if (!code || hasForeignPrototype(value)) return obstacles.uncompiledFunction();
     this.#functions.add(value);
     const kit = kitOf(value);
-    const statics = extrasOf(value).map(({ key, descriptor }) => ({ name: String(key), ...descriptor }));
-    if (kit?.cls === value) {
-      const { staticPrivateFields, derived } = layoutOf(kit);
-      for (const name of staticPrivateFields)
-        statics.push({ name: `#${name}`, value: privateField(kit, 'get', name)(value) });
-      if (derived) this.#later('extends', (next) => next.value(Object.getPrototypeOf(value), 0));
-    }
-    for (const { name, value: held, get, set } of statics) {
-      const isAssigned = typeof held !== 'function' && !code.module.isForeign && isAssignedProperty(name);
-      if (isAssigned) return obstacles.assignedProperty().via(name);
-      for (const part of [held, get, set]) this.#later(name, (next) => next.value(part, 0));
-    }
+    if (kit?.cls === value && layoutOf(kit).derived)
+      this.#later('extends', (next) => next.value(Object.getPrototypeOf(value), 0));
+    const statics = staticsOf(value);
+    const assigned = obstacleInStatics(value, code, statics);
+    if (assigned) return assigned;
+    for (const { key, parts } of statics)
+      for (const part of parts) this.#later(String(key), (next) => next.value(part, 0));
     return this.closure(code, kit ? kit.env : envOf(value));
   }
 
   #use(module: Module, { slot: index, path, written }: UseInfo): Obstacle | undefined {
     const slot = module.info.slots[index];
-    if (slot.global) return written ? obstacles.threadState() : builtinObstacle(globalThis, [slot.name, ...path]);
+    if (slot.global)
+      return written ? obstacles.threadState() : obstacleInBuiltin(globalThis, [slot.name, ...path], module);
     if (isUnsettled(module, index)) return obstacles.assignedVariable();
-    const value = read(module, slot);
+    const value = readSlot(module, slot);
     if (value === HOLE) return obstacles.uninitialised();
     let depth = slot.depth ?? 0;
     if (slot.from !== undefined && slot.from !== 'heddle' && !listModule(slot.from)) {
@@ -174,25 +182,30 @@ class Search {
       if (sources.length === 0 && Object(value) !== value) return obstacles.packageVariable();
       depth = sources[0]?.module.info.slots[sources[0].slot]?.depth ?? 0;
     }
-    if (builtinOf(value)) return written ? obstacles.patched() : builtinObstacle(value, path);
+    if (depth === 0) listLoadedModules();
+    if (builtinOf(value))
+      return written ? obstacles.patched() : obstacleInBuiltin(value, path, slot.from ? module : undefined);
     return written && typeof value === 'function' ? obstacles.assignedProperty() : this.value(value, depth);
   }
 }
 
+/** An instance of a subclass is not: its class and its fields are ordinary objects. */
 export const isSharedMemory = (value: object): boolean =>
-  types.isSharedArrayBuffer(ArrayBuffer.isView(value) ? value.buffer : value);
+  types.isSharedArrayBuffer(ArrayBuffer.isView(value) ? value.buffer : value) &&
+  isBuiltinPrototype(Object.getPrototypeOf(value));
+
+const isBuiltinPrototype = (prototype: object | null): boolean =>
+  prototype === null || builtinOf(prototype)?.path.endsWith('.prototype') === true;
+
+function heldBy(literal: object): unknown[] {
+  if (literal instanceof Map) return [...literal.keys(), ...literal.values()];
+  if (literal instanceof Set) return [...literal];
+  return ArrayBuffer.isView(literal) ? [] : Reflect.ownKeys(literal).map((key) => Reflect.get(literal, key));
+}
 
 function isUnsettled(module: Module, index: number): boolean {
   const { mutable, late } = module.info.slots[index];
   return mutable === true || (late === true && !module.settled.has(index));
-}
-
-function read(module: Module, { key }: SlotInfo): unknown {
-  try {
-    return module.slots[key];
-  } catch {
-    return HOLE;
-  }
 }
 
 /** The variables that an import may be bound to. Name and value identify them, so no specifier has to be resolved. */
@@ -205,43 +218,11 @@ function exportersOf(imported: string, value: unknown): { module: Module; slot: 
   return loaded.flatMap((module) =>
     module.info.exports
       .filter(
-        ([name, slot]) => names.has(name) && (slot < 0 || Object.is(read(module, module.info.slots[slot]), value)),
+        ([name, slot]) => names.has(name) && (slot < 0 || Object.is(readSlot(module, module.info.slots[slot]), value)),
       )
       .map(([, slot]) => ({ module, slot })),
   );
 }
-
-const isAssignedProperty = (name: string): boolean =>
-  modules.some(
-    ({ info, finished, isForeign }) =>
-      !isForeign && (info.assignedInFunctions.includes(name) || (!finished && info.assignedAtTopLevel.includes(name))),
-  );
-
-/** Follows the path through listed built-ins that are still the originals. */
-function builtinObstacle(root: unknown, path: string[]): Obstacle | undefined {
-  let value = root;
-  for (const key of path) {
-    const builtin = builtinOf(value);
-    if (!builtin || typeof value === 'symbol') break;
-    const holder = value as object;
-    if (!builtin.members.has(key)) {
-      const isInherited = !builtin.restricted && !Object.hasOwn(holder, key);
-      return isInherited ? undefined : obstacles.threadState();
-    }
-    value = watch(holder, key);
-    if (!Object.is(value, builtin.members.get(key))) return obstacles.patched();
-    if (holder === console && [process.stdout, process.stderr].some(hasPatchedWrite)) return obstacles.patched();
-  }
-  const builtin = builtinOf(value);
-  if (builtin?.restricted || value === Function) return obstacles.threadState();
-  if (typeof value !== 'object' || !builtin) return undefined;
-  const isIntact = [...builtin.members].every(([key, original]) =>
-    Object.is(Reflect.get(value as object, key), original),
-  );
-  return isIntact ? undefined : obstacles.patched();
-}
-
-const hasPatchedWrite = (stream: object): boolean => watch(stream, 'write') !== Object.getPrototypeOf(stream).write;
 
 /** Generated, so that each code reads its captures through inline caches of its own. */
 function makeQuickCheck({ info }: Code): Code['quickCheck'] {

@@ -1,0 +1,35 @@
+// Tells Node's own functions from replacements that were already in place when Heddle first looked: those of a
+// preloaded tracer, or of a package that was imported before any task needed the module.
+import { types } from 'node:util';
+
+const { toString: sourceOf } = Function.prototype;
+/** The modules that define nearly all listed built-ins. They are searched first. */
+const LIKELY = /^(internal\/)?(assert|buffer|encoding|fs|path|url|util)\b/;
+
+let nodeSources: string[] | undefined;
+
+function readNodeSources(): string[] {
+  const { noDeprecation } = process;
+  Reflect.set(process, 'noDeprecation', true);
+  // Undocumented: the text of Node's own modules, by name.
+  const natives: Record<string, unknown> = Reflect.get(process, 'binding')('natives');
+  Reflect.set(process, 'noDeprecation', noDeprecation);
+  const names = Object.keys(natives).filter((name) => !name.startsWith('internal/deps/'));
+  return [...names.filter((name) => LIKELY.test(name)), ...names.filter((name) => !LIKELY.test(name))]
+    .map((name) => natives[name])
+    .filter((text) => typeof text === 'string');
+}
+
+export function isPartOfNode(target: object): boolean {
+  if (types.isProxy(target)) return false;
+  const source = sourceOf.call(target);
+  if (!source.endsWith('{ [native code] }')) return isInNode(source);
+  // A bound function looks native. Node makes a few, `path.format` among them.
+  const bound = /^bound (.*)/s.exec(String(Reflect.get(target, 'name')));
+  return !bound || isInNode(`FunctionPrototypeBind(${bound[1]},`);
+}
+
+function isInNode(source: string): boolean {
+  nodeSources ??= readNodeSources();
+  return nodeSources.some((text) => text.includes(source));
+}

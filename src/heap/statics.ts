@@ -1,0 +1,107 @@
+// The properties of a compiled function or class. Each thread gets a copy of them, so none may ever change.
+//
+// The compiler lists the assignments that it can see. The rest (`Object.assign(Config, …)`, a mock) are noticed after
+// they have happened, and keep later tasks at home.
+import type { SlotInfo } from '../abi/image.ts';
+import { type Code, type Constructor, kitOf } from '../code/code.ts';
+import { HOLE } from '../code/frames.ts';
+import { type Module, modules } from '../code/module.ts';
+import { extrasOf, layoutOf, privateField } from './class-parts.ts';
+import { Mark } from './marks.ts';
+import { type Obstacle, obstacles } from './obstacle.ts';
+import { sharing, watch } from './patches.ts';
+
+export interface Static {
+  key: string | symbol;
+  /** Its value, getter and setter. */
+  parts: unknown[];
+}
+
+export function staticsOf(target: object): Static[] {
+  const statics = extrasOf(target).map(({ key, descriptor: { value, get, set } }) => ({
+    key,
+    parts: [value, get, set],
+  }));
+  const kit = kitOf(target);
+  if (kit?.cls !== target) return statics;
+  for (const name of layoutOf(kit).staticPrivateFields)
+    statics.push({ key: `#${name}`, parts: [readPrivate(() => privateField(kit, 'get', name)(target))] });
+  return statics;
+}
+
+/** While a class's static initialisers run, its later private fields do not exist. */
+function readPrivate(read: () => unknown): unknown {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+export function readSlot(module: Module, { key }: SlotInfo): unknown {
+  try {
+    return module.slots[key];
+  } catch {
+    return HOLE;
+  }
+}
+
+/** The name of the property that has been seen to change. */
+const changed = new WeakMap<object, string>();
+/** The first function of each code that captures nothing, as those of a module's top level are. */
+const tracked = new Map<Code, { target: object; statics: Static[] }>();
+/** The module variables through which some function assigns a property. */
+const writtenSlots: [Module, SlotInfo][] = [];
+let modulesSeen = 0;
+
+export function obstacleInStatics(target: object, code: Code, statics: Static[]): Obstacle | undefined {
+  if (code.module.isForeign) return undefined;
+  const name = changed.get(target) ?? statics.find(isAssigned)?.key;
+  if (name !== undefined) return obstacles.assignedProperty().via(String(name));
+  const { captures, selfKey, owner } = code.info;
+  if (owner !== undefined || captures.some(({ key }) => key !== selfKey)) return undefined;
+  if ((tracked.get(code)?.target ?? target) !== target) return undefined;
+  if (writtenSlots.some(([module, slot]) => readSlot(module, slot) === target)) return obstacles.assignedProperty();
+  tracked.set(code, { target, statics });
+  for (const holder of [target, (target as Constructor).prototype ?? {}]) {
+    for (const key of Object.getOwnPropertyNames(holder)) {
+      if (key !== 'prototype' && key !== 'constructor' && Object.getOwnPropertyDescriptor(holder, key)?.writable)
+        watch(holder, key, () => changed.set(target, key));
+    }
+  }
+  return undefined;
+}
+
+/** A top level that assigns a function is taken to be setting its own class up, as `A.prototype.b = function` does. */
+function isAssigned({ key, parts: [value] }: Static): boolean {
+  const name = String(key);
+  return modules.some(
+    ({ info, finished, isForeign }) =>
+      !isForeign &&
+      (info.assignedInFunctions.includes(name) ||
+        (!finished && typeof value !== 'function' && info.assignedAtTopLevel.includes(name))),
+  );
+}
+
+/** Looks for what no watch can see: modules that have loaded since, and properties that have been added. */
+export function auditStatics(): void {
+  for (; modulesSeen < modules.length; modulesSeen++) {
+    const module = modules[modulesSeen];
+    if (module.isForeign) continue;
+    const { slots, uses, assignedInFunctions } = module.info;
+    const written = uses.filter(({ slot, written }) => written && !slots[slot].global);
+    for (const { slot } of written) writtenSlots.push([module, slots[slot]]);
+    if (written.length + assignedInFunctions.length > 0) sharing.epoch++;
+  }
+  for (const entry of tracked.values()) {
+    const { target, statics } = entry;
+    entry.statics = staticsOf(target);
+    const differs = ({ key, parts }: Static): boolean =>
+      !statics.some((old) => old.key === key && parts.every((part, i) => Object.is(part, old.parts[i])));
+    const added = entry.statics.find(differs);
+    if (!added) continue;
+    // Until it has travelled, a new verdict is enough: a class may be met while its static initialisers still run.
+    if (Mark.groupOf(target)) changed.set(target, String(added.key));
+    sharing.epoch++;
+  }
+}
