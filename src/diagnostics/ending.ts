@@ -1,107 +1,105 @@
 // The end of the program: errors that nobody handled, and deadlocks. Rules 10 and 11 of the contract.
 import { inspect } from 'node:util';
-import { modules } from '../code/module.ts';
+import { isMainThread } from 'node:worker_threads';
 import { consume, packMessage } from '../heap/pack.ts';
 import { wait } from '../platform/atomics.ts';
 import { now, setImmediate } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
-import { unobservedErrors } from '../scheduler/outcome.ts';
-import { callersOfParked } from '../scheduler/stack.ts';
-import { FIBER, OUTSIDE, RIVAL, type Task } from '../scheduler/task.ts';
-import { WaitQueue } from '../scheduler/wait-queue.ts';
+import { packOutcome, unobservedErrors } from '../scheduler/outcome.ts';
+import { Failure } from '../scheduler/task.ts';
 import { defineMessage, readLetters } from '../threads/inbox.ts';
 import { bootingCount, inboxOf, threadCount } from '../threads/table.ts';
-import { describeCaller, describePlace } from './places.ts';
+import { describeMainWaits, describeParkedTasks, isDeadlocked, listWaits } from './deadlock.ts';
+import { restoreQuotedLine } from './messages.ts';
+import { withoutOwnFrames } from './stack-traces.ts';
 
 const DEADLOCK_EXIT_CODE = 2;
-/** A worker is idle by now, so only a broken one takes this long. */
-const REPLY_TIMEOUT_MS = 2000;
+/** At a natural end every worker is idle, so only a broken one takes this long. */
+const IDLE_REPLY_MS = 10_000;
+/** At `process.exit` one may be stuck in code that is not compiled. */
+const BUSY_REPLY_MS = 100;
 
-interface Findings {
-  errors: string[];
-  /** Each distinct description of a parked task, with how many it fits. */
-  tasks: Map<string, number>;
+function describeError(error: unknown): string {
+  if (!(error instanceof Error)) return `Uncaught ${inspect(error)}`;
+  // The compiler's errors have a code frame and no stack, and `inspect` would put them in brackets.
+  if (error instanceof SyntaxError && error.stack === `SyntaxError: ${error.message}`) return error.stack.trimEnd();
+  return withoutOwnFrames(restoreQuotedLine(inspect(error)));
 }
 
-const describeError = (error: unknown): string =>
-  error instanceof Error ? inspect(error) : `Uncaught ${inspect(error)}`;
+/** V8 has refused a module. Only Node's own report says where. */
+const isRefusedModule = (error: unknown): boolean =>
+  error instanceof SyntaxError && String(error.stack).includes('at compileSourceTextModule (node:');
 
-function describeTask(task: Task): string {
-  const { code, extras, flags } = task;
-  const name = extras?.name === undefined ? '' : ` ${JSON.stringify(extras.name)}`;
-  const who = flags & OUTSIDE ? 'the main program' : flags & FIBER ? 'an async call' : `task${name}`;
-  const stack = callersOfParked(task).map(describeCaller).join('');
-  const origin = code && !stack ? `\n    started at ${describePlace(code.module.url, code.info.at)}` : '';
-  return `${who} waits for ${task.wait?.reason}${stack}${origin}`;
-}
+/** What the threads have found. */
+const errors: unknown[] = [];
+const tasks: string[] = [];
+let replyCount = 0;
 
-function findingsOfThisThread(withTasks: boolean): Findings {
-  const tasks = new Map<string, number>();
-  for (const text of withTasks ? WaitQueue.parkedTasks().map(describeTask) : [])
-    tasks.set(text, (tasks.get(text) ?? 0) + 1);
-  return { errors: unobservedErrors().map(describeError), tasks };
-}
-
-const replies: Findings[] = [];
-const reply = defineMessage((findings) => replies.push(consume(findings) as Findings));
-const ask = defineMessage((withTasks) => reply(0, packMessage(findingsOfThisThread(withTasks === 1), 'report')));
+const sendError = defineMessage((error) => errors.push(consume(error)));
+const reply = defineMessage((descriptions) => {
+  for (const text of consume(descriptions) as string[]) tasks.push(text);
+  replyCount++;
+});
+const ask = defineMessage((withTasks) => {
+  for (const error of unobservedErrors()) sendError(0, packOutcome(new Failure(error))[1]);
+  reply(0, packMessage(withTasks ? describeParkedTasks() : [], 'report'));
+});
 
 /** Blocks, because the event loop has ended. A worker that is still starting has run nothing. */
-function findingsOfAllThreads(withTasks: boolean): Findings[] {
+function askAllThreads(withTasks: boolean, timeout: number): void {
   for (let thread = 1; thread < threadCount(); thread++) ask(thread, withTasks ? 1 : 0);
-  for (
-    const end = now() + REPLY_TIMEOUT_MS;
-    replies.length < threadCount() - 1 - bootingCount() && now() < end;
-    readLetters()
-  ) {
+  for (const end = now() + timeout; replyCount < threadCount() - 1 - bootingCount() && now() < end; readLetters())
     wait(inboxOf(0), 0, 0.2);
+  for (const error of unobservedErrors()) errors.push(error);
+  if (withTasks) for (const text of describeParkedTasks()) tasks.push(text);
+}
+
+/** The program's own handlers hear of it, as they do of a failure that is found while it runs. */
+function isHandled(error: unknown): boolean {
+  const emit = process.emit.bind(process) as (...args: unknown[]) => boolean;
+  const promise = Promise.reject(error);
+  promise.catch(() => {});
+  return emit('unhandledRejection', error, promise) || emit('uncaughtException', error, 'unhandledRejection');
+}
+
+function reportAtEnd(isNatural: boolean): void {
+  const isStuck = isNatural && isDeadlocked();
+  askAllThreads(isStuck, isNatural ? IDLE_REPLY_MS : BUSY_REPLY_MS);
+  const unhandled = errors.filter((error) => !isHandled(error));
+  for (const error of unhandled)
+    writeWhole(2, `heddle: a task failed, and nothing awaited it\n${describeError(error)}\n`);
+  if (unhandled.length > 0) {
+    // The failure is the likely cause of any wait. A failing code that the program chose stays.
+    if (isNatural || !Number(process.exitCode)) process.exitCode = 1;
+  } else if (isStuck) {
+    process.exitCode = DEADLOCK_EXIT_CODE;
+    writeWhole(2, `heddle: deadlock: the program is waiting, and no task can run\n${listWaits(tasks)}`);
+    describeMainWaits((waits) => writeWhole(2, listWaits(waits)));
   }
-  return [findingsOfThisThread(withTasks), ...replies];
-}
-
-/** A module's top level may wait on any promise. Without one, any wait that no race has abandoned is the program's. */
-function isDeadlocked(): boolean {
-  const outside = WaitQueue.parkedTasks().filter(({ flags }) => flags & OUTSIDE);
-  if (outside.length === 0) return false;
-  const awaiting = modules.filter(({ isForeign, info }) => !isForeign && info.awaitsAtTopLevel);
-  return awaiting.length > 0
-    ? awaiting.some(({ finished }) => !finished)
-    : outside.some(({ flags }) => (flags & RIVAL) === 0);
-}
-
-function reportAtNaturalEnd(): void {
-  const isStuck = isDeadlocked();
-  const findings = findingsOfAllThreads(isStuck);
-  const errors = findings.flatMap(({ errors }) => errors);
-  for (const error of errors) writeWhole(2, `heddle: a task failed, and nothing awaited it\n${error}\n`);
-  if (errors.length > 0) process.exitCode = 1;
-  // The failure is then the likely cause of the wait.
-  if (!isStuck || errors.length > 0) return;
-  const tasks = new Map<string, number>();
-  for (const [text, count] of findings.flatMap((each) => [...each.tasks]))
-    tasks.set(text, (tasks.get(text) ?? 0) + count);
-  const lines = Array.from(tasks, ([text, count]) => `\n${count > 1 ? `${count} × ` : ''}${text}\n`);
-  writeWhole(2, `heddle: deadlock: the program is waiting, and no task can run\n${lines.join('')}`);
-  process.exitCode = DEADLOCK_EXIT_CODE;
 }
 
 export function watchEnding(): void {
-  let isDrained = false;
+  let state: 'running' | 'drained' | 'crashed' = 'running';
   process.on('beforeExit', () => {
-    isDrained = true;
+    state = 'drained';
     // This runs only if another listener gives the loop more to do.
     setImmediate(() => {
-      isDrained = false;
+      state = 'running';
     }).unref();
   });
   process.on('exit', () => {
-    if (isDrained) reportAtNaturalEnd();
+    if (state !== 'crashed') reportAtEnd(state === 'drained');
   });
-  // Node would quote the compiled line.
+  // A worker of the program's own hands its error to its parent.
+  if (!isMainThread) return;
+  // Node would quote the compiled line. The handler is added last of all, so that the program's monitors run first.
   process.on('uncaughtExceptionMonitor', (error) => {
     if (process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
-    isDrained = false;
-    writeWhole(2, `${describeError(error)}\n`);
-    process.exit(1);
+    state = 'crashed';
+    if (isRefusedModule(error)) return;
+    process.once('uncaughtException', () => {
+      writeWhole(2, `${describeError(error)}\n`);
+      process.exit(1);
+    });
   });
 }

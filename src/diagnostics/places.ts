@@ -1,13 +1,53 @@
 // How a place in the user's source is written.
+import { SourceMap, type SourceMapping } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { columnOf, lineOf, type Position } from '../abi/image.ts';
+import { reserve, words } from '../platform/region.ts';
 import type { Caller } from '../scheduler/stack.ts';
+import { sourceOf } from './messages.ts';
 
-export const describePlace = (url: string, position: Position): string =>
-  `${fileURLToPath(url)}:${lineOf(position)}:${columnOf(position) + 1}`;
+/** Set before any worker starts, if Node runs with `--enable-source-maps`. Workers do not get Node's flags. */
+const FOLLOWS_SOURCE_MAPS = reserve(1);
+
+export function followSourceMaps(): void {
+  words[FOLLOWS_SOURCE_MAPS] = 1;
+}
+
+/** The maps of modules that another tool has generated, each with the URL that its sources are relative to. */
+const inputMaps = new Map<string, { map: SourceMap; base: URL } | undefined>();
+
+function readInputMap(url: string): { map: SourceMap; base: URL } | undefined {
+  const link = /\/\/# sourceMappingURL=(\S+)\s*$/.exec(sourceOf(url))?.[1];
+  if (link === undefined) return undefined;
+  try {
+    const target = new URL(link, url);
+    const isInline = target.protocol === 'data:';
+    const json = isInline ? Buffer.from(link.slice(link.indexOf(',') + 1), 'base64').toString() : sourceOf(target.href);
+    const payload = JSON.parse(json);
+    const root = payload.sourceRoot ? `${payload.sourceRoot}/` : '';
+    return { map: new SourceMap(payload), base: new URL(root, isInline ? url : target) };
+  } catch {
+    // Node ignores a broken map too.
+    return undefined;
+  }
+}
+
+function locate(url: string, position: Position): [url: string, line: number, column: number] {
+  if (words[FOLLOWS_SOURCE_MAPS] && !inputMaps.has(url)) inputMaps.set(url, readInputMap(url));
+  const input = inputMaps.get(url);
+  const entry = input?.map.findEntry(lineOf(position) - 1, columnOf(position)) as SourceMapping | undefined;
+  return input && entry?.originalSource !== undefined
+    ? [new URL(entry.originalSource, input.base).href, entry.originalLine + 1, entry.originalColumn + 1]
+    : [url, lineOf(position), columnOf(position) + 1];
+}
+
+export function describePlace(moduleUrl: string, position: Position): string {
+  const [url, line, column] = locate(moduleUrl, position);
+  return `${url.startsWith('file:') ? fileURLToPath(url) : url}:${line}:${column}`;
+}
 
 /** As a line of a stack trace. It names a module by its URL, as Node's do. */
 export function describeCaller({ name, url, position }: Caller): string {
-  const place = `${url}:${lineOf(position)}:${columnOf(position) + 1}`;
-  return `\n    at ${name ? `${name} (${place})` : place}`;
+  const place = locate(url, position).join(':');
+  return `\n    at ${name === 'async' ? `async ${place}` : name ? `${name} (${place})` : place}`;
 }

@@ -1,8 +1,11 @@
 // Makes stack traces show the user's lines, and in a task its logical callers: those whose frames are saved too.
 import { SourceMap, type SourceMapPayload, type SourceMapping } from 'node:module';
 import { PREFIX, RESUME_NAME, TWIN_NAME, toPosition } from '../abi/image.ts';
+import type { Code } from '../code/code.ts';
 import { type Module, modules, SCRIPT_SCHEME } from '../code/module.ts';
-import { callersOfError } from '../scheduler/stack.ts';
+import { type Caller, callersOfError, stackHooks, traced } from '../scheduler/stack.ts';
+import { state } from '../scheduler/state.ts';
+import { restoreAssertion, restoreNames } from './messages.ts';
 import { describeCaller } from './places.ts';
 
 const OWN_FOLDER = new URL('./', import.meta.url).href;
@@ -28,7 +31,7 @@ function scriptAt(url: string): Script | undefined {
   return scripts.get(url);
 }
 
-function describeCompiled(site: NodeJS.CallSite, script: Script): string {
+function callerAt(site: NodeJS.CallSite, script: Script): Caller {
   const { module, mappings } = script;
   script.map ??= new SourceMap({ version: 3, sources: [module.url], mappings } as SourceMapPayload);
   const entry = script.map.findEntry(
@@ -36,31 +39,67 @@ function describeCompiled(site: NodeJS.CallSite, script: Script): string {
     (site.getColumnNumber() ?? 1) - 1,
   ) as Partial<SourceMapping>;
   const position = toPosition((entry.originalLine ?? 0) + 1, entry.originalColumn ?? 0);
-  const index = TWIN.exec(site.getFunctionName() ?? '')?.[1];
-  const nativeName = /^(.*?) \(/.exec(String(site))?.[1] ?? (site.isAsync() ? 'async' : '');
-  const name =
-    index !== undefined
-      ? module.codes[Number(index)].info.name
-      : nativeName === 'eval' || nativeName.includes(PREFIX)
-        ? ''
-        : nativeName;
-  return describeCaller({ name, url: module.url, position });
+  return { name: codeAt(site, module)?.info.name ?? plainNameAt(site), url: module.url, position };
 }
+
+function codeAt(site: NodeJS.CallSite, module: Module): Code | undefined {
+  const index = TWIN.exec(site.getFunctionName() ?? '')?.[1];
+  return index === undefined ? undefined : module.codes[Number(index)];
+}
+
+/** V8 names an anonymous function after the call that stamps it, or `eval` if it comes from a twin script. */
+function plainNameAt(site: NodeJS.CallSite): string {
+  const name = /^(.*?) \(/.exec(String(site))?.[1] ?? 'eval';
+  if (name.includes(PREFIX) || /^(async )?eval$|\bcodes\.<computed>/.test(name)) return site.isAsync() ? 'async' : '';
+  return name.replace(/\.eval\b/, '.<anonymous>');
+}
+
+const scriptOf = (site: NodeJS.CallSite): Script | undefined => scriptAt(site.getScriptNameOrSourceURL() ?? '');
+
+function isRuntime(site: NodeJS.CallSite): boolean {
+  const file = site.getFileName() ?? '';
+  return file.startsWith(OWN_FOLDER) || file.startsWith('heddle:') || site.getTypeName() === 'Kit';
+}
+
+/** The stack is being read by the very run of the task that made the error, before the scheduler has seen it. */
+function isFromRunningTask(sites: NodeJS.CallSite[]): boolean {
+  const resumed = sites.findLast(scriptOf);
+  const code = resumed && codeAt(resumed, (scriptOf(resumed) as Script).module);
+  return code !== undefined && code === state.current?.frame?.code;
+}
+
+/** For a stack that was written on the thread of the module hooks. */
+export const withoutOwnFrames = (report: string): string =>
+  report.replace(/\n +at .*\)$/gm, (line) => (line.includes(OWN_FOLDER) ? '' : line));
+
+/** The lines for the sites that are the user's own. */
+export const describeCompiledSites = (sites: NodeJS.CallSite[]): string =>
+  sites
+    .filter(scriptOf)
+    .map((site) => describeCaller(callerAt(site, scriptOf(site) as Script)))
+    .join('');
 
 export function mapStackTraces(): void {
   const format = Error.prepareStackTrace;
   Error.stackTraceLimit += HIDDEN_FRAMES;
-  Error.prepareStackTrace = (error, sites) => {
-    const header: string = format(error, []);
-    const isOwn = (site: NodeJS.CallSite): boolean => site.getFileName()?.startsWith(OWN_FOLDER) === true;
+  stackHooks.onError = restoreNames;
+  Error.prepareStackTrace = (error, allSites) => {
     // Below the scheduler there is only the event loop.
-    const bottom = sites.findIndex((site) => isOwn(site) && site.getFunctionName() === 'advance');
-    let stack = header;
-    for (const site of bottom < 0 ? sites : sites.slice(0, bottom)) {
-      const script = scriptAt(site.getScriptNameOrSourceURL() ?? '');
-      if (script) stack += describeCompiled(site, script);
-      else if (!isOwn(site)) stack += format(error, [site]).slice(header.length);
-    }
-    return stack + callersOfError(error).map(describeCaller).join('');
+    const bottom = allSites.findIndex((site) => isRuntime(site) && site.getFunctionName() === 'advance');
+    const sites = (bottom < 0 ? allSites : allSites.slice(0, bottom)).filter((site) => !isRuntime(site));
+    const callers = sites.map((site) => {
+      const script = scriptOf(site);
+      return script && callerAt(site, script);
+    });
+    restoreNames(error);
+    if (callers[0]) restoreAssertion(error, callers[0].url, callers[0].position);
+    const header: string = format(error, []);
+    const lines = callers.map((caller, i) =>
+      caller ? describeCaller(caller) : format(error, [sites[i]]).slice(header.length),
+    );
+    if (bottom >= 0 && isFromRunningTask(sites)) traced(error);
+    // The saved frames do not follow on from a stack that V8 has cut short.
+    const isCutShort = bottom < 0 && allSites.length >= Error.stackTraceLimit;
+    return header + [...lines, ...(isCutShort ? [] : callersOfError(error).map(describeCaller))].join('');
   };
 }

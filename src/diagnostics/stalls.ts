@@ -1,21 +1,33 @@
-// Says where a task has kept the event loop waiting for a second: rule 6 of the contract.
+// Says where a task has kept something waiting for a second: rule 6 of the contract.
 import { writeWhole } from '../platform/output.ts';
+import { loopHeap } from '../scheduler/heaps.ts';
 import { processorHooks } from '../scheduler/processor.ts';
 import { callersOfParked } from '../scheduler/stack.ts';
 import { describeCaller } from './places.ts';
 
 const LONG_HOLD_MS = 1000;
 
+const WARNING = `heddle: a task has kept the event loop waiting for a second: it shares data with the main program, and has not reached an await.
+Run with --explain to see which data.`;
+
+/** Whether a timer, a socket or a request is open. Standard output and error are handles that never wait. */
+function isAnythingPending(): boolean {
+  const outputs = [process.stdout, process.stderr].filter((stream) => '_handle' in stream);
+  return loopHeap.blocked.length > 0 || process.getActiveResourcesInfo().filter(canWait).length > outputs.length;
+}
+
+const canWait = (resource: string): boolean => resource !== 'CloseReq' && resource !== 'MessagePort';
+
 export function watchStalls(): void {
   const reported = new WeakSet<object>();
+  let lastSecond = 0;
   processorHooks.onLongHold = (task, ms) => {
+    const second = Math.floor(ms / LONG_HOLD_MS);
+    const isNewSecond = second > lastSecond;
+    lastSecond = second;
     const source = task.code ?? task;
-    if (ms < LONG_HOLD_MS || reported.has(source)) return;
+    if (!isNewSecond || reported.has(source) || !isAnythingPending()) return;
     reported.add(source);
-    const stack = callersOfParked(task).map(describeCaller).join('');
-    writeWhole(
-      2,
-      `heddle: a task has kept the event loop waiting for a second, because it shares data with it and has not reached an await. Run with --explain to see which data.${stack}\n`,
-    );
+    writeWhole(2, `${WARNING}${callersOfParked(task).map(describeCaller).join('')}\n`);
   };
 }

@@ -28,25 +28,48 @@ export function writeWhole(descriptor: 1 | 2, data: Buffer | string): void {
   unlock(LOCK);
 }
 
-export function redirectWorkerConsole(colorMode: boolean): void {
-  const streamTo = (descriptor: 1 | 2): Writable =>
-    new Writable({
-      write(chunk, _encoding, done) {
-        writeWhole(descriptor, chunk);
-        done();
-      },
-    });
-  const direct = new Console({ stdout: streamTo(1), stderr: streamTo(2), colorMode });
+/** Has what `Console` asks of a stream to choose colours, so that it chooses as the main thread's does. */
+class DirectStream extends Writable {
+  readonly #descriptor: 1 | 2;
+  #isTTY: boolean | undefined;
+
+  constructor(descriptor: 1 | 2) {
+    super();
+    this.#descriptor = descriptor;
+  }
+
+  get isTTY(): boolean {
+    this.#isTTY ??= process.getBuiltinModule('tty').isatty(this.#descriptor);
+    return this.#isTTY;
+  }
+
+  getColorDepth(): number {
+    return process.getBuiltinModule('tty').WriteStream.prototype.getColorDepth();
+  }
+
+  override _write(chunk: Buffer, _encoding: string, done: () => void): void {
+    writeWhole(this.#descriptor, chunk);
+    done();
+  }
+}
+
+export function redirectWorkerConsole(_colours?: boolean): void {
+  const direct = new Console({ stdout: new DirectStream(1), stderr: new DirectStream(2) });
   for (const method of CONSOLE_METHODS) Object.assign(console, { [method]: direct[method] });
 }
 
 /** Nothing that the main thread has printed is still queued, so a worker's line cannot overtake it. */
 export const isMainOutputFlushed = (): boolean => process.stdout.writableLength + process.stderr.writableLength === 0;
 
-export function shareMainOutput(): void {
-  for (const stream of [process.stdout, process.stderr]) {
-    // Undocumented: Node queues what a full pipe will not take, unless its handle blocks.
+/** Undocumented: Node queues what a full pipe will not take, and loses it at `process.exit`, unless its handle blocks. */
+export function blockMainOutput(): void {
+  for (const stream of [process.stdout, process.stderr])
     (stream as { _handle?: { setBlocking?(blocking: boolean): void } })._handle?.setBlocking?.(true);
+}
+
+export function shareMainOutput(): void {
+  blockMainOutput();
+  for (const stream of [process.stdout, process.stderr]) {
     for (const method of ['_write', '_writev'] as const) {
       const write = stream[method] as ((...args: unknown[]) => void) | undefined;
       if (write) stream[method] = locked(write);
