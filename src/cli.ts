@@ -4,8 +4,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
-import { startLoader } from './loader/start.ts';
-import { parseThreads, settings } from './platform/settings.ts';
+import { loader } from './register.ts';
 
 const USAGE = `Usage: heddle run [--threads N] [--explain] FILE [ARGUMENTS]
 
@@ -31,24 +30,23 @@ function readArguments(args: string[]): string[] | undefined {
   if (values.help) return void console.log(USAGE);
   if (values.version)
     return void console.log(JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8')).version);
-  if (values.threads !== undefined) settings.threads = parseThreads(values.threads, '--threads');
-  settings.explain = values.explain === true;
+  if (values.threads !== undefined) loader.setThreads(values.threads, '--threads');
   if (command?.value !== 'run') throw new Error(command ? `Unknown command "${command.value}"` : 'Name a command');
   if (!file) throw new Error('Name the file to run');
-  if (!statSync(file.value, { throwIfNoEntry: false })?.isFile()) throw new Error(`There is no file "${file.value}"`);
+  if (!statSync(file.value, { throwIfNoEntry: false })?.isFile()) loader.refuse(`There is no file "${file.value}"`);
+  if (values.explain) loader.explain();
   return [resolve(file.value), ...args.slice(end + 1)];
 }
 
 let program: string[] | undefined;
 try {
   program = readArguments(process.argv.slice(2));
-  if (program) startLoader();
 } catch (error) {
-  console.error(`heddle: ${(error as Error).message}\n\n${USAGE}`);
-  // Node's code for a bad argument. 2 means a deadlock.
-  process.exit(9);
+  loader.refuse(`${(error as Error).message}\n\n${USAGE}`);
 }
 if (program) {
   process.argv.splice(1, Number.POSITIVE_INFINITY, ...program);
+  // So that `child_process.fork` can run what this process can.
+  process.execArgv.push('--import', new URL('./register.js', import.meta.url).href);
   await import(pathToFileURL(program[0]).href);
 }

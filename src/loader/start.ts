@@ -1,23 +1,51 @@
 // Prepares the main thread to run compiled modules.
-import { register } from 'node:module';
 import '../runtime.ts';
 import { watchEnding } from '../diagnostics/ending.ts';
 import { startExplaining } from '../diagnostics/explain.ts';
+import { followSourceMaps } from '../diagnostics/places.ts';
 import { mapStackTraces } from '../diagnostics/stack-traces.ts';
 import { watchStalls } from '../diagnostics/stalls.ts';
 import { acceptCompiledModules } from '../link/modules.ts';
+import { blockMainOutput, writeWhole } from '../platform/output.ts';
 import { parseThreads, settings } from '../platform/settings.ts';
+import { spawnHooks } from '../scheduler/spawn.ts';
+
+/** Node's code for a bad argument. 2 means a deadlock. */
+const BAD_ARGUMENT_EXIT_CODE = 9;
+
+export function refuse(message: string): never {
+  writeWhole(2, `heddle: ${message}\n`);
+  process.exit(BAD_ARGUMENT_EXIT_CODE);
+}
+
+export function setThreads(text: string, source: string): void {
+  try {
+    settings.threads = parseThreads(text, source);
+  } catch (error) {
+    refuse((error as Error).message);
+  }
+}
+
+export function explain(): void {
+  if (settings.explain) return;
+  settings.explain = true;
+  blockMainOutput();
+  startExplaining();
+}
 
 export function startLoader(): void {
-  if (settings.loaderActive) return;
   const { HEDDLE_THREADS, HEDDLE_EXPLAIN } = process.env;
-  if (HEDDLE_THREADS) settings.threads ||= parseThreads(HEDDLE_THREADS, 'HEDDLE_THREADS');
-  settings.explain ||= HEDDLE_EXPLAIN === '1';
+  if (HEDDLE_THREADS) setThreads(HEDDLE_THREADS, 'HEDDLE_THREADS');
   settings.loaderActive = true;
   acceptCompiledModules();
   mapStackTraces();
+  if (process.sourceMapsEnabled) followSourceMaps();
   watchStalls();
   watchEnding();
-  if (settings.explain) startExplaining();
-  register('./hooks.js', import.meta.url);
+  // Until its first task, a program's output is as under plain Node.
+  spawnHooks.onSpawn = () => {
+    spawnHooks.onSpawn = undefined;
+    blockMainOutput();
+  };
+  if (HEDDLE_EXPLAIN === '1') explain();
 }
