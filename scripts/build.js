@@ -18,10 +18,12 @@ function compilerVersion() {
 }
 
 const define = { COMPILER_VERSION: JSON.stringify(compilerVersion()) };
+// Fields become assignments in the constructor, which spares V8 a second function for each object.
+const tsconfigRaw = { compilerOptions: { useDefineForClassFields: false, verbatimModuleSyntax: true } };
 const stripTypes = {
   name: 'strip-types',
   transform: async (code, sourcefile) =>
-    (await transform(code, { loader: 'ts', target: 'node20', sourcefile, define })).code,
+    (await transform(code, { loader: 'ts', target: 'node20', sourcefile, define, tsconfigRaw })).code,
 };
 
 /** V8 assumes that a module's top-level functions and classes may be reassigned. A function's are constants. */

@@ -108,9 +108,20 @@ function fillExtras(target: object, extras: unknown[]): void {
   });
 }
 
+function linked(code: Code): Code {
+  code.module.link();
+  return code;
+}
+
+/** A class may have a static method or getter of that name instead. */
+function nameOf(type: object): string | undefined {
+  const name = Object.getOwnPropertyDescriptor(type, 'name')?.value;
+  return typeof name === 'string' ? name : undefined;
+}
+
 export const CLOSURE = tag<object>({
   seed: (closure) => [compiledCodeOf(closure), envOf(closure)],
-  create: (code: Code, env: Environment) => code.factory(env),
+  create: (code: Code, env: Environment) => linked(code).factory(env),
   contents: extraContents,
   fill: fillExtras,
   skipsProperties: true,
@@ -123,13 +134,15 @@ export const CLASS = tag<Constructor>({
       compiledCodeOf(type),
       kit.env,
       layoutOf(kit).derived ? Object.getPrototypeOf(type) : null,
-      type.name,
+      nameOf(type),
       ...kit.keys,
     ];
   },
   create(code: Code, env: Environment, parent: unknown, name: unknown, ...keys: PropertyKey[]) {
-    const type = code.factory(env, parent, keys) as Constructor;
-    return typeof type.name === 'string' ? Object.defineProperty(type, 'name', { value: name }) : type;
+    const type = linked(code).factory(env, parent, keys) as Constructor;
+    return name !== undefined && nameOf(type) !== undefined
+      ? Object.defineProperty(type, 'name', { value: name })
+      : type;
   },
   contents(type) {
     const kit = kitOf(type) as Kit;

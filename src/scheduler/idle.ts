@@ -59,7 +59,7 @@ export function wakeUp(): void {
   if (state.awake === false) wakeScheduler();
 }
 
-if (THREAD === 0) inboxHooks.afterPosting = wakeUp;
+inboxHooks.afterPosting = wakeUp;
 
 export function goIdle(): void {
   state.awake = false;

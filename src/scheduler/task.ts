@@ -87,21 +87,20 @@ export class Extras {
 
 const NO_PROFILE = new Profile(null);
 
-// The fields are only declared: initialisers would store each of them twice.
 export class Task extends Handle implements Waiter {
-  declare profile: Profile;
+  profile: Profile;
   /** Its environment or function at first, then its input or its message while it waits, and last its outcome. */
-  declare value: unknown;
-  declare flags: number;
-  declare frame: Frame | null;
-  declare depth: number;
-  declare heap: Heap | null;
+  value: unknown;
+  flags: number;
+  frame: Frame | null;
+  depth: number;
+  heap: Heap | null;
   /** Set from when it waits until it runs again. */
-  declare wait: Wait | null;
-  declare next: Waiter | null;
-  declare previous: Waiter | null;
-  declare joiners: WaitQueue | null;
-  declare extras: Extras | null;
+  wait: Wait | null;
+  next: Waiter | null;
+  previous: Waiter | null;
+  joiners: WaitQueue | null;
+  extras: Extras | null;
 
   constructor(code: Code | null, value: unknown, flags: number) {
     super();

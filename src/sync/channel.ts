@@ -73,7 +73,7 @@ export abstract class Source extends Primitive implements Choice {
 export class Channel extends Source {
   readonly senders = new WaitQueue('room in a channel', this);
   private readonly bound: number;
-  private buffer: Deque<unknown> | undefined;
+  private buffer: Deque<unknown> | undefined = undefined;
   declare send: (value: unknown) => Promise<never>;
 
   constructor(capacity: number) {

@@ -11,7 +11,7 @@ export const NEXT = 0;
 export const TYPE = 1;
 
 const INBOX = inboxOf(THREAD);
-/** The main thread must look again at whether a worker is busy, even if its scheduler was not the sender. */
+/** The scheduler may not be the sender. It must read a letter to itself, and see whether a worker is now busy. */
 export const inboxHooks = { afterPosting(): void {} };
 const handlers: ((letter: number) => void)[] = [];
 
