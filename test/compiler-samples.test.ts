@@ -25,6 +25,7 @@ for (const [name, { files, lowered }] of Object.entries(SUITES)) {
           const result = results[all.indexOf(each)];
           assert.doesNotMatch(result.expected.at(-1) ?? '', /^uncaught/, 'the sample must run to its end');
           assertSameTraces(each, result);
+          assert.ok(each.stays || result.traces['on a worker'], 'a worker must run the sample');
         }
         if (!cases[0].stays)
           assert.ok(

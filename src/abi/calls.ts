@@ -67,6 +67,7 @@ export type Intrinsic =
   | 'awaitStep'
   | 'asyncIteratorValue'
   | 'closeAsyncIterator'
+  | 'abandonAsyncIterator'
   | 'Array'
   | 'arrayFrom'
   | 'arrayMethods'

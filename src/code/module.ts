@@ -97,4 +97,10 @@ export class Module {
     if (cell[CELL_VALUE] === HOLE) throw new ReferenceError(`Cannot access '${name}' before initialization`);
     return cell;
   }
+
+  /** An assignment checks its variable only once it has the value, which may have waited for the declaration. */
+  assignable(cell: Cell, name: string, value: unknown): unknown {
+    this.initialised(cell, name);
+    return value;
+  }
 }

@@ -1,6 +1,6 @@
 // Questions about ESTree nodes that every phase asks.
 import type * as acorn from 'acorn';
-import { KEYS } from 'eslint-visitor-keys';
+import { KEYS } from './libraries.ts';
 
 declare module 'acorn' {
   interface Node {
@@ -183,7 +183,7 @@ export const takesComputedName = (node: Node): boolean =>
   (isFunction(node) || isClass(node)) && inferredName(node) === null;
 
 /** For a question that is asked of one node many times. */
-export function remembered<N extends Node, T>(ask: (node: N) => T): (node: N) => T {
+export function remembered<N extends Node | Node[], T>(ask: (node: N) => T): (node: N) => T {
   const answers = new WeakMap<N, T>();
   return (node) => {
     if (!answers.has(node)) answers.set(node, ask(node));

@@ -1,5 +1,6 @@
 // Decides what the compiler leaves alone. Leaving code alone is always right: it then runs as under plain Node.
 import type * as acorn from 'acorn';
+import { PREFIX } from '../abi/image.ts';
 import {
   accessOn,
   type ClassNode,
@@ -16,6 +17,7 @@ import {
   memberName,
   type Node,
   privateOwnerOf,
+  remembered,
   runnerOf,
   someInBody,
   takesComputedName,
@@ -36,7 +38,7 @@ export interface Lifting {
   evaluates: boolean;
 }
 
-export function decideLifting({ nodes }: Parsed, variables: Variables): Lifting {
+export function decideLifting({ nodes, text }: Parsed, variables: Variables): Lifting {
   const untouched = new Set(variables.unsupported.map(({ declaration }) => topLevelStatementOf(declaration)));
   const lifting: Lifting = {
     untouched,
@@ -86,6 +88,9 @@ export function decideLifting({ nodes }: Parsed, variables: Variables): Lifting 
     } else if (node.type === 'ChainExpression' && isCallee(node) && node.expression.type === 'MemberExpression') {
       // `(a?.b)()` passes `this` out of its parentheses.
       plainOnly.add(runnerOf(node));
+    } else if (node.type === 'Literal' || node.type === 'TemplateElement') {
+      // A twin's temporaries are renamed in its text, where a string that spells one would change too.
+      if (text.slice(node.start, node.end).includes(PREFIX)) plainOnly.add(runnerOf(node));
     } else if (node.type === 'AwaitExpression' && !canLowerAwait(node)) plainOnly.add(runnerOf(node));
   }
   for (const node of nodes) {
@@ -114,8 +119,15 @@ export function isIsland(node: Node, { inline }: Lifting): boolean {
   return isClass(node) || inline.has(node);
 }
 
-/** The block or arrow function that can hold a variable for one evaluation of the node. */
-export function hostOf(node: Node): Node | undefined {
+/** What can hold a variable for one evaluation of the class: a block, an arrow's body, or an arrow put around it. */
+export const hostOf = remembered((node: ClassNode): Node | undefined => {
+  const canWrap = node.type === 'ClassExpression' && !takesComputedName(node) && !someInBody(node, pauses);
+  return blockAround(node) ?? (canWrap ? node : undefined);
+});
+
+const pauses = ({ type }: Node): boolean => type === 'AwaitExpression' || type === 'YieldExpression';
+
+function blockAround(node: Node): Node | undefined {
   for (let at = node; ; at = at.parent) {
     const { parent } = at;
     if (parent.type === 'BlockStatement' || parent.type === 'StaticBlock' || parent.type === 'Program') return parent;
@@ -135,9 +147,9 @@ const isWellKnownSymbol = (key: Node, { globals }: Variables): boolean =>
 const isClosure = (node: Node): boolean =>
   isClass(node) || (isFunction(node) && !(node.parent.type === 'MethodDefinition' && node.parent.value === node));
 
-function classNamedBy(node: Node, { byIdentifier }: Variables): Node | undefined {
+function classNamedBy(node: Node, { byIdentifier }: Variables): ClassNode | undefined {
   const variable = byIdentifier.get(node);
-  return variable?.kind === 'class-name' ? variable.scope : undefined;
+  return variable?.kind === 'class-name' ? (variable.scope as ClassNode) : undefined;
 }
 
 function canStandAlone(node: FunctionNode, variables: Variables): boolean {
@@ -152,7 +164,6 @@ function canStandAlone(node: FunctionNode, variables: Variables): boolean {
 
 /** A class's code holds the computed keys until the last is known, so no other evaluation may come in between. */
 function canRebuild(node: ClassNode): boolean {
-  const pauses = ({ type }: Node): boolean => type === 'AwaitExpression' || type === 'YieldExpression';
   const pausesInKey = (member: acorn.ClassBody['body'][number]): boolean =>
     member.type !== 'StaticBlock' && someInBody(member.key, pauses);
   return node.superClass?.type !== 'Literal' && !node.body.body.some(pausesInKey);

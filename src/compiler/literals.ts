@@ -1,6 +1,6 @@
 // Finds the literals that their file only reads. Nobody can tell such a value from its copy, so it may cross threads.
 import type * as acorn from 'acorn';
-import { accessOn, isCallee, isFunction, isTarget, keyName, memberName, type Node } from './ast.ts';
+import { accessOn, isCallee, isFunction, isTarget, keyName, memberName, type Node, remembered } from './ast.ts';
 import { initialiserOf, type Variable, type Variables } from './variables.ts';
 
 const words = (text: string): Set<string> => new Set(text.split(' '));
@@ -51,14 +51,26 @@ export function readOnlyDepth(variable: Variable, { globals }: Variables): numbe
     return PRIMITIVE_EXPRESSIONS.has(node.type) && !(node as acorn.Literal).regex ? ALL_LEVELS : 0;
   }
 
+  /** The container literals that these hold: all of them, and by key. `undefined` is the key of a computed one. */
+  const insideOf = remembered((containers: Node[]) => {
+    const all = containers.flatMap((node) => contentsOf(node) ?? []).filter((node) => contentsOf(node));
+    const byKey = new Map<string | undefined, Node[]>();
+    for (const node of all) {
+      if (node.parent.type !== 'Property') continue;
+      const key = keyName(node.parent);
+      const held = byKey.get(key) ?? [];
+      held.push(node);
+      byKey.set(key, held);
+    }
+    return { all, byKey };
+  });
+
   /** The container literals that reading a property of these may give. */
   function step(containers: Node[], name: string | undefined): Node[] {
-    const reached = containers.flatMap((node) => {
-      if (name === undefined) return contentsOf(node) ?? [];
-      if (node.type !== 'ObjectExpression') return [];
-      return node.properties.flatMap((p) => (p.type === 'Property' && (keyName(p) ?? name) === name ? [p.value] : []));
-    });
-    return reached.filter((node) => contentsOf(node) !== undefined);
+    const { all, byKey } = insideOf(containers);
+    if (name === undefined) return all;
+    const named = byKey.get(name) ?? [];
+    return byKey.has(undefined) ? named.concat(byKey.get(undefined) ?? []) : named;
   }
 
   function isReadingCall(method: acorn.MemberExpression, containers: Node[]): boolean {
@@ -114,5 +126,6 @@ export function readOnlyDepth(variable: Variable, { globals }: Variables): numbe
 
   if (isFunction(literal) || !contentsOf(literal)) return 0;
   const uses = variable.references.filter((reference) => reference !== variable.declaration);
-  return uses.every((reference) => onlyReads(reference, [literal])) ? freshLevels(literal) : 0;
+  const root = [literal];
+  return uses.every((reference) => onlyReads(reference, root)) ? freshLevels(literal) : 0;
 }

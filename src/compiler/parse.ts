@@ -1,12 +1,8 @@
 // From the user's file to a tree of the JavaScript that Node 20 runs.
-import { createRequire } from 'node:module';
 import type * as Babel from '@babel/core';
-import { originalPositionFor, TraceMap } from '@jridgewell/trace-mapping';
-import * as acorn from 'acorn';
+import type * as acorn from 'acorn';
 import { linkParents, type Node } from './ast.ts';
-
-// Babel takes a quarter of a second to load, and JavaScript files rarely need it.
-const require = createRequire(import.meta.url);
+import { originalPositionFor, parseModule, require, TraceMap, tokTypes } from './libraries.ts';
 
 export interface Parsed {
   text: string;
@@ -21,9 +17,7 @@ export interface Parsed {
   locate(offset: number): [line: number, column: number];
 }
 
-export function parse(source: string, filename: string): Parsed {
-  // The printer marks positions with NUL. One in a file is in a string, a pattern or a comment.
-  const text = source.replaceAll('\0', '\\x00');
+export function parse(text: string, filename: string): Parsed {
   const enums = new Set<string>();
   const typed = /\.[cm]?ts$/.test(filename);
   if (!typed) {
@@ -46,11 +40,11 @@ function parseJavaScript(text: string, filename: string, enums: Set<string>): Pa
   const arrowEnds: number[] = [];
   let program: acorn.Program;
   try {
-    program = acorn.parse(text, {
+    program = parseModule(text, {
       ecmaVersion: 'latest',
       sourceType: 'module',
       ranges: true,
-      onToken: (token) => token.type === acorn.tokTypes.arrow && arrowEnds.push(token.end),
+      onToken: (token) => token.type === tokTypes.arrow && arrowEnds.push(token.end),
     });
   } catch (error) {
     throw syntaxError(error, text, filename);
@@ -82,7 +76,8 @@ function lowerSyntax(
   filename: string,
   typed: boolean,
   enums: Set<string>,
-): { code: string; map: TraceMap } {
+): { code: string; map: InstanceType<typeof TraceMap> } {
+  // Babel takes a quarter of a second to load, and JavaScript files rarely need it.
   const babel: typeof Babel = require('@babel/core');
   const noteEnums: Babel.PluginObj = {
     visitor: { Program: (path) => path.traverse({ TSEnumDeclaration: ({ node }) => void enums.add(node.id.name) }) },

@@ -25,7 +25,7 @@ import { isIsland } from './lifting.ts';
 import { cellName, DEFAULT_EXPORT, factoryName, intrinsic, namesIn, newCell, quote, SLOTS } from './names.ts';
 import { lastAtMost } from './parse.ts';
 import { type References, selfKeyOf } from './references.ts';
-import { mark } from './source-map.ts';
+import { mark, verbatim } from './source-map.ts';
 import type { CallSites } from './twin/call-sites.ts';
 import { type Analysis, kitName, type Unit } from './units.ts';
 import type { Variable } from './variables.ts';
@@ -33,6 +33,7 @@ import type { Variable } from './variables.ts';
 /** These may lack their semicolon, and what follows them may now begin with a parenthesis. */
 const ENDS_WITH_SEMICOLON =
   /^((Expression|Return|Throw|Break|Continue|DoWhile|Debugger)Statement|(Variable|Import|ExportAll)Declaration|PropertyDefinition)$/;
+const BEFORE_PARAMETERS = /^(?:\/\/.*|\/\*[\s\S]*?\*\/|[^(])*/;
 const PROMISE_METHODS = ['then', 'catch', 'finally'];
 
 export class Printer {
@@ -75,10 +76,13 @@ export class Printer {
       const gap = (offset: number): string =>
         node.type !== 'TemplateLiteral' && /[a-z]/.test(source[offset] ?? '') ? ' ' : '';
       text +=
-        source.slice(at, child.start) + (child.start > at ? gap(child.start - 1) : '') + print(child) + gap(child.end);
+        verbatim(source.slice(at, child.start)) +
+        (child.start > at ? gap(child.start - 1) : '') +
+        print(child) +
+        gap(child.end);
       at = child.end;
     }
-    return text + source.slice(at, to);
+    return text + verbatim(source.slice(at, to));
   }
 
   /** A name for a value that is made once. */
@@ -157,7 +161,7 @@ export class Printer {
       case 'MemberExpression':
       case 'AssignmentExpression':
       case 'BinaryExpression':
-        return this.#outsideClass(node) ?? this.#assignedClosure(node);
+        return this.#outsideClass(node) ?? this.#assignedClosure(node) ?? this.#checkedAssignment(node);
       case 'UnaryExpression':
         // Its operand may become a variable or a property.
         return node.operator === 'delete' && !/^(Member|Chain)Expression$/.test(node.argument.type)
@@ -170,7 +174,7 @@ export class Printer {
       case 'BlockStatement':
       case 'StaticBlock': {
         const brace = node.type === 'StaticBlock' ? this.#braceOf(node) : node.start + 1;
-        const head = this.analysis.parsed.text.slice(node.start, brace);
+        const head = verbatim(this.analysis.parsed.text.slice(node.start, brace));
         return head + this.#prologue(node) + this.#kits(node) + this.splice(node, brace);
       }
       case 'SwitchStatement':
@@ -243,6 +247,13 @@ export class Printer {
     return this.#stamp(unit, text, this.references.environment(unit));
   }
 
+  #checkedAssignment(node: Node): string | undefined {
+    if (node.type !== 'AssignmentExpression' || node.operator !== '=') return undefined;
+    const variable = this.analysis.variableOf(node.left);
+    if (variable?.cell !== 'mutable' || !variable.checked) return undefined;
+    return this.references.assignChecked(variable, this.#list([node.right]));
+  }
+
   #stamp(unit: Unit, text: string, environment: string): string {
     const selfKey = selfKeyOf(unit);
     const code = this.references.code(unit);
@@ -251,6 +262,8 @@ export class Printer {
 
   #class(node: ClassNode): string {
     const text = printClass(this, node);
+    const ownKit = this.analysis.kitsByHost.get(node);
+    if (ownKit) return `(((${Array.from(ownKit, kitName)})=>${named(node, text)})())`;
     if (node.type === 'ClassExpression') return named(node, text);
     const isTwinLocal = node.id && this.references.isTwinLocal(this.analysis.variableOf(node.id) as Variable);
     return node.id && !isTwinLocal
@@ -351,7 +364,7 @@ export class Printer {
   #head(node: FunctionNode): string {
     const head = this.splice(node, node.start, node.body.start);
     const isAnonymousDefault = node.type === 'FunctionDeclaration' && !node.id && !this.references.root;
-    return isAnonymousDefault ? head.replace('(', ` ${DEFAULT_EXPORT}(`) : head;
+    return isAnonymousDefault ? head.replace(BEFORE_PARAMETERS, (text) => `${text} ${DEFAULT_EXPORT}`) : head;
   }
 
   /** The offset after a static block's opening brace. */

@@ -84,6 +84,12 @@ export class References {
     return `(${this.module}.initialised(${cell},${quote(variable.name)}).${CELL_VALUE})`;
   }
 
+  /** Assigns a variable that lives in a cell, and may not be initialised. */
+  assignChecked(variable: Variable, value: string): string {
+    const cell = this.holder(variable);
+    return `${cell}.${CELL_VALUE}=${this.module}.assignable(${cell},${quote(variable.name)},${value})`;
+  }
+
   this(owner: Node): string {
     if (owner.type === 'Program') return this.root ? '(void 0)' : 'this';
     if (this.isOutside(owner)) return `${ENV}.${THIS_KEY}`;

@@ -1,11 +1,15 @@
 // Generated text carries its origins inline, as marks, so that the other phases can work with plain strings.
-import { encode, type SourceMapSegment } from '@jridgewell/sourcemap-codec';
+import type { SourceMapSegment } from '@jridgewell/sourcemap-codec';
+import { encode } from './libraries.ts';
 import { LINE_BREAK, type Parsed } from './parse.ts';
 
 const MARK = '\0';
 
 /** Says that what follows came from this offset of the parsed text. */
 export const mark = (offset: number): string => `${MARK}${offset}${MARK}`;
+
+/** The file's own text. An empty mark stands for the character that marks are made of. */
+export const verbatim = (text: string): string => (text.includes(MARK) ? text.replaceAll(MARK, MARK + MARK) : text);
 
 /** Takes the marks out, and makes source-map `mappings` of them. */
 export function resolveMarks(marked: string, locate: Parsed['locate']): { text: string; mappings: string } {
@@ -14,9 +18,10 @@ export function resolveMarks(marked: string, locate: Parsed['locate']): { text: 
   let text = '';
   let column = 0;
   for (let i = 0; i < parts.length; i += 2) {
-    const part = parts[i];
+    const isEscape = parts[i - 1] === '';
+    const part = isEscape ? MARK + parts[i] : parts[i];
     if (part === '') continue;
-    if (i > 0) {
+    if (i > 0 && !isEscape) {
       const [sourceLine, sourceColumn] = locate(Number(parts[i - 1]));
       lines[lines.length - 1].push([column, 0, sourceLine - 1, sourceColumn]);
     }

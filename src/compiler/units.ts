@@ -252,7 +252,7 @@ export class Analysis {
     const owner = this.unitByNode.get(node) as Unit;
     const captures = this.#capture(unit, node, kitName(owner), () => ({ kind: 'kit', owner }));
     if (captures.length === 0) return;
-    const host = hostOf(node) as Node;
+    const host = hostOf(node as ClassNode) as Node;
     this.kitsByHost.set(host, (this.kitsByHost.get(host) ?? new Set<Unit>()).add(owner));
   }
 

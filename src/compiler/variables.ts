@@ -3,8 +3,7 @@
 // A closure's environment holds a copy of each variable that it captures. That is right only if the variable has its
 // last value when the closure is made. Any other captured variable lives in a cell, which the environment points to.
 import type * as acorn from 'acorn';
-import * as eslintScope from 'eslint-scope';
-import { KEYS } from 'eslint-visitor-keys';
+import type * as eslintScope from 'eslint-scope';
 import {
   childrenOf,
   closest,
@@ -18,6 +17,7 @@ import {
   rootOf,
   runnerOf,
 } from './ast.ts';
+import { analyze, KEYS } from './libraries.ts';
 
 export interface Variable {
   name: string;
@@ -52,7 +52,7 @@ export interface Variables {
 }
 
 export function resolveVariables(program: acorn.Program): Variables {
-  const manager = eslintScope.analyze(program as never, {
+  const manager = analyze(program as never, {
     ecmaVersion: 2022,
     sourceType: 'module',
     ignoreEval: true,

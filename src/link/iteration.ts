@@ -1,6 +1,7 @@
 // The iteration protocols, for the loops of twins.
 import { DONE } from '../code/frames.ts';
 import { callTwin } from '../code/stamp.ts';
+import { Cancelled } from '../errors.ts';
 import { awaitValue, yieldIfDue } from '../scheduler/await.ts';
 import { ITERATING } from '../scheduler/task.ts';
 import { Channel, receive } from '../sync/channel.ts';
@@ -85,6 +86,14 @@ export function closeAsyncIterator(cursor: AsyncCursor, threw: boolean): unknown
     if (close !== undefined && close !== null) iteratorResult(await close.call(iterator));
   })();
   return threw ? closing.catch(() => {}) : closing;
+}
+
+/**
+ * The loop has failed while it waited for an item. If it was cancelled, the iterator does not know, so it is closed.
+ * Nothing waits for that: a generator closes only after the item, which may never come.
+ */
+export function abandonAsyncIterator(cursor: AsyncCursor, error: unknown): void {
+  if (error instanceof Cancelled) closeAsyncIterator(cursor, true);
 }
 
 export const lacksKey = (object: unknown, key: string): boolean => !(key in Object(object));

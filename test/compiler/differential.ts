@@ -44,7 +44,8 @@ const IN_TASK = `(async () => {
   return { trace: await go(() => traceOf(body)), moves: stats().migrations - before };
 })()`;
 // The case's task waits to be stolen from the main thread, which a task that cannot move keeps busy.
-const ELSEWHERE = `async function elsewhere(bodies) {
+const ELSEWHERE = `function ifFree(body) { try { return freeze(body); } catch {} }
+async function elsewhere(bodies) {
   let done = false;
   go(async () => { while (!done) { for (let i = 0; i < 1e5; i++); await yieldNow(); } });
   const results = await go(async () => {
@@ -66,7 +67,7 @@ async function resultsOf(args, cwd, env = {}) {
 }
 
 /**
- * Gives, for each case, its results by way of running. A case that `stays` reaches something that cannot move.
+ * Gives, for each case, its results by way of running. It has no trace on a worker if it `stays` or is not free.
  * With `lowered`, the cases are TypeScript, and esbuild makes the JavaScript for plain Node.
  */
 export async function runEveryWay(cases, { lowered = false } = {}) {
@@ -74,7 +75,7 @@ export async function runEveryWay(cases, { lowered = false } = {}) {
   const source = PRELUDE + all.map(functionOf).join('\n');
   const extension = lowered ? 'ts' : 'js';
   const driver = (...parts) => driverOf(all, ...parts).replace('EXTENSION', extension);
-  const movable = all.map(({ stays }, index) => (stays ? 'undefined' : `cases.case${index}`));
+  const movable = all.map(({ stays }, index) => (stays ? 'undefined' : `ifFree(cases.case${index})`));
   const cwd = folderWith({
     [`cases.${extension}`]: source,
     'cases.mjs': lowered ? transformSync(source, { loader: 'ts', target: 'node20' }).code : source,

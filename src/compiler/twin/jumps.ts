@@ -56,8 +56,8 @@ export class Jumps {
     this.#defer(cleanup, 'return', () => this.return(cleanup.value));
   }
 
-  /** `cleanUp` gets a test for whether the body threw. */
-  finally(body: () => void, cleanUp: (threw: string) => void): void {
+  /** `cleanUp` gets a test for whether the body threw, and the variable that then holds the error. */
+  finally(body: () => void, cleanUp: (threw: string, error: string) => void): void {
     const out = this.#out;
     const completion = out.keep(`${NORMAL}`);
     const value = out.keep('void 0');
@@ -72,7 +72,7 @@ export class Jumps {
         handler: out.collect(() => out.run(`${completion}=${THROWN}`)),
       });
     });
-    cleanUp(`${completion}===${THROWN}`);
+    cleanUp(`${completion}===${THROWN}`, value);
     out.add({ kind: 'plain', text: `if(${completion}===${THROWN})throw ${value};` });
     for (const [index, resume] of [...jumps.values()].entries())
       out.if(`${completion}===${FIRST_JUMP + index}`, resume);

@@ -337,7 +337,12 @@ export class Statements {
       this.jumps.shielded(() => out.call(at, `${intrinsic('closeAsyncIterator')}(${iterator},${threw})`, true));
     this.jumps.finally(
       () => repeat(takeItem),
-      (threw) => out.if(isOpen, () => close(threw)),
+      (threw, error) =>
+        out.if(
+          isOpen,
+          () => close(threw),
+          () => out.run(`${threw}&&${intrinsic('abandonAsyncIterator')}(${iterator},${error})`),
+        ),
     );
   }
 
