@@ -112,7 +112,7 @@ describe('a task that holds the main heap for a second', { concurrency: 2 }, () 
     assert.equal(code, 0);
     assert.match(
       stderr,
-      /^heddle: a task has kept the event loop waiting.*\n.*--explain.*\n +at hog \(app\.js:3:\d+\)\n$/,
+      /^heddle: a task has kept the event loop waiting.*\n +at hog \(app\.js:3:\d+\)\n.*--explain.*\n$/,
     );
   });
 

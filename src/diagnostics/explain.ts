@@ -26,7 +26,8 @@ const announce = defineMessage((description, tally) => {
 
 export function startExplaining(): void {
   const tallies = new Map<string, number>();
-  const tallyOfCode = new Map<Code | null, number>();
+  /** Of the sites that start a code, the latest last. */
+  const talliesOfCode = new Map<Code | null, number[]>();
   let currentSite: string | undefined;
   spawnHooks.onSite = (module, at) => {
     currentSite = describePlace(module.url, at);
@@ -41,16 +42,19 @@ export function startExplaining(): void {
     }
     const tally = tallies.get(key) as number;
     reals[tally + TASKS]++;
-    if (!obstacle) tallyOfCode.set(code, tally);
+    const known = talliesOfCode.get(code) ?? [];
+    if (!obstacle && known.at(-1) !== tally)
+      talliesOfCode.set(code, [...known.filter((other) => other !== tally), tally]);
   };
   migrationHooks.onFirstDeparture = (code) => {
-    const tally = tallyOfCode.get(code);
+    // A task does not remember its site. If several start the same function, the latest that has a task left gets it.
+    const tally = talliesOfCode.get(code)?.findLast((each) => reals[each + MOVES] < reals[each + TASKS]);
     if (tally !== undefined) reals[tally + MOVES]++;
   };
-  if (THREAD === 0) process.on('exit', report);
+  if (THREAD === 0) process.on('exit', reportSites);
 }
 
-function report(): void {
+export function reportSites(): void {
   readLetters();
   let text = sites.size === 0 ? 'heddle: the program started no task\n' : 'heddle: where the tasks ran\n';
   const byPlace = new Intl.Collator('en', { numeric: true }).compare;

@@ -46,6 +46,7 @@ const LONGEST_CALL = 2500;
 
 /** `assert.ok` quotes the file at the compiled code's position. Where that finds no call, it compares with `true`. */
 export function restoreAssertion(error: Error, url: string, position: Position): void {
+  if (!String(error.name).startsWith('AssertionError')) return;
   const { code, operator, expected, generatedMessage, message } = error as Error & Record<string, unknown>;
   if (code !== 'ERR_ASSERTION' || operator !== '==' || expected !== true) return;
   if (!(generatedMessage || message.startsWith(FALSY))) return;

@@ -58,7 +58,8 @@ const scriptOf = (site: NodeJS.CallSite): Script | undefined => scriptAt(site.ge
 
 function isRuntime(site: NodeJS.CallSite): boolean {
   const file = site.getFileName() ?? '';
-  return file.startsWith(OWN_FOLDER) || file.startsWith('heddle:') || site.getTypeName() === 'Kit';
+  const isPrivateAccessor = /^(get|set|has|call)_/.test(site.getFunctionName() ?? '') && site.getTypeName() === 'Kit';
+  return file.startsWith(OWN_FOLDER) || file.startsWith('heddle:') || isPrivateAccessor;
 }
 
 /** The stack is being read by the very run of the task that made the error, before the scheduler has seen it. */

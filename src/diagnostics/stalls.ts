@@ -1,14 +1,16 @@
 // Says where a task has kept something waiting for a second: rule 6 of the contract.
 import { writeWhole } from '../platform/output.ts';
+import { settings } from '../platform/settings.ts';
 import { loopHeap } from '../scheduler/heaps.ts';
 import { processorHooks } from '../scheduler/processor.ts';
 import { callersOfParked } from '../scheduler/stack.ts';
+import { reportSites } from './explain.ts';
 import { describeCaller } from './places.ts';
 
 const LONG_HOLD_MS = 1000;
 
-const WARNING = `heddle: a task has kept the event loop waiting for a second: it shares data with the main program, and has not reached an await.
-Run with --explain to see which data.`;
+const WARNING =
+  'heddle: a task has kept the event loop waiting for a second: it shares data with the main program, and has not reached an await';
 
 /** Whether a timer, a socket or a request is open. Standard output and error are handles that never wait. */
 function isAnythingPending(): boolean {
@@ -29,5 +31,8 @@ export function watchStalls(): void {
     if (!isNewSecond || reported.has(source) || !isAnythingPending()) return;
     reported.add(source);
     writeWhole(2, `${WARNING}${callersOfParked(task).map(describeCaller).join('')}\n`);
+    // Such a program may never reach its exit.
+    if (settings.explain) reportSites();
+    else writeWhole(2, 'Run with --explain to see which data.\n');
   };
 }
