@@ -218,6 +218,18 @@ testBothWays('an error crosses even if its class or a field cannot', async (copy
   assert.match(got.controller, /AbortController/);
 });
 
+testBothWays('a closure takes a copy of what it captures', async (copy) => {
+  const list = [1, 2];
+  const got = await copy((extra) => list.length + extra);
+  list.push(3);
+  assert.equal(got(10), 12);
+  let count = 0;
+  await assert.rejects(
+    copy(() => count++),
+    { name: 'IsolationError', message: /`count`/ },
+  );
+});
+
 testBothWays('views of one buffer still share it', async (copy) => {
   const buffer = new ArrayBuffer(8);
   const [bytes, words] = await copy([new Uint8Array(buffer, 4), new Int32Array(buffer)]);

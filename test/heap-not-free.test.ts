@@ -5,6 +5,7 @@ import { EventEmitter } from 'node:events';
 import fs, { createReadStream } from 'node:fs';
 import { describe, test } from 'node:test';
 import { go, IsolationError } from 'heddle';
+import { onWorker, twoThreads } from './support/on-worker.ts';
 import { runProgram } from './support/run.ts';
 
 function assertKept(body, reason) {
@@ -60,9 +61,15 @@ class Cells extends Int32Array {
   label = 'cells';
 }
 const cells = new Cells(new SharedArrayBuffer(4));
+const image = Object.assign(new Uint8Array(new SharedArrayBuffer(4)), { width: 2 });
+const growing = new Uint8Array(new SharedArrayBuffer(4, { maxByteLength: 8 }));
+enum Level {
+  Low,
+}
 const memo = (n) => (memo.last = n);
 const bound = hit.bind(null);
 const maths = Math;
+const trapped = Object.defineProperty(() => 1, 'prototype', { get: () => assert.fail('a getter has run') });
 
 export function laterWrites() {
   Strategy.choose = () => 2;
@@ -90,6 +97,10 @@ const CASES = {
   'a property of a function': [() => memo(1), /`memo`/],
   'a subclass of a built-in with state': [() => new Emitter(), /`extends`/],
   'a subclass of shared memory': [() => cells.label, /`cells`/],
+  'a function whose prototype is a getter': [() => trapped(), /`trapped`/],
+  'shared memory with a property': [() => image.width, /`image`/],
+  'a view that grows with its buffer': [() => growing.length, /`growing`/],
+  'an enum that it writes': [() => (Level.High = 1), /`Level`/],
   'a bound function': [() => bound(), /`bound`/],
   'a write to a built-in': [() => (Math.extra = 1), /`Math.extra`/],
   'a write to a built-in under another name': [() => (maths.extra = 1), /`maths`/],
@@ -121,6 +132,30 @@ test('a task that captures an object, or a variable that is assigned later, is n
   const early = 1;
 });
 
+test('a function whose property is assigned is not free on a worker either', twoThreads, async () => {
+  const verdict = () => {
+    const read = () => read.turn;
+    read.turn = 1;
+    try {
+      return go(() => read(), { parallel: true });
+    } catch (error) {
+      return error.name;
+    }
+  };
+  assert.deepEqual([await go(verdict), await onWorker(verdict)], ['IsolationError', 'IsolationError']);
+});
+
+test('a write to a static that nobody could see coming throws on a worker', twoThreads, async () => {
+  class Settings {
+    static retries = 1;
+  }
+  const set = (target, key) => (target[key] = 2);
+  await assert.rejects(
+    onWorker(() => set(Settings, 'retries')),
+    { name: 'TypeError', message: /read only property 'retries'/ },
+  );
+});
+
 const PRELUDE = `import { go } from 'heddle';
   function say(body) {
     try { go(body, { parallel: true }).catch(() => {}); return 'free'; } catch (error) { return /\`.*\`/.exec(error.message)[0]; }
@@ -128,7 +163,6 @@ const PRELUDE = `import { go } from 'heddle';
   /** The verdicts on one function before and after a change. */
   async function around(body, change) {
     const before = say(body);
-    await go(() => 0);
     await change();
     console.log(before, '|', say(body));
   }
@@ -149,6 +183,7 @@ describe('a change after a task was found free', { concurrency: 2 }, () => {
       const set = Reflect.set;
       await around(() => Math.random(), () => set(Math, 'random', () => 4));
       await around(() => path.join('a'), () => set(path, 'join', () => 'b'));
+      await around(() => new Date(0).getHours(), () => set(process.env, 'TZ', 'Pacific/Chatham'));
       await around(() => Date.now(), () => set(globalThis, 'Date', class {}));
       set(Math, 'random', maths.random);
       await around(() => Object.newer, () => set(Object, 'newer', 1));
@@ -158,6 +193,7 @@ describe('a change after a task was found free', { concurrency: 2 }, () => {
     assert.deepEqual(lines, [
       'free | `Math.random`',
       'free | `path.join`',
+      'free | `Date` → `process.env.TZ`',
       'free | `Date.now`',
       'free | `Object.newer`',
       'free | `inspect` → `inspect.defaultOptions.depth`',
@@ -215,6 +251,29 @@ describe('a task is not free', { concurrency: 2 }, () => {
       },
     );
     assert.deepEqual(lines, ['`String.prototype.red`', '`JSON.stringify` → `BigInt.prototype.toJSON`', 'free']);
+  });
+
+  test('if it may reach a polyfill of the iterator helpers', async () => {
+    const lines = await verdicts(
+      `Object.getPrototypeOf(Object.getPrototypeOf([].values())).lastItem = () => 1;
+      console.log(say(() => new Map().keys().lastItem()));`,
+    );
+    assert.deepEqual(lines, ['`Iterator.prototype.lastItem`']);
+  });
+
+  test("if it calls the program's function through a package's variable", async () => {
+    const lines = await verdicts(
+      `import { handler, use } from 'package';
+      use(() => 1);
+      console.log(say(() => handler()));`,
+      {
+        files: {
+          'node_modules/package/package.json': '{"type":"module","exports":"./index.js"}',
+          'node_modules/package/index.js': 'export let handler; export const use = (next) => { handler = next; };',
+        },
+      },
+    );
+    assert.deepEqual(lines, ['`handler`']);
   });
 
   test('if it uses a built-in that was patched before Heddle looked', async () => {

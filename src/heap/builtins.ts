@@ -164,6 +164,7 @@ function listGlobals(): void {
   list('globalThis', globalThis, [...GLOBALS, ...Object.keys(RESTRICTED_GLOBALS)]);
   list('TypedArray', Object.getPrototypeOf(Int8Array));
   list('Function:prototype', Function.prototype);
+  list('Iterator:prototype', Object.getPrototypeOf(Object.getPrototypeOf([].values())));
 }
 
 list('heddle:done', DONE);

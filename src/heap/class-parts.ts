@@ -18,6 +18,10 @@ export const privateField = (
   name: string,
 ): ((target: object, value?: unknown) => unknown) => Reflect.get(kit, privateAccessor(action, name));
 
+/** It runs no getter. */
+export const prototypeOf = (target: object): object | undefined =>
+  Object.getOwnPropertyDescriptor(target, 'prototype')?.value;
+
 /** Static fields, and whatever was added to the function or its prototype afterwards. */
 export function extrasOf(target: object): Extra[] {
   const kit = kitOf(target);
@@ -33,12 +37,13 @@ export function extrasOf(target: object): Extra[] {
         if (members.includes(value ?? get ?? set) || (onPrototype && value === target)) return false;
         return onPrototype || !(key === 'prototype' || ((key === 'name' || key === 'length') && writable === false));
       });
-  return [...extrasOn(target, false), ...extrasOn((target as Constructor).prototype, true)];
+  return [...extrasOn(target, false), ...extrasOn(prototypeOf(target), true)];
 }
 
 /** A plain function's prototype has been replaced, or made to inherit: its factory would not do that. */
 export function hasForeignPrototype(target: object): boolean {
-  const { prototype } = target as Constructor;
+  if (Object.getOwnPropertyDescriptor(target, 'prototype')?.get) return true;
+  const prototype = prototypeOf(target);
   if (!prototype || kitOf(target) || Reflect.get(target, Symbol.toStringTag)) return false;
   return prototype.constructor !== target || Object.getPrototypeOf(prototype) !== Object.prototype;
 }
@@ -46,5 +51,5 @@ export function hasForeignPrototype(target: object): boolean {
 /** The compiled class or constructor function whose prototype this is. */
 export function compiledClassOf(prototype: object): Constructor | undefined {
   const type = Object.getOwnPropertyDescriptor(prototype, 'constructor')?.value;
-  return typeof type === 'function' && type.prototype === prototype && compiledCodeOf(type) ? type : undefined;
+  return typeof type === 'function' && prototypeOf(type) === prototype && compiledCodeOf(type) ? type : undefined;
 }

@@ -7,6 +7,7 @@ import { FOREVER, type Group, Mark } from './marks.ts';
 import { discard, packList, unpackList } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
 import { createRecord, defineRecordKind, objectOf } from './records.ts';
+import { lockStatics } from './statics.ts';
 
 // The record holds the packed value, and the packed indices of the objects in it that are shareable themselves.
 const VALUE = 0;
@@ -57,6 +58,7 @@ function rebuild(address: number): Group {
   for (const index of unpackList(words[address + INDICES]) as number[]) {
     const member = rebuilder.objects[index];
     if (typeof member !== 'symbol') Mark.set(member, FOREVER);
+    if (typeof member === 'function') lockStatics(member);
     Mark.join(member, group, index);
   }
   return group;

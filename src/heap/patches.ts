@@ -78,7 +78,11 @@ const IMPLICIT_KEYS: PropertyKey[] = ['toString', 'valueOf', 'then', Symbol.iter
 let patchedMembers: { prototype: object; key: PropertyKey }[] = [];
 const epochsByModule = new WeakMap<Module, number>();
 
+/** A worker keeps the time zone that it started with, and none starts before the first verdict. */
+let firstZone: { name: string | undefined } | undefined;
+
 export function auditPrototypes(): void {
+  firstZone ??= { name: process.env.TZ };
   const found: typeof patchedMembers = [];
   for (const [prototype, originals] of prototypes) {
     const contents = contentsOf(prototype);
@@ -176,6 +180,8 @@ const TO_JSON = new Set(['toJSON']);
 
 /** What a built-in uses without the code naming it. */
 function obstacleInDependencies(path: string): Obstacle | undefined {
+  if (firstZone && /^(Date|Date\.parse|Intl|Intl\.DateTimeFormat)$/.test(path))
+    return watch(process.env, 'TZ') === firstZone.name ? undefined : obstacles.patched().via('process.env.TZ');
   if (path === 'JSON' || path === 'JSON.stringify') return obstacleInMembers(TO_JSON);
   if (!/^(console\.|node:util\.(format|inspect)$)/.test(path)) return undefined;
   const option = INSPECT_DEFAULTS.find(([key, value]) => watch(inspect.defaultOptions, key) !== value);

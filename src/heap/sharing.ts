@@ -2,7 +2,7 @@
 //
 // A closure reaches its environment, and through its code the variables of modules. The second part cannot change once
 // it has been found shareable, so it is remembered on the code.
-import { types } from 'node:util';
+import { inspect, types } from 'node:util';
 import { type CaptureInfo, CELL_VALUE, type UseInfo } from '../abi/image.ts';
 import { type Code, compiledCodeOf, type Environment, Kit, kitOf } from '../code/code.ts';
 import { HOLE } from '../code/frames.ts';
@@ -94,7 +94,8 @@ class Search {
     if (literalDepth === 0) listLoadedModules();
     if (builtinOf(value)) return obstacleInBuiltin(value, []);
     if (typeof value === 'function') return this.#function(object);
-    if (isSharedMemory(object)) return void Mark.set(object, FOREVER);
+    if (isSharedMemory(object))
+      return isOnlyMemory(object) ? void Mark.set(object, FOREVER) : obstacles.mutableObject(value);
     if (literalDepth === 0 || !isBuiltinPrototype(Object.getPrototypeOf(value))) return obstacles.mutableObject(value);
     for (const item of heldBy(object))
       if (!isKnownShareable(item)) this.#later(undefined, (next) => next.value(item, literalDepth - 1));
@@ -146,7 +147,7 @@ class Search {
     if (cell === 'mutable') return obstacles.assignedVariable();
     const value = cell ? (held as Cell)[CELL_VALUE] : held;
     if (value === HOLE) return obstacles.uninitialised();
-    if (written && (typeof value === 'function' || builtinOf(value))) return obstacles.assignedProperty();
+    if (written && (typeof value === 'function' || depth > 0 || builtinOf(value))) return obstacles.assignedProperty();
     if (!isKnownShareable(value)) this.#later(name, (next) => next.value(value, depth));
     return undefined;
   }
@@ -179,13 +180,16 @@ class Search {
       const sources = exportersOf(slot.imported as string, value);
       if (sources.some((source) => source.slot >= 0 && isUnsettled(source.module, source.slot)))
         return obstacles.assignedVariable();
-      if (sources.length === 0 && Object(value) !== value) return obstacles.packageVariable();
+      const isPackagesOwn = Object(value) === value && !(typeof value === 'function' && compiledCodeOf(value));
+      if (sources.length === 0 && !isPackagesOwn) return obstacles.packageVariable();
       depth = sources[0]?.module.info.slots[sources[0].slot]?.depth ?? 0;
     }
     if (depth === 0) listLoadedModules();
     if (builtinOf(value))
       return written ? obstacles.patched() : obstacleInBuiltin(value, path, slot.from ? module : undefined);
-    return written && typeof value === 'function' ? obstacles.assignedProperty() : this.value(value, depth);
+    return written && (typeof value === 'function' || depth > 0)
+      ? obstacles.assignedProperty()
+      : this.value(value, depth);
   }
 }
 
@@ -193,6 +197,16 @@ class Search {
 export const isSharedMemory = (value: object): boolean =>
   types.isSharedArrayBuffer(ArrayBuffer.isView(value) ? value.buffer : value) &&
   isBuiltinPrototype(Object.getPrototypeOf(value));
+
+/** Another thread's view would have neither the properties of this one, nor a length that follows the buffer's. */
+function isOnlyMemory(memory: object): boolean {
+  if (!types.isTypedArray(memory)) return Object.keys(memory).length === 0;
+  const { buffer, byteOffset, byteLength, BYTES_PER_ELEMENT } = memory;
+  if ((buffer as SharedArrayBuffer).growable && buffer.byteLength - byteOffset - byteLength < BYTES_PER_ELEMENT)
+    return false;
+  // Listing its keys would make a string for each element.
+  return !inspect(memory, { maxArrayLength: 0, customInspect: false, showHidden: false, depth: 0 }).includes(':');
+}
 
 const isBuiltinPrototype = (prototype: object | null): boolean =>
   prototype === null || builtinOf(prototype)?.path.endsWith('.prototype') === true;

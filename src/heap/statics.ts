@@ -1,12 +1,12 @@
 // The properties of a compiled function or class. Each thread gets a copy of them, so none may ever change.
 //
 // The compiler lists the assignments that it can see. The rest (`Object.assign(Config, …)`, a mock) are noticed after
-// they have happened, and keep later tasks at home.
+// they have happened, and keep later tasks at home. On a worker they throw.
 import type { SlotInfo } from '../abi/image.ts';
-import { type Code, type Constructor, kitOf } from '../code/code.ts';
+import { type Code, compiledCodeOf, kitOf } from '../code/code.ts';
 import { HOLE } from '../code/frames.ts';
 import { type Module, modules } from '../code/module.ts';
-import { extrasOf, layoutOf, privateField } from './class-parts.ts';
+import { extrasOf, layoutOf, privateField, prototypeOf } from './class-parts.ts';
 import { Mark } from './marks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
 import { sharing, watch } from './patches.ts';
@@ -55,15 +55,15 @@ const writtenSlots: [Module, SlotInfo][] = [];
 let modulesSeen = 0;
 
 export function obstacleInStatics(target: object, code: Code, statics: Static[]): Obstacle | undefined {
-  if (code.module.isForeign) return undefined;
   const name = changed.get(target) ?? statics.find(isAssigned)?.key;
   if (name !== undefined) return obstacles.assignedProperty().via(String(name));
+  if (code.module.isForeign) return undefined;
   const { captures, selfKey, owner } = code.info;
   if (owner !== undefined || captures.some(({ key }) => key !== selfKey)) return undefined;
   if ((tracked.get(code)?.target ?? target) !== target) return undefined;
   if (writtenSlots.some(([module, slot]) => readSlot(module, slot) === target)) return obstacles.assignedProperty();
   tracked.set(code, { target, statics });
-  for (const holder of [target, (target as Constructor).prototype ?? {}]) {
+  for (const holder of [target, prototypeOf(target) ?? {}]) {
     for (const key of Object.getOwnPropertyNames(holder)) {
       if (key !== 'prototype' && key !== 'constructor' && Object.getOwnPropertyDescriptor(holder, key)?.writable)
         watch(holder, key, () => changed.set(target, key));
@@ -77,10 +77,16 @@ function isAssigned({ key, parts: [value] }: Static): boolean {
   const name = String(key);
   return modules.some(
     ({ info, finished, isForeign }) =>
-      !isForeign &&
-      (info.assignedInFunctions.includes(name) ||
-        (!finished && typeof value !== 'function' && info.assignedAtTopLevel.includes(name))),
+      info.assignedInFunctions.includes(name) ||
+      (!finished && !isForeign && typeof value !== 'function' && info.assignedAtTopLevel.includes(name)),
   );
+}
+
+/** On a worker's copy, a write that the compiler did not see must throw. It would otherwise be lost without a word. */
+export function lockStatics(target: object): void {
+  if (!compiledCodeOf(target)?.module.isForeign) return;
+  for (const { onPrototype, key, descriptor } of extrasOf(target))
+    if (!onPrototype && descriptor.writable) Object.defineProperty(target, key, { writable: false });
 }
 
 /** Looks for what no watch can see: modules that have loaded since, and properties that have been added. */

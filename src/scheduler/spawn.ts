@@ -65,9 +65,9 @@ export function taskForCode(code: Code, env: Environment, options: TaskOptions |
   return newTask(code, env, obstacleToFreedom(code, env), options, detached);
 }
 
-/** Plain code may have patched a built-in since the scheduler last ran. */
+/** Only code in the event loop's heap can name a built-in to patch it. */
 function noticePatches(): void {
-  if (state.current === null && arrived.length === 0) checkWatched();
+  if (state.current === null || state.current.heap === loopHeap) checkWatched();
 }
 
 function newTask(
