@@ -3,6 +3,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { modules } from '../code/module.ts';
 import { callersOfParked } from '../scheduler/stack.ts';
+import { state } from '../scheduler/state.ts';
 import { FIBER, OUTSIDE, RIVAL, type Task } from '../scheduler/task.ts';
 import { WaitQueue } from '../scheduler/wait-queue.ts';
 import { describeCaller, describePlace } from './places.ts';
@@ -41,6 +42,8 @@ export const describeParkedTasks = (): string[] =>
 /** Nothing records where plain code waits. V8 can tell afterwards, at the price of using up the waits' promises. */
 export function describeMainWaits(report: (descriptions: string[]) => void): void {
   const descriptions: string[] = [];
+  // A task may await one of these promises too. This keeps the scheduler from being called to run it.
+  state.awake = true;
   for (const fiber of mainWaits()) {
     const reason = fiber.wait?.reason;
     // V8's async stack trace follows the running callback's promise to those that are resolved with it, and so on to

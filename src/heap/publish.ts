@@ -7,6 +7,7 @@ import { Module, type Slots } from '../code/module.ts';
 import { allocateZeroed } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { pack, unpack } from './pack.ts';
+import { sharing } from './patches.ts';
 
 // A module's block holds its packed description, then the packed value of each slot.
 const DESCRIPTION = 0;
@@ -30,6 +31,9 @@ export function publish(code: Code): number {
   }
   published.add(code);
   if (pending.push(code) > 1) return module.address;
+  // A verdict of any epoch will do. The code is already on its way, and a patch made since cannot call it back.
+  const { epoch } = sharing;
+  sharing.epoch = 0;
   try {
     for (const next of pending) publishReach(next);
   } catch (error) {
@@ -37,6 +41,7 @@ export function publish(code: Code): number {
     throw error;
   } finally {
     pending.length = 0;
+    sharing.epoch = epoch;
   }
   return module.address;
 }

@@ -13,7 +13,7 @@ import { hasForeignPrototype, layoutOf } from './class-parts.ts';
 import { Handle } from './handle.ts';
 import { FOREVER, Mark } from './marks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
-import { auditPrototypes, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
+import { auditPrototypes, checkWatched, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
 import { auditStatics, obstacleInStatics, readSlot, staticsOf } from './statics.ts';
 
 /** The quick test. False means "look closer". */
@@ -38,6 +38,12 @@ export function obstacleToFreedom(code: Code, env: Environment): Obstacle | unde
 export function obstacleToCode(code: Code): Obstacle | undefined {
   meet(code);
   return code.freeIn >= sharing.epoch ? undefined : search((pending) => pending.code(code));
+}
+
+/** For a free task that is about to leave its thread: the program may have patched something since its `go`. */
+export function isStillFree(code: Code): boolean {
+  checkWatched();
+  return code.freeIn >= sharing.epoch || obstacleToCode(code) === undefined;
 }
 
 const met = new WeakSet<Code>();
