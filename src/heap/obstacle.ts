@@ -33,6 +33,7 @@ function kindOf(value: unknown): string {
 }
 
 const KEEP_LOCAL = 'Send the data that it holds, or use a localChan(), which passes values by reference';
+const KEEP_IN_ONE_TASK = 'Keep that state in one task, and reach it through a channel';
 
 export const obstacles = {
   mutableObject: (value: unknown) =>
@@ -43,11 +44,8 @@ export const obstacles = {
   assignedVariable: () =>
     new Obstacle('is a variable that is assigned after the capture', 'Copy it to a const first, or use a channel'),
   uninitialised: () => new Obstacle('is not initialised yet', 'Declare it before the task starts'),
-  assignedProperty: () =>
-    new Obstacle(
-      'is a property that the program assigns',
-      'Keep that state in one task, and reach it through a channel',
-    ),
+  assignedProperty: () => new Obstacle('is a property that the program assigns', KEEP_IN_ONE_TASK),
+  writtenValue: () => new Obstacle('has a property that the program assigns', KEEP_IN_ONE_TASK),
   uncompiledFunction: () =>
     new Obstacle(
       'is a function that Heddle has not compiled, or a built-in that keeps state',

@@ -153,7 +153,7 @@ class Search {
     if (cell === 'mutable') return obstacles.assignedVariable();
     const value = cell ? (held as Cell)[CELL_VALUE] : held;
     if (value === HOLE) return obstacles.uninitialised();
-    if (written && (typeof value === 'function' || depth > 0 || builtinOf(value))) return obstacles.assignedProperty();
+    if (written && (typeof value === 'function' || depth > 0 || builtinOf(value))) return obstacles.writtenValue();
     if (!isKnownShareable(value)) this.#later(name, (next) => next.value(value, depth));
     return undefined;
   }

@@ -61,7 +61,7 @@ export function obstacleInStatics(target: object, code: Code, statics: Static[])
   const { captures, selfKey, owner } = code.info;
   if (owner !== undefined || captures.some(({ key }) => key !== selfKey)) return undefined;
   if ((tracked.get(code)?.target ?? target) !== target) return undefined;
-  if (writtenSlots.some(([module, slot]) => readSlot(module, slot) === target)) return obstacles.assignedProperty();
+  if (writtenSlots.some(([module, slot]) => readSlot(module, slot) === target)) return obstacles.writtenValue();
   tracked.set(code, { target, statics });
   for (const holder of [target, prototypeOf(target) ?? {}]) {
     for (const key of Object.getOwnPropertyNames(holder)) {
