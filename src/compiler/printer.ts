@@ -205,7 +205,8 @@ export class Printer {
     const { references } = this;
     if (!this.analysis.variables.declarations.has(node)) {
       const text = references.use(variable, node);
-      if (text === node.name) return undefined;
+      // A name may be written with escapes. Only a twin's locals must be spelt out, for liveness to find them.
+      if (text === node.name && !references.isTwinLocal(variable)) return undefined;
       return text.includes('.') ? withoutThis(node, text) : text;
     }
     if (!references.isTwinLocal(variable) || isClass(node.parent)) return undefined;
@@ -288,7 +289,7 @@ export class Printer {
   /** A twin's text is there twice, to run and to resume, but a template must give the same strings each time. */
   #taggedTemplate({ tag, quasi }: acorn.TaggedTemplateExpression): string {
     const strings = this.constant(`(s=>s)\`${quasi.quasis.map((part) => this.splice(part)).join(`\${0}`)}\``);
-    return `(${this.print(tag)})(${strings},${this.#list(quasi.expressions)})`;
+    return `((${this.print(tag)})(${strings},${this.#list(quasi.expressions)}))`;
   }
 
   #call(node: acorn.CallExpression): string | undefined {

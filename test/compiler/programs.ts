@@ -115,6 +115,12 @@ log(u, v, z, o.x, o.y, list);`;
       () => `({ get k() ${this.#body(place, [], false)}, j: ${inPattern()} }).k`,
       () =>
         `new (class { #k = ${inPattern()}; m(z) { this.#k += ${inPattern()}; return (() => this.#k)(); } })().m(${e()})`,
+      () =>
+        this.#oneOf(
+          () => `o.none?.(${e()})`,
+          () => `o[${e()} ? 'm' : 'none']?.(${e()})`,
+          () => `o.m\`\${${e()}}\`.length`,
+        ),
       place.functions.length > 0 && (() => `${this.#pick(place.functions)}(${e()})`),
     );
   }
@@ -197,8 +203,43 @@ log(u, v, z, o.x, o.y, list);`;
       () => this.#try(place),
       () => this.#try(place),
       () => this.#labelled(place, (inner) => this.#block(inner)),
+      () =>
+        this.#oneOf(
+          () => this.#class(place),
+          () => this.#generator(place),
+          () => this.#defaults(place),
+        ),
       place.hoisted?.length > 0 && (() => `var ${this.#pick(place.hoisted)} = ${e()};`),
     );
+  }
+
+  #class(outer) {
+    const place = { ...outer, depth: 1 };
+    const e = () => this.#expression(place);
+    const inner = () => this.#expression({ ...place, isAsync: false });
+    const inMethod = () => this.#expression({ ...place, isAsync: true });
+    return `{ later.push(() => B.s);
+class A { k = ${inner()}; m(z) ${this.#body(place, ['z'], false)} }
+class B extends A { static s = ${inner()}; #n = 0; constructor(n) { super(); this.#n = n; }
+  #add(n) { return this.#n += t(n); }
+  [${inner()} ? 'm' : 'other'](n) { return [super.m(${inner()}), this.#add(${inner()}), this.k, B.s, n].join().length; }
+  async wait() { return this.#add(${inMethod()}) + super.m(${inMethod()}); } }
+const made = new B(${e()}); log(made.m(${e()})${place.isAsync ? ', await made.wait()' : ''}); }`;
+  }
+
+  #generator(place) {
+    const inner = { ...place, labels: [], isAsync: false, hoisted: [], depth: 1 };
+    const e = () => this.#expression(inner);
+    const source = `(function* () { try { yield ${e()}; yield ${e()}; } finally { ${e()}; } })()`;
+    return this.#labelled(place, (loop) => `for (${this.#variable(place, true)} of ${source}) ${this.#block(loop)}`);
+  }
+
+  #defaults(outer) {
+    const name = this.#pick(LEXICAL);
+    const variables = [...outer.variables, { name, mutable: false, ready: true }];
+    const place = { ...outer, variables, isAsync: false, depth: 1 };
+    const head = `{ k: ${name} = 1, ...rest }, more = ${this.#expression(place)}, ...others`;
+    return `log(((${head}) => [${this.#expression(place)}, more, rest, others])({ k: ${this.#expression(outer)}, j: 1 }));`;
   }
 
   #labelled(place, write, jumpsOf = (label) => [`break ${label};`]) {

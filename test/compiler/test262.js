@@ -47,8 +47,9 @@ const driver = (imports, start) => `${imports}
 import { readFileSync, writeSync } from 'node:fs';
 globalThis.$DONE = (error) => settle(error ? String(error) : '');
 const { defineProperty, deleteProperty, ownKeys } = Reflect;
+const prototypesOf = (object) => (object ? [object, ...prototypesOf(Object.getPrototypeOf(object))] : []);
 const builtins = [Object, Array, Function, String, Number, Boolean, Symbol, BigInt, Promise]
-  .flatMap((type) => [type, type.prototype]).concat(Object.getPrototypeOf([].values()), globalThis);
+  .flatMap((type) => [type, type.prototype]).concat(globalThis, prototypesOf([].values()), prototypesOf((async function* () {})()));
 const originals = builtins.map((object) => Object.setPrototypeOf(Object.getOwnPropertyDescriptors(object), null));
 function restore() {
   for (let i = 0; i < builtins.length; i++) {
@@ -64,7 +65,7 @@ for (const { file, isAsync } of JSON.parse(readFileSync(new URL('batch.json', im
   const moves = migrations();
   const failure = await new Promise((resolve) => {
     settle = resolve;
-    timer = setTimeout(resolve, 2000, 'It never finished');
+    timer = setTimeout(() => { console.error('it never finished'); process.exit(1); }, 2000);
     import(file)
       .then((module) => ${start})
       .then((failure) => (failure || !isAsync) && resolve(failure), (error) => resolve(String(error)));
