@@ -37,11 +37,23 @@ const wrapRuntime = {
   },
 };
 
+/** Importing one of Node's modules runs all its lazy getters, which costs each thread milliseconds. */
+const getBuiltins = {
+  name: 'get-builtins',
+  renderChunk: (code) =>
+    code.replace(/^import (.*) from ('node:.*');$/gm, (_line, clause, name) =>
+      clause
+        .split(/(?<=^\w+), /)
+        .map((part) => `const ${part.replaceAll(' as ', ': ')} = process.getBuiltinModule(${name});`)
+        .join(' '),
+    ),
+};
+
 async function bundle(entries, output) {
   const build = await rollup({
     input: Object.fromEntries(Object.entries(entries).map(([name, file]) => [name, join(source, file)])),
     external: (id) => !id.startsWith('.') && !isAbsolute(id),
-    plugins: [stripTypes, wrapRuntime],
+    plugins: [stripTypes, getBuiltins, wrapRuntime],
     onwarn(warning) {
       if (warning.code !== 'CIRCULAR_DEPENDENCY') throw new Error(warning.message);
     },

@@ -5,12 +5,12 @@ import { startExplaining } from './diagnostics/explain.ts';
 import { mapStackTraces } from './diagnostics/stack-traces.ts';
 import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
 import { redirectWorkerConsole } from './platform/output.ts';
-import { settings, THREAD, type WorkerStart, workerStart } from './platform/settings.ts';
+import { settings, THREAD } from './platform/settings.ts';
 import { onWorkerDrained, startWorking } from './scheduler/idle.ts';
 import { reportFailure } from './scheduler/outcome.ts';
 import { greetMainThread } from './threads/workers.ts';
 
-redirectWorkerConsole((workerStart as WorkerStart).colours);
+redirectWorkerConsole();
 mapStackTraces();
 if (settings.explain) startExplaining();
 process.on('unhandledRejection', reportFailure);

@@ -11,9 +11,15 @@ const CACHED_CLASSES = 13;
 const BATCH = 32;
 
 // All guarded by LOCK. A free block's first word links to the next.
-const LOCK = reserve(2 + SIZES.length);
+const LOCK = reserve(4 + SIZES.length);
 const USED = LOCK + 1;
-const FREE_LISTS = LOCK + 2;
+/** The words that are in no shared list, and how many of them call for a collection. */
+const IN_USE = LOCK + 2;
+const NOTICE_AT = LOCK + 3;
+const FREE_LISTS = LOCK + 4;
+const FIRST_NOTICE_AT = 2 ** 24;
+/** This thread has seen the words in use pass that mark. */
+let hasGrown = false;
 
 const caches: number[][] = Array.from({ length: CACHED_CLASSES }, () => []);
 
@@ -52,6 +58,12 @@ export function free(address: number): void {
 /** The most shared memory that has been in use at once. */
 export const sharedBytesTouched = (): number => words[USED] * 4;
 
+export function takeGrowthNotice(): boolean {
+  if (hasGrown === false) return false;
+  hasGrown = false;
+  return true;
+}
+
 function refill(cache: number[], sizeClass: number, count: number, end: number): void {
   lock(LOCK);
   const list = FREE_LISTS + sizeClass;
@@ -66,6 +78,11 @@ function refill(cache: number[], sizeClass: number, count: number, end: number):
     words[start] = sizeClass;
     cache.push(start + HEADER);
   }
+  words[IN_USE] += cache.length * SIZES[sizeClass];
+  if (words[IN_USE] > Math.max(words[NOTICE_AT], FIRST_NOTICE_AT)) {
+    words[NOTICE_AT] = Math.min(2 * words[IN_USE], (words[IN_USE] + END_FOR_MESSAGES) / 2);
+    hasGrown = true;
+  }
   unlock(LOCK);
 }
 
@@ -75,5 +92,7 @@ function giveBack(blocks: number[], sizeClass: number): void {
     words[address] = words[FREE_LISTS + sizeClass];
     words[FREE_LISTS + sizeClass] = address;
   }
+  words[IN_USE] -= blocks.length * SIZES[sizeClass];
+  words[NOTICE_AT] = Math.min(words[NOTICE_AT], 2 * words[IN_USE]);
   unlock(LOCK);
 }

@@ -18,7 +18,6 @@ export interface WorkerStart {
   settings: Settings;
   /** Names the program's broadcast channel. */
   program: string;
-  colours: boolean;
 }
 
 /** Set on Heddle's own workers. */

@@ -59,7 +59,7 @@ export function wakeUp(): void {
   if (state.awake === false) wakeScheduler();
 }
 
-inboxHooks.afterPosting = wakeUp;
+if (THREAD === 0) inboxHooks.afterPosting = wakeUp;
 
 export function goIdle(): void {
   state.awake = false;
@@ -91,6 +91,8 @@ export function leaveIdle(): void {
 export function startWorking(): void {
   table.wake(THREAD);
   table.finishBooting();
+  // Not before: its greeting must not start the scheduler of a worker that is not counted as busy yet.
+  inboxHooks.afterPosting = wakeUp;
   wakeUp();
 }
 

@@ -9,6 +9,7 @@ import { Obstacle } from '../heap/obstacle.ts';
 import { consume, discard, type Packed, packList, packMessage, unpack, unpackList } from '../heap/pack.ts';
 import { Rebuilder } from '../heap/rebuild.ts';
 import { Bytes } from '../heap/shapes.ts';
+import { isStillFree } from '../heap/sharing.ts';
 import { allocateZeroed, free } from '../platform/allocator.ts';
 import { load, store } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
@@ -92,6 +93,7 @@ export class Parcel {
 
   /** False if the heap holds something native, or more than about `maxEntries` values. */
   add(task: Task, maxEntries: number): boolean {
+    if (task.code !== null && !isStillFree(task.code)) return false;
     const list = this.#list;
     const start = list.length;
     const { code, extras, flags } = task;

@@ -7,6 +7,7 @@ import { FUEL } from '../abi/calls.ts';
 import { Profile } from '../code/code.ts';
 import { now, setImmediate } from '../platform/clock.ts';
 import { settings } from '../platform/settings.ts';
+import { collectIfGrown } from '../threads/collection.ts';
 import { readLetters } from '../threads/inbox.ts';
 import { ownRing, takeGlobal } from '../threads/stealing.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
@@ -241,5 +242,6 @@ function adjustBudget(profile: Profile, lasting: number): void {
 
 export function pollEvents(time: number): void {
   fireTimers(time);
+  collectIfGrown();
   readLetters();
 }

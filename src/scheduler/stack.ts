@@ -25,7 +25,7 @@ export function advance(task: Task): void {
       task.wait = null;
       if (wait !== null) input = wait.finish(task, input);
       if (input instanceof Failure) {
-        input = traceFrom(task.frame, input.error);
+        input = traceOn(task.frame, input.error);
         throws = true;
       }
     }
@@ -104,6 +104,13 @@ function traceFrom<T>(top: Frame | null, error: T): T {
   stackHooks.onError?.(error);
   if (top !== null && !savedCallers.has(error)) savedCallers.set(error, snapshot(top));
   return error;
+}
+
+/** For an error that a wait has brought, perhaps from another task, whose callers then come first. */
+function traceOn(top: Frame | null, error: unknown): unknown {
+  const earlier = savedCallers.get(error as object);
+  if (earlier !== undefined && earlier.length < 2 * MAX_TRACED_FRAMES) earlier.push(...snapshot(top));
+  return traceFrom(top, error);
 }
 
 /** A running task's top frame is the one that was resumed, which V8 sees. */

@@ -28,7 +28,6 @@ export function addThread(): void {
     memory: region,
     settings,
     program: PROGRAM,
-    colours: process.stdout.isTTY === true && process.stdout.hasColors(),
   };
   // The program's `--import` and NODE_OPTIONS preloads belong to the main thread: nothing runs twice.
   const { NODE_OPTIONS, ...env } = process.env;
