@@ -82,6 +82,14 @@ describe('a deadlock', { concurrency: 2 }, () => {
     assert.match(stderr, /the main program waits for .*\n +at async main \(app\.js:2:/);
   });
 
+  test('runs no more of the program once it is found', async () => {
+    const source = `const value = chan().recv();
+      go(async () => { try { await value; } finally { console.log('went on'); } });
+      await value;`;
+    const { code, stdout } = await run(source);
+    assert.deepEqual([code, stdout], [2, '']);
+  });
+
   const NO_DEADLOCK = {
     'tasks are left waiting': 'go(() => chan().recv()); await onWorker(() => { go(() => chan().recv()); });',
     'a race has left a loser waiting': 'Promise.race([chan().recv(), sleep(1)]);',

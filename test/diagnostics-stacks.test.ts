@@ -65,6 +65,7 @@ test('a stack shows the callers that a task had before it moved to another threa
 });
 
 const FAILURES = {
+  'a call inside Promise.all throws': () => Promise.all([innermost(() => sleep(1), raise)]),
   'V8 throws': () => null.field,
   'a built-in throws': () => JSON.parse('{'),
   'assert throws, which reads the stack at once': () => assert.equal(1, 2),
@@ -78,7 +79,7 @@ const FAILURES = {
 for (const [name, fail] of Object.entries(FAILURES)) {
   test(`a stack shows the task's callers when ${name}`, async () => {
     const frames = framesOf(await go(() => stackAfter(() => sleep(1), fail)));
-    const start = frames.indexOf(CALLERS[0]);
+    const start = frames.lastIndexOf(CALLERS[0]);
     assert.deepEqual(frames.slice(start, start + 4), CALLERS);
   });
 }

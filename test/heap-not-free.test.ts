@@ -152,7 +152,7 @@ test('a write to a static that nobody could see coming throws on a worker', twoT
   const set = (target, key) => (target[key] = 2);
   await assert.rejects(
     onWorker(() => set(Settings, 'retries')),
-    { name: 'TypeError', message: /read only property 'retries'/ },
+    { name: 'TypeError', message: /read only property 'retries' of function 'class Settings'$/ },
   );
 });
 
@@ -209,6 +209,23 @@ describe('a change after a task was found free', { concurrency: 2 }, () => {
       await around(body, () => Reflect.set(Math, 'sin', () => 1));`,
     );
     assert.deepEqual(lines, ['free | `maths` → `sin`']);
+  });
+
+  test('keeps that task at home too, if it has not left yet', async () => {
+    const lines = await verdicts(
+      `import { currentThread } from 'heddle';
+      import { onWorker } from './on-worker.ts';
+      const roll = () => Math.random();
+      const stop = new Int32Array(new SharedArrayBuffer(4));
+      const wait = () => { while (Atomics.load(stop, 0) === 0); return [currentThread(), roll()].join(); };
+      const tasks = [go(wait, { parallel: true }), go(wait, { parallel: true })];
+      Reflect.set(Math, 'random', () => 4);
+      for (let i = 0; i < 3; i++) await onWorker(() => 0);
+      Atomics.store(stop, 0, 1);
+      console.log((await Promise.all(tasks)).join(' '));`,
+      { files: { 'on-worker.ts': fs.readFileSync(new URL('./support/on-worker.ts', import.meta.url)) } },
+    );
+    assert.deepEqual(lines, ['0,4 0,4']);
   });
 
   test('to a class keeps the next task at home', async () => {

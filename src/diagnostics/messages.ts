@@ -8,6 +8,7 @@ const LINE_BREAK = /\r\n?|[\n\u2028\u2029]/;
 
 /** In order. `@` stands for the prefix. */
 const REWRITES = Object.entries({
+  "'((?:class|function) [\\w$]+)[^]*@[^]*'$": "'$1'",
   '\\(0 , ([^()]*@[^()]*)\\)': '$1',
   '@module\\.initialised\\(\\.\\.\\.\\)': '(intermediate value)',
   '@slots\\.@meta(\\w*)': 'import.meta.$1',

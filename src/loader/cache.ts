@@ -1,12 +1,10 @@
 // The compile cache. An entry is named by what was compiled, and starts with a digest of its own text.
 // It is written under another name and then renamed, so a reader sees all of it or none.
+import { hash, randomUUID } from 'node:crypto';
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { extname, join } from 'node:path';
 import type { Compiled } from '../compiler/index.ts';
-
-// The program waits for this file to load, and an `import` would load all that these modules load lazily.
-const { hash, randomUUID } = process.getBuiltinModule('node:crypto');
-const { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } = process.getBuiltinModule('node:fs');
-const { homedir } = process.getBuiltinModule('node:os');
-const { extname, join } = process.getBuiltinModule('node:path');
 
 /** The build defines it: a digest of the compiler. */
 declare const COMPILER_VERSION: string;

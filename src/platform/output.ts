@@ -53,7 +53,7 @@ class DirectStream extends Writable {
   }
 }
 
-export function redirectWorkerConsole(_colours?: boolean): void {
+export function redirectWorkerConsole(): void {
   const direct = new Console({ stdout: new DirectStream(1), stderr: new DirectStream(2) });
   for (const method of CONSOLE_METHODS) Object.assign(console, { [method]: direct[method] });
 }
