@@ -1,6 +1,7 @@
 // Handles, promise methods and unawaited calls: rule 8 of the contract.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { promiseHooks } from 'node:v8';
 import { chan, currentThread, go, sleep, stats, type Task, yieldNow } from 'heddle';
 import {
   awayFrom,
@@ -176,6 +177,22 @@ test('awaited calls nest far deeper than the native stack', async () => {
     return 0;
   };
   assert.equal(await go(() => descend(200_000)), 200_000);
+});
+
+test('a call that is awaited, or in return position, makes no promise', async () => {
+  const leaf = async (n: number) => n;
+  const middle = async (n: number) => leaf(await leaf(n));
+  let promises = 0;
+  const stop = promiseHooks.onInit(() => promises++);
+  const sum = await go(async () => {
+    let total = 0;
+    for (let i = 0; i < 10_000; i++) total += await go(() => middle(1));
+    return total;
+  });
+  stop();
+  assert.equal(sum, 10_000);
+  // The scheduler makes a few of its own.
+  assert.ok(promises < 2000, `${promises} promises`);
 });
 
 test('stats counts the tasks that are alive on all threads, and their moves', async () => {

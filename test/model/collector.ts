@@ -4,7 +4,7 @@ import { ME, start } from './lockstep.ts';
 const references: { target: object | undefined }[] = [];
 const finalizers: (() => void)[] = [];
 
-class WeakRef {
+class Reference {
   target: object | undefined;
 
   constructor(target: object) {
@@ -17,7 +17,7 @@ class WeakRef {
   }
 }
 
-class FinalizationRegistry {
+class Registry {
   readonly register: (target: object, held: unknown) => void;
 
   constructor(finalize: (held: unknown) => void) {
@@ -25,7 +25,7 @@ class FinalizationRegistry {
   }
 }
 
-Object.assign(globalThis, { WeakRef, FinalizationRegistry });
+Object.assign(globalThis, { WeakRef: Reference, FinalizationRegistry: Registry });
 // It seeds the scheduler's own choices.
 Math.random = () => ((start.seed * 3 + ME + 1) * 0.618034) % 1;
 

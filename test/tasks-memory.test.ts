@@ -1,0 +1,76 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { CLI, folderWith, node } from './support/run.ts';
+
+const THREADS = JSON.stringify(new URL('./support/threads.ts', import.meta.url).href);
+
+/** Loaded before Heddle, to get hold of the shared memory. What has ever been used of it is no longer zero. */
+const SPY = `
+  const Real = SharedArrayBuffer;
+  let words;
+  globalThis.SharedArrayBuffer = function (bytes) {
+    if (bytes < 2 ** 24) return new Real(bytes);
+    globalThis.SharedArrayBuffer = Real;
+    words = new Int32Array(new Real(bytes));
+    return words.buffer;
+  };
+  export function sharedBytes() {
+    let end = 0;
+    for (let at = 0; at < end + 2 ** 19; at++) if (words[at] !== 0) end = at;
+    return 4 * end;
+  }`;
+
+/** Each round makes and drops hundreds of handles, waits and messages, on the main thread and on both workers. */
+const CHURN = `
+  import { setImmediate } from 'node:timers/promises';
+  import { sharedBytes } from './spy.js';
+  import { after, chan, go, Mutex, Once, scope, select, sleep, taskLocal, WaitGroup } from 'heddle';
+  import { onWorker } from ${THREADS};
+  const [requests, idle, local] = [chan<any>(), chan(), taskLocal<number>()];
+  const forEver = go(() => idle.recv());
+  const serve = async () => {
+    for await (const { reply, mutex, once, group, task } of requests) {
+      await select({ idle, timeout: after(1e9), sent: reply.offer({ text: 'x'.repeat(200), result: await task }) });
+      await mutex.run(() => once.run(() => { throw new Error('once'); })).catch(() => group.done());
+    }
+  };
+  // Only a full collection lets go of a handle. A free task cannot name \`gc\`, so it goes through Function.
+  const collect = async () => {
+    const heapUsed = Reflect.get(Object, 'constructor')('gc(); return process.memoryUsage().heapUsed')();
+    await setImmediate();
+    return heapUsed;
+  };
+  const collectors = [chan<any>(), chan<any>()];
+  for (const orders of collectors) await onWorker(async () => { for await (const reply of orders) await reply.send(await collect()); });
+  await onWorker(serve);
+  await onWorker(serve);
+  async function request(n: number) {
+    const [reply, group] = [chan(), new WaitGroup()];
+    group.add();
+    await requests.send({ reply, group, mutex: new Mutex(), once: new Once(), task: go(() => [n]) });
+    await Promise.race([forEver, go(() => reply.recv())]);
+    await group.wait();
+    await scope((tasks) => tasks.go(() => select({ idle, sent: reply.offer([n]), late: after(1e9) })).cancel(), { timeout: 1e9 });
+  }
+  const samples = [];
+  for (let round = 0; round < 40; round++) {
+    await Promise.all([1, 2, 3, 4].map((n) => go(async () => { for (let i = 0; i < 50; i++) await local.run(i, () => request(n)); })));
+    const [heaps, reply] = [[await collect()], chan()];
+    for (const orders of collectors) heaps.push(await orders.send(reply).then(() => reply.recv()));
+    samples.push([sharedBytes(), ...heaps]);
+  }
+  console.log(JSON.stringify(samples));
+  process.exit();`;
+
+test('shared memory and the heaps stay flat over many rounds of handles, selects and cancellations', async () => {
+  const cwd = folderWith({ 'spy.js': SPY, 'app.ts': CHURN });
+  // Without the optimiser, whose code would grow the heap.
+  const args = ['--expose-gc', '--no-opt', '--single-threaded-gc', '--import', './spy.js', CLI, 'run', 'app.ts'];
+  const { code, stdout, stderr } = await node(args, { cwd, timeout: 240_000 });
+  assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
+  const samples: number[][] = JSON.parse(stdout);
+  const leastOf = (from: number, kind: number) => Math.min(...samples.slice(from, from + 5).map((each) => each[kind]));
+  // In bytes for each request. The smallest block of shared memory has 32.
+  const [shared, ...heaps] = [0, 1, 2, 3].map((kind) => (leastOf(35, kind) - leastOf(10, kind)) / 5000);
+  assert.ok(shared < 28 && Math.max(...heaps) < 60, `Growth of ${shared} in shared memory and ${heaps} in the heaps`);
+});
