@@ -28,7 +28,13 @@ testEverywhere('the first failure cancels the body and the other tasks, and is t
   const log = chan<string>(9);
   const body = async (tasks: Scope) => {
     tasks.go(() => linger(log, 'sibling'));
-    tasks.go(() => linger(log, 'second failure').finally(() => assert.fail('second')));
+    tasks.go(async () => {
+      try {
+        await linger(log, 'second failure');
+      } finally {
+        assert.fail('second');
+      }
+    });
     tasks.go(() => assert.fail(new RangeError('first')));
     await linger(log, 'body');
   };

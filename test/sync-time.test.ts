@@ -21,14 +21,17 @@ testEverywhere('sleep and after never end early, by the clock of any thread', as
 testEverywhere('sleepers wake in the order of their deadlines', async (start) => {
   const woken = await run(start, async () => {
     const log: { earliest: number; latest: number }[] = [];
-    const nap = async (ms: number) => {
-      const earliest = performance.now() + ms;
-      const sleeping = sleep(ms);
-      const latest = performance.now() + ms;
-      await sleeping;
-      log.push({ earliest, latest });
+    const nap = async (ms: number, deadline: (typeof log)[0]) => {
+      await sleep(ms);
+      log.push(deadline);
     };
-    await Promise.all([9, 3, 12, 0, 6, 15].map(nap));
+    const naps = [9, 3, 12, 0, 6, 15].map((ms) => {
+      const deadline = { earliest: performance.now() + ms, latest: 0 };
+      const napping = nap(ms, deadline);
+      deadline.latest = performance.now() + ms;
+      return napping;
+    });
+    await Promise.all(naps);
     return log;
   });
   assert.equal(woken.length, 6);

@@ -96,8 +96,8 @@ test('while a task holds the main heap, other heaps and their timers go on, and 
     `import { chan, go, sleep } from 'heddle';
     const done = chan();
     const shared = { turns: 0 };
-    go(async () => { await sleep(1200); done.close(); });
-    await go(function hog() { while (!done.closed) shared.turns++; });
+    const release = async () => { await sleep(1100); done.close(); };
+    await go(function hog() { while (!done.closed) if (++shared.turns === 3e6) go(() => release()); });
     console.log('end');`,
     { threads: 1 },
   );
