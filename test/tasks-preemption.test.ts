@@ -95,14 +95,16 @@ test('while a task holds the main heap, other heaps and their timers go on, and 
   const { code, stdout, stderr } = await runProgram(
     `import { chan, go, sleep } from 'heddle';
     const done = chan();
+    const waiting = setInterval(() => {}, 1);
     const shared = { turns: 0 };
     const release = async () => { await sleep(1100); done.close(); };
     await go(function hog() { while (!done.closed) if (++shared.turns === 3e6) go(() => release()); });
+    clearInterval(waiting);
     console.log('end');`,
     { threads: 1 },
   );
   assert.deepEqual({ code, stdout }, { code: 0, stdout: 'end\n' });
-  assert.match(stderr, /kept the event loop waiting.*hog.*app\.ts:5/s);
+  assert.match(stderr, /kept the event loop waiting.*hog.*app\.ts:6/s);
 });
 
 const SAME_ANSWER = `
