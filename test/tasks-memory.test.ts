@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { CLI, folderWith, node } from './support/run.ts';
+import { CLI, folderWith, node, runProgram } from './support/run.ts';
 
 const THREADS = JSON.stringify(new URL('./support/threads.ts', import.meta.url).href);
 
@@ -73,4 +73,23 @@ test('shared memory and the heaps stay flat over many rounds of handles, selects
   // In bytes for each request. The smallest block of shared memory has 32.
   const [shared, ...heaps] = [0, 1, 2, 3].map((kind) => (leastOf(35, kind) - leastOf(10, kind)) / 5000);
   assert.ok(shared < 28 && Math.max(...heaps) < 60, `Growth of ${shared} in shared memory and ${heaps} in the heaps`);
+});
+
+test('replies in channels that nobody holds any more do not fill shared memory', async () => {
+  // In all they are half as large again as the region.
+  const { code, stdout, stderr } = await runProgram(
+    `import { chan } from 'heddle';
+    import { onWorker } from ${THREADS};
+    const requests = chan<any>();
+    const server = await onWorker(async () => {
+      const text = 'x'.repeat(200_000);
+      for await (const reply of requests) await reply.send(text);
+    });
+    server.result.catch((error) => console.error(error));
+    for (let i = 0; i < 8000; i++) await requests.send(chan(1));
+    requests.close();
+    console.log('end');`,
+    { timeout: 240_000 },
+  );
+  assert.deepEqual({ code, stdout, stderr }, { code: 0, stdout: 'end\n', stderr: '' });
 });

@@ -3,6 +3,8 @@ import * as real from '../../src/platform/allocator.ts';
 import { words } from '../../src/platform/region.ts';
 import { start } from './lockstep.ts';
 
+export * from '../../src/platform/allocator.ts';
+
 /** The size of the block at each address. Address 0 counts the blocks. */
 const sizes = new Int32Array(start.sizes);
 /** As an address it is outside the region, and as a number it is nothing that a scenario sends. */
@@ -19,7 +21,6 @@ const tracked = (allocate: (count: number) => number) => (count: number) => {
 export const allocate = tracked(real.allocate);
 export const allocateZeroed = tracked(real.allocateZeroed);
 export const allocateForMessage = tracked(real.allocateForMessage);
-export const { sharedBytesTouched } = real;
 
 export function free(address: number): void {
   if (!(sizes[address] > 0)) throw new Error(`Block ${address} was freed while not in use`);
