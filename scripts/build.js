@@ -1,7 +1,8 @@
 // Bundles src/ into dist/. Rollup keeps top-level `const`, which V8 folds into optimised code; esbuild would make it `var`.
 import { createHash } from 'node:crypto';
-import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { isAbsolute, join, relative } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { transform } from 'esbuild';
 import { rollup } from 'rollup';
 
@@ -49,17 +50,23 @@ const getBuiltins = {
     ),
 };
 
+/** Imports of what is bundled by itself, with the file that it becomes. */
+const SEPARATE = { './library/parallel.ts': './parallel.js', '../compiler/index.ts': './compiler.js' };
+
 async function bundle(entries, output) {
   const build = await rollup({
     input: Object.fromEntries(Object.entries(entries).map(([name, file]) => [name, join(source, file)])),
-    external: (id) => !id.startsWith('.') && !isAbsolute(id),
+    external: (id) => id in SEPARATE || (!id.startsWith('.') && !isAbsolute(id)),
+    makeAbsoluteExternalsRelative: false,
     plugins: [stripTypes, getBuiltins, wrapRuntime],
     onwarn(warning) {
-      if (warning.code !== 'CIRCULAR_DEPENDENCY') throw new Error(warning.message);
+      // The second is about options of `import()` that are not written out.
+      if (!['CIRCULAR_DEPENDENCY', 'INVALID_IMPORT_ATTRIBUTE'].includes(warning.code)) throw new Error(warning.message);
     },
   });
   await build.write({
     dir: dist,
+    paths: SEPARATE,
     generatedCode: 'es2015',
     hoistTransitiveImports: false,
     minifyInternalExports: false,
@@ -72,5 +79,13 @@ rmSync(dist, { recursive: true, force: true });
 const entries = { index: 'index.ts', register: 'register.ts', cli: 'cli.ts', worker: 'worker.ts' };
 const isEntry = (id) => Object.values(entries).includes(relative(source, id));
 await bundle(entries, { chunkFileNames: 'runtime.js', manualChunks: (id) => (isEntry(id) ? undefined : 'runtime') });
-await bundle({ hooks: 'loader/hooks.ts' }, { chunkFileNames: 'compiler.js' });
+await bundle({ hooks: 'loader/hooks.ts' });
+await bundle({ compiler: 'compiler/index.ts' });
+// The library is ordinary code on the public API, so Heddle compiles it as it would a user's.
+const { compile } = await import(pathToFileURL(join(dist, 'compiler.js')));
+for (const name of ['parallel', 'otp']) {
+  await bundle({ [name]: `library/${name}.ts` });
+  const file = join(dist, `${name}.js`);
+  writeFileSync(file, compile(readFileSync(file, 'utf8'), file).text.replaceAll("from 'heddle'", "from './index.js'"));
+}
 chmodSync(join(dist, 'cli.js'), 0o755);

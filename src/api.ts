@@ -1,7 +1,17 @@
 // The names that `heddle` exports.
-export { Cancelled, ChannelClosed, IsolationError, TimedOut } from './errors.ts';
+export { Cancelled, ChannelClosed, Exited, type ExitReason, IsolationError, TimedOut } from './errors.ts';
 export { type Frozen, freeze } from './heap/freeze.ts';
+export { Binary } from './process/binary.ts';
+export { registered, whereis } from './process/names.ts';
+export { type PerThread, perThread } from './process/per-thread.ts';
+export { Question } from './process/questions.ts';
+export { self } from './process/self.ts';
+export { Down, Exit } from './process/signals.ts';
+export { isolate, spawn } from './process/spawn.ts';
+export { Table } from './process/table.ts';
+export type { Monitor, Pid, Self, SpawnOptions } from './process/types.ts';
 export { currentSignal } from './scheduler/cancel.ts';
+export { type FairGroup, fairGroup, type Priority } from './scheduler/fair-group.ts';
 export { go, type TaskHandle as Task, type TaskOptions } from './scheduler/spawn.ts';
 export { currentThread, type Stats, stats } from './scheduler/stats.ts';
 export { chan, localChan } from './sync/channel.ts';

@@ -8,12 +8,15 @@ import { redirectWorkerConsole } from './platform/output.ts';
 import { settings, THREAD } from './platform/settings.ts';
 import { onWorkerDrained, startWorking } from './scheduler/idle.ts';
 import { reportFailure } from './scheduler/outcome.ts';
-import { greetMainThread } from './threads/workers.ts';
+import { culpritOf } from './scheduler/rejections.ts';
+import { exitProgram, greetMainThread } from './threads/workers.ts';
 
 redirectWorkerConsole();
 mapStackTraces();
 if (settings.explain) startExplaining();
-process.on('unhandledRejection', reportFailure);
+for (const event of ['unhandledRejection', 'uncaughtException'])
+  process.on(event, (error) => reportFailure(error, culpritOf(error)));
+process.exit = exitProgram;
 process.on('beforeExit', onWorkerDrained);
 
 listenForBuffers();

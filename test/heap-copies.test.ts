@@ -157,8 +157,10 @@ test('what cannot be copied is an IsolationError at the sender', async () => {
 
 test('that error is the same here and towards a worker', twoThreads, async () => {
   let refusals = 0;
+  // The two sends are on different lines of this file.
+  const withoutLine = ({ message }) => message.replace(/(heap-copies\.test\.ts):\d+:\d+\)$/, '$1)');
   const outcome = (copying) =>
-    copying.then(outline, (error) => (error instanceof IsolationError ? error.message : error));
+    copying.then(outline, (error) => (error instanceof IsolationError ? withoutLine(error) : error));
   await withEcho((copyThere) =>
     fc.assert(
       fc.asyncProperty(valuesOver(fc.oneof(leaves, fc.constantFrom(...UNCOPYABLE))), async (value) => {

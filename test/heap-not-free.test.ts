@@ -233,9 +233,12 @@ describe('a change after a task was found free', { concurrency: 2 }, () => {
       `class Config { static level = 1; }
       class Service { run() { return 1; } }
       class Plain {}
-      await around(() => Config.level, () => Object.assign(Config, { level: 2 }));
-      await around(() => new Service().run(), () => Reflect.set(Service.prototype, 'run', () => 2));
-      await around(() => Plain.name, () => Object.assign(Plain, { cache: new Map() }));
+      // The compiler sees a write only where these are called by name.
+      const { assign } = Object;
+      const { set } = Reflect;
+      await around(() => Config.level, () => assign(Config, { level: 2 }));
+      await around(() => new Service().run(), () => set(Service.prototype, 'run', () => 2));
+      await around(() => Plain.name, () => assign(Plain, { cache: new Map() }));
       console.log(say(() => Plain.cache.size));`,
     );
     assert.deepEqual(lines.slice(0, 2), ['free | `Config` → `level`', 'free | `Service` → `run`']);

@@ -11,11 +11,14 @@ const FILES = readdirSync(SOURCE, { recursive: true })
   .map((name) => ({ name, text: readFileSync(join(SOURCE, name), 'utf8') }));
 
 /** Lowest first. The other files at the top of src/ are entry points, above all of these. */
-const LAYERS = 'abi errors.ts platform code heap threads scheduler sync link diagnostics loader'.split(' ');
+const LAYERS = 'abi errors.ts platform code heap threads scheduler sync process link diagnostics loader'.split(' ');
 
 function mayImport(file, target) {
   const [from, to] = [file, target].map((path) => path.split('/')[0]);
   if (from === 'compiler') return to === 'compiler' || to === 'abi';
+  // The library stands on the public API alone, which it imports by name.
+  if (from === 'library') return to === 'library';
+  if (to === 'library') return from === 'index.ts';
   if (to === 'compiler') return from === 'loader';
   // The loader is an entry point's body, and so loads the whole runtime.
   if (!LAYERS.includes(from) || (from === 'loader' && to === 'runtime.ts'))

@@ -8,11 +8,29 @@
 export const MAX_DEPTH = 200_000;
 
 /** What each thing costs in fuel. A unit is about a nanosecond; the scheduler corrects for the rest. */
-export const FUEL = { loopTurn: 1, twinCall: 4, plainCall: 4, spawn: 30, switch: 30 } as const;
+export const FUEL = {
+  loopTurn: 1,
+  twinCall: 4,
+  plainCall: 2,
+  bulkCall: 40,
+  systemCall: 2000,
+  spawn: 30,
+  switch: 30,
+} as const;
 
 /** A frame holds this many values. If there are more, its last one is a chain of spills. */
 export const FRAME_SLOTS = ['a', 'b', 'c'] as const;
 export const SPILL_SLOTS = ['a', 'b', 'c', 'd', 'e', 'f'] as const;
+
+/** The globals that are the same on every thread. */
+export const STATELESS_GLOBALS = new Set(
+  `AggregateError Array ArrayBuffer Atomics BigInt BigInt64Array BigUint64Array Boolean Buffer
+  DataView Date Error EvalError Float32Array Float64Array Infinity Int16Array Int32Array Int8Array Intl JSON Map Math NaN
+  Number Object Promise Proxy RangeError ReferenceError Reflect RegExp Set SharedArrayBuffer String SuppressedError Symbol
+  SyntaxError TextDecoder TextEncoder TypeError URIError URL URLSearchParams Uint16Array Uint32Array Uint8Array
+  Uint8ClampedArray WeakMap WeakRef WeakSet atob btoa decodeURI decodeURIComponent encodeURI encodeURIComponent isFinite
+  isNaN parseFloat parseInt structuredClone undefined escape unescape Float16Array Iterator`.split(/\s+/),
+);
 
 /** The array methods whose loops the compiler writes out, so that their callbacks can be preempted. */
 export const INLINED_ARRAY_METHODS = [
@@ -44,6 +62,7 @@ export type Intrinsic =
   | 'spill'
   | 'await'
   | 'fork'
+  | 'touch'
   | 'shield'
   | 'unshield'
   | 'traced'

@@ -16,6 +16,12 @@ export const ENV_FIELD = `#${PREFIX}env`;
 export const TWIN_NAME = `${PREFIX}t`;
 export const RESUME_NAME = `${PREFIX}r`;
 
+/** The keys of the slots that stand for `import()` and `import.meta.resolve`. */
+export const IMPORT_SLOT = `${PREFIX}import`;
+export const RESOLVE_SLOT = `${PREFIX}resolve`;
+/** Before `[specifier, parent URL]` as JSON, it asks the hooks to import on behalf of a module of another thread. */
+export const IMPORT_PREFIX = 'heddle-import:';
+
 /** A line (from 1) and a column (from 0) of the file that the user wrote, as one number. */
 export type Position = number;
 const COLUMNS = 2 ** 24;
@@ -46,6 +52,10 @@ export interface ModuleInfo {
   assignedInFunctions: string[];
   assignedAtTopLevel: string[];
   awaitsAtTopLevel: boolean;
+  /** The changes that any code of the module is seen to make through its slots. */
+  writes: [slot: number, write: Write][];
+  /** The specifiers of the imports that its top level calls, or assigns to, only for the effect. */
+  configures: string[];
 }
 
 export interface CodeInfo {
@@ -65,6 +75,10 @@ export interface CodeInfo {
   /** For a method: the code of its class, whose environment it shares. */
   owner?: number;
   layout?: ClassLayout;
+  /** For a class: a method changes its instance. */
+  changesThis?: boolean;
+  /** It may make an object that is not ordinary: see `heap/ordinary.ts`. */
+  makesOddities?: boolean;
 }
 
 export interface CaptureInfo {
@@ -76,6 +90,10 @@ export interface CaptureInfo {
   assigns?: boolean;
   /** This code assigns a property of the value. */
   written?: boolean;
+  /** If this code never reads the value: the changes that it makes. */
+  onlyWrites?: Write[];
+  /** If it only reads parts of the value: the properties that lead to each. */
+  paths?: string[][];
   /** How many levels of the value belong to a literal that its file only reads. */
   depth?: number;
 }
@@ -94,10 +112,20 @@ export interface SlotInfo {
   depth?: number;
 }
 
+/** A change to a value. With `receiver` it is a call such as `push`, and is one only if that path leads to a collection. */
+export interface Write {
+  receiver?: string[];
+}
+
 export interface UseInfo {
   slot: number;
   /** The properties read from a global or an import: `['hrtime', 'bigint']`. */
   path: string[];
+  /** The properties that lead to the part of the value that it uses whole. */
+  reads: string[];
+  /** It assigns the variable. */
+  assigns?: boolean;
+  write?: Write;
   written?: boolean;
 }
 

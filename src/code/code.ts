@@ -35,12 +35,23 @@ export class Profile {
   }
 }
 
+/** Set on workers by the processes: `guard` may put another function in the place of a closure that is being made. */
+export const stamping = { guard: null as (<F extends object>(closure: F) => F) | null, isPaused: false };
+
 export class Code implements Callable, Resumable {
   readonly module: Module;
   readonly index: number;
   readonly profile = new Profile(this);
   /** The sharing epoch in which all that the code reaches through its module was found shareable. */
   freeIn = -1;
+  /** The same, for what any process may run. */
+  portableIn = -1;
+  /** It names a package or a part of Node that keeps state, so its task must join its thread's heap. */
+  usesThread = false;
+  /** On a thread that did not run its module: it was not found free. */
+  isConfined = false;
+  /** Set once it is a process's own code that needs copies of module data: the slots that it names itself. */
+  copiedSlots: Set<number> | undefined = undefined;
   /** Tests an environment quickly. False means "look closer". */
   quickCheck: ((env: Environment) => boolean) | undefined = undefined;
   /** The computed keys of the class that is being evaluated, until its kit takes them. */
@@ -70,7 +81,11 @@ export class Code implements Callable, Resumable {
   }
 
   stamp<F extends object>(closure: F, env: Environment): F {
-    return stamp(closure, this, env);
+    return stamp(stamping.guard === null ? closure : this.#guarded(closure), this, env);
+  }
+
+  #guarded<F extends object>(closure: F): F {
+    return this.module.isForeign && !stamping.isPaused && stamping.guard ? stamping.guard(closure) : closure;
   }
 
   stampSelf<F extends object>(closure: F, env: Record<string, unknown>, key: string): F {

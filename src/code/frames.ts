@@ -78,7 +78,11 @@ export class NativeCode implements Resumable {
   readonly resume: Resume;
   readonly guarded = true;
 
-  constructor(resume: Resume) {
+  /** Runs instead, if the task is killed. Inner frames note in `notHeld` the locks that they had let go of. */
+  readonly abandon: ((frame: Frame, notHeld: Set<unknown>) => void) | undefined;
+
+  constructor(resume: Resume, abandon?: NativeCode['abandon']) {
+    this.abandon = abandon;
     this.resume = resume;
   }
 

@@ -12,6 +12,8 @@ type TwinScript = (module: Module, slots: Slots, intrinsics: object) => [Factory
 /** Starts the name under which a module's twins appear in V8's stack traces. */
 export const SCRIPT_SCHEME = 'heddle-twins:';
 
+export const OWN_FOLDER = new URL('./', import.meta.url).href;
+
 /** Every module that this thread knows, in the order in which it met them. */
 export const modules: Module[] = [];
 
@@ -35,6 +37,8 @@ export class Module {
   finished = false;
   /** Its record in shared memory, once another thread needs it. */
   address = 0;
+  /** By slot, the imports that each thread loads for itself. */
+  readonly packageUrls = new Map<number, string>();
   /** The slots that the top level has assigned for the last time. */
   readonly settled = new Set<number>();
   readonly #makeSlots: (module: Module) => Slots;
@@ -55,6 +59,11 @@ export class Module {
     this.#makeSlots = makeSlots;
     this.codes = Array.from({ length: codeCount }, (_, index) => new Code(this, index));
     modules.push(this);
+  }
+
+  /** It is part of Heddle's library. */
+  get isOwn(): boolean {
+    return this.url.startsWith(OWN_FOLDER);
   }
 
   get info(): ModuleInfo {

@@ -1,16 +1,20 @@
 // Writes down what the runtime needs to know about a module: see `abi/image.ts`.
 import type * as acorn from 'acorn';
-import { type CaptureInfo, type CodeInfo, type ModuleInfo, toPosition } from '../abi/image.ts';
-import { isClass, isTarget, memberName, type Node, rootOf, runnerOf, thisOwnerOf } from './ast.ts';
+import { type CaptureInfo, type CodeInfo, type ModuleInfo, toPosition, type Write } from '../abi/image.ts';
+import { isClass, isTarget, memberName, type Node, runnerOf, thisOwnerOf } from './ast.ts';
 import { layoutOf } from './classes.ts';
 import { selfKeyOf } from './references.ts';
 import type { Twin } from './twin/index.ts';
-import { type Analysis, type Capture, exportName, type Unit } from './units.ts';
+import { type Analysis, type Capture, exportName, isPackage, type Unit } from './units.ts';
+import { usageOf } from './usage.ts';
 import { initialiserOf } from './variables.ts';
 
 export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): ModuleInfo {
   const { nodes } = analysis.parsed;
+  // These add slots.
   const exported = exportsOf(analysis);
+  const writes = writesOf(analysis);
+  analysis.addResolveSlot();
   const assigned = nodes.filter((node) => propertyName(node) && isTarget(node) && mayBeFunction(analysis, node));
   const namesOf = (atTopLevel: boolean): string[] => [
     ...new Set(
@@ -24,10 +28,34 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
     slots: analysis.slots.map(({ index, source, variable, ...slot }) => slot),
     uses: analysis.uses,
     ...exported,
+    writes,
+    configures: [...new Set(nodes.flatMap((node) => configuredBy(analysis, node) ?? []))],
     assignedInFunctions: namesOf(false),
     assignedAtTopLevel: namesOf(true),
     awaitsAtTopLevel: nodes.some((node) => awaits(node) && runsAtTopLevel(node)),
   };
+}
+
+function writesOf(analysis: Analysis): ModuleInfo['writes'] {
+  const writes = new Map<string, ModuleInfo['writes'][number]>();
+  for (const variable of analysis.variables.byScope.get(analysis.parsed.program) ?? []) {
+    for (const { write } of variable.references.map(usageOf)) {
+      const entry = write && ([analysis.slotOf(variable).index, write] as ModuleInfo['writes'][number]);
+      if (entry) writes.set(JSON.stringify(entry), entry);
+    }
+  }
+  return [...writes.values()];
+}
+
+/** The package that a statement of the top level calls, or assigns to, for the effect alone. */
+function configuredBy(analysis: Analysis, node: Node): string | undefined {
+  if (node.type !== 'ExpressionStatement' || !runsAtTopLevel(node)) return undefined;
+  let root: Node = node.expression.type === 'AwaitExpression' ? node.expression.argument : node.expression;
+  if (root.type === 'AssignmentExpression') root = root.left;
+  while (root.type === 'CallExpression' || root.type === 'MemberExpression')
+    root = root.type === 'CallExpression' ? root.callee : root.object;
+  const from = analysis.importOf(root)?.from;
+  return isPackage(from) ? from : undefined;
 }
 
 const propertyName = (node: Node): string | undefined =>
@@ -49,6 +77,8 @@ function describeCode(analysis: Analysis, unit: Unit, twin: Twin | undefined): C
     points: twin?.points.map(position) ?? [],
     guarded: twin?.guarded || undefined,
     selfKey,
+    changesThis: unit.changesThis || undefined,
+    makesOddities: unit.makesOddities || undefined,
     owner: unit.owner?.index,
     layout: isClass(unit.node) ? layoutOf(unit.node, analysis) : undefined,
   };
@@ -56,13 +86,17 @@ function describeCode(analysis: Analysis, unit: Unit, twin: Twin | undefined): C
 
 function describeCapture(analysis: Analysis, key: string, capture: Capture): CaptureInfo {
   if (capture.kind !== 'variable') return { key, name: capture.kind === 'kit' ? capture.owner.name : 'this' };
-  const { variable, assigns, written } = capture;
+  const { variable, assigns, usages } = capture;
+  const paths = new Map(usages.map(({ reads }) => [reads.join('.'), reads]));
+  const isPartlyRead = !paths.has('') && !usages.some(({ written }) => written);
   return {
     key,
     name: variable.name,
     cell: variable.cell,
     assigns: assigns || undefined,
-    written: written || undefined,
+    written: usages.some(({ written }) => written) || undefined,
+    onlyWrites: usages.every(({ onlyWrites }) => onlyWrites) ? usages.map(({ write }) => write as Write) : undefined,
+    paths: isPartlyRead ? [...paths.values()] : undefined,
     depth: analysis.depthOf(variable) || undefined,
   };
 }
@@ -102,10 +136,8 @@ function mayBeFunction(analysis: Analysis, member: Node): boolean {
     const owner = thisOwnerOf(object);
     return owner.type === 'StaticBlock' || [owner, owner.parent].some((node) => 'static' in node && node.static);
   }
-  if (memberName(object) === 'constructor' || memberName(object) === 'prototype') return true;
-  const variable = analysis.variableOf(rootOf(object));
-  if (!variable || (object.type !== 'Identifier' && variable.kind !== 'import')) return false;
-  const declarator = initialiserOf(variable);
-  const value = declarator.type === 'VariableDeclarator' ? declarator.init : declarator;
-  return variable.kind !== 'parameter' && !/^(Object|Array|New)Expression$/.test(value?.type ?? 'NewExpression');
+  const variable = analysis.variableOf(object);
+  const declarator = variable && !analysis.isAssigned(variable) ? initialiserOf(variable) : undefined;
+  const isNamed = declarator?.type === 'VariableDeclarator' && declarator.id === variable?.declaration;
+  return !(isNamed && /^(Object|Array|New)Expression$/.test(declarator.init?.type ?? ''));
 }

@@ -6,6 +6,7 @@ import { CELL_VALUE, PREFIX, toPosition } from '../abi/image.ts';
 import {
   type ClassNode,
   childrenOf,
+  closest,
   type FunctionNode,
   inferredName,
   isCallee,
@@ -125,7 +126,19 @@ export class Printer {
   #opening(node: FunctionNode): string {
     // Promise callbacks and what follows an `await` run from the event loop, which must then see the task's heap.
     const usesEventLoop = node.async || someInBody(node.body, isPromiseMethodCall);
-    return (usesEventLoop ? `${this.references.module}.expose();` : '') + this.#prologue(node) + this.#kits(node);
+    const unit =
+      this.references.root &&
+      this.analysis.unitByNode.get(closest(node, (at) => this.analysis.unitByNode.has(at)) as Node);
+    const condition = usesEventLoop
+      ? ''
+      : unit?.mayUseThread
+        ? `${this.references.code(unit)}.usesThread&&`
+        : undefined;
+    return (
+      (condition === undefined ? '' : `${condition}${this.references.module}.expose();`) +
+      this.#prologue(node) +
+      this.#kits(node)
+    );
   }
 
   /** Expressions that copy each variable that the pattern has just bound into its cell. */
@@ -157,7 +170,9 @@ export class Printer {
       case 'Property':
         return this.#property(node);
       case 'CallExpression':
-        return this.#call(node);
+        return this.#owned(node) ?? this.#call(node);
+      case 'NewExpression':
+        return this.#owned(node);
       case 'MemberExpression':
       case 'AssignmentExpression':
       case 'BinaryExpression':
@@ -290,6 +305,11 @@ export class Printer {
   #taggedTemplate({ tag, quasi }: acorn.TaggedTemplateExpression): string {
     const strings = this.constant(`(s=>s)\`${quasi.quasis.map((part) => this.splice(part)).join(`\${0}`)}\``);
     return `((${this.print(tag)})(${strings},${this.#list(quasi.expressions)}))`;
+  }
+
+  #owned(node: acorn.CallExpression | acorn.NewExpression): string | undefined {
+    if (!this.references.root || !this.sites.makesResource(node)) return undefined;
+    return `(${this.references.module}.own(${mark(node.start)}${this.splice(node)}))`;
   }
 
   #call(node: acorn.CallExpression): string | undefined {

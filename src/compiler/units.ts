@@ -1,7 +1,8 @@
 // Finds what each function and class captures, and which of the module's variables and globals it reaches.
 import { isBuiltin } from 'node:module';
 import type * as acorn from 'acorn';
-import { PREFIX, type SlotInfo, type UseInfo } from '../abi/image.ts';
+import { STATELESS_GLOBALS } from '../abi/calls.ts';
+import { IMPORT_SLOT, PREFIX, RESOLVE_SLOT, type SlotInfo, type UseInfo } from '../abi/image.ts';
 import {
   accessOn,
   type ClassNode,
@@ -23,6 +24,7 @@ import { decideLifting, hostOf, type Lifting } from './lifting.ts';
 import { readOnlyDepth } from './literals.ts';
 import { MODULE, quote } from './names.ts';
 import type { Parsed } from './parse.ts';
+import { mayMakeOddity, type Usage, usageOf } from './usage.ts';
 import { initialiserOf, resolveVariables, type Variable, type Variables } from './variables.ts';
 
 /** A function or class that gets a code. */
@@ -37,10 +39,15 @@ export interface Unit {
   captures: Map<string, Capture>;
   uses: Set<number>;
   nested: Unit[];
+  /** It names something that the runtime may find to be its thread's own. */
+  mayUseThread: boolean;
+  makesOddities: boolean;
+  /** For a class: a method changes its instance. */
+  changesThis: boolean;
 }
 
 export type Capture =
-  | { kind: 'variable'; variable: Variable; assigns: boolean; written: boolean }
+  | { kind: 'variable'; variable: Variable; assigns: boolean; usages: Usage[] }
   | { kind: 'this'; owner: Node }
   /** A class's *kit* holds the class and accessors for its private members. */
   | { kind: 'kit'; owner: Unit };
@@ -147,6 +154,11 @@ export class Analysis {
     }));
   }
 
+  /** The runtime resolves a module's imports through it, to find which are packages. */
+  addResolveSlot(): void {
+    this.#slot(RESOLVE_SLOT, () => ({ name: 'import.meta.resolve', source: 'import.meta.resolve' }));
+  }
+
   #evalMayAssign({ scope, kind }: Variable): boolean {
     return this.lifting.evaluates && scope.type === 'Program' && kind !== 'const' && kind !== 'import';
   }
@@ -178,6 +190,9 @@ export class Analysis {
       captures: new Map(),
       uses: new Set(),
       nested: [],
+      mayUseThread: false,
+      makesOddities: false,
+      changesThis: false,
     };
     if (isClass(node)) unit.captures.set(kitName(unit), { kind: 'kit', owner: unit });
     this.units.push(unit);
@@ -186,9 +201,19 @@ export class Analysis {
   }
 
   #noteUse(node: Node, unit: Unit): void {
+    unit.makesOddities ||= mayMakeOddity(node, this.isGlobal(node));
     if (node.type === 'Identifier') this.#noteName(node, unit);
     else if (node.type === 'ThisExpression') {
       const owner = thisOwnerOf(node);
+      const member = owner.parent;
+      if (
+        member.type === 'MethodDefinition' &&
+        member.kind !== 'constructor' &&
+        !member.static &&
+        usageOf(node).write
+      ) {
+        (this.unitByNode.get(member.parent.parent) as Unit).changesThis = true;
+      }
       if (owner.type !== 'Program') this.#capture(unit, owner, THIS_KEY, () => ({ kind: 'this', owner }));
     } else if (node.type === 'PrivateIdentifier') this.#captureKit(unit, privateOwnerOf(node).owner);
     else if (node.type === 'ImportExpression') {
@@ -196,7 +221,7 @@ export class Analysis {
       this.#use(
         unit,
         node,
-        this.#slot(`${PREFIX}import`, () => ({ name: 'import()', source })),
+        this.#slot(IMPORT_SLOT, () => ({ name: 'import()', source })),
       );
     } else if (node.type === 'MetaProperty' && node.meta.name === 'import') {
       const access = accessOn(node);
@@ -238,12 +263,12 @@ export class Analysis {
     } else {
       const isOwnName = variable.kind === 'own-name';
       if (isOwnName && node === variable.declaration) return;
-      const create = (): Capture => ({ kind: 'variable', variable, assigns: false, written: false });
+      const create = (): Capture => ({ kind: 'variable', variable, assigns: false, usages: [] });
       const named = isOwnName ? this.unitByNode.get(variable.scope) : undefined;
       for (const capture of this.#capture(unit, variable.scope, safeKey(variable.name), create, named)) {
         if (capture.kind !== 'variable') continue;
         capture.assigns ||= isTarget(node);
-        capture.written ||= pathFrom(node).written;
+        capture.usages.push(usageOf(node));
       }
     }
   }
@@ -284,10 +309,17 @@ export class Analysis {
 
   #use(unit: Unit, node: Node, slot: Slot): void {
     if (!slot.global) this.slotByNode.set(node, slot);
-    const { path, written } = pathFrom(node);
+    const { path, reads, written, write } = usageOf(node);
+    const isOfThread = slot.global
+      ? !STATELESS_GLOBALS.has(slot.name)
+      : slot.key === IMPORT_SLOT || isPackage(slot.from);
+    unit.mayUseThread ||= isOfThread;
     const use: UseInfo = {
       slot: slot.index,
       path: slot.global || slot.from ? path : [],
+      reads: slot.global ? [] : reads,
+      assigns: isTarget(node) || undefined,
+      write,
       written: written || (slot.global && isTarget(node)) || undefined,
     };
     const text = JSON.stringify(use);
@@ -296,19 +328,9 @@ export class Analysis {
   }
 }
 
-/** The named properties read from the node, and whether the chain ends in an assignment. */
-function pathFrom(node: Node): { path: string[]; written: boolean } {
-  const path: string[] = [];
-  let named = true;
-  let end = node;
-  for (let access = accessOn(end); access; access = accessOn(end)) {
-    const name = memberName(access);
-    named &&= name !== undefined;
-    if (named) path.push(name as string);
-    end = access;
-  }
-  return { path, written: end !== node && isTarget(end) };
-}
+/** Or one of Node's modules. A path into node_modules counts too. */
+export const isPackage = (from: string | undefined): boolean =>
+  from !== undefined && !/^heddle(\/|$)/.test(from) && (!from.startsWith('.') || from.includes('node_modules'));
 
 function isMadeByCall(variable: Variable): boolean {
   const declarator = initialiserOf(variable);

@@ -3,10 +3,11 @@ import { SourceMap, type SourceMapPayload, type SourceMapping } from 'node:modul
 import { PREFIX, RESUME_NAME, TWIN_NAME, toPosition } from '../abi/image.ts';
 import type { Code } from '../code/code.ts';
 import { type Module, modules, SCRIPT_SCHEME } from '../code/module.ts';
+import { obstacleHooks } from '../heap/obstacle.ts';
 import { type Caller, callersOfError, stackHooks, traced } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { restoreAssertion, restoreNames } from './messages.ts';
-import { describeCaller } from './places.ts';
+import { describeCaller, describePlace } from './places.ts';
 
 const OWN_FOLDER = new URL('./', import.meta.url).href;
 const TWIN = new RegExp(`^(?:${TWIN_NAME}|${RESUME_NAME})(\\d+)$`.replaceAll(PREFIX, `\\${PREFIX}`));
@@ -81,6 +82,10 @@ export const describeCompiledSites = (sites: NodeJS.CallSite[]): string =>
     .join('');
 
 export function mapStackTraces(): void {
+  obstacleHooks.placeOfTask = () => {
+    const code = state.current?.code;
+    return code ? describePlace(code.module.url, code.info.at) : undefined;
+  };
   const format = Error.prepareStackTrace;
   Error.stackTraceLimit += HIDDEN_FRAMES;
   stackHooks.onError = restoreNames;

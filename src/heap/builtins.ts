@@ -1,6 +1,7 @@
 // The built-ins that keep no state, so that a task cannot tell one thread's from another's.
 // Each has a path that names it on every thread, and a snapshot of its members, by which a patch is noticed.
 import { isBuiltin } from 'node:module';
+import { STATELESS_GLOBALS } from '../abi/calls.ts';
 import { DONE, HOLE } from '../code/frames.ts';
 import { CONSOLE_METHODS } from '../platform/output.ts';
 import { THREAD } from '../platform/settings.ts';
@@ -19,12 +20,7 @@ export interface Builtin {
 
 const words = (text: string): string[] => text.split(/\s+/);
 
-const GLOBALS = words(`AggregateError Array ArrayBuffer Atomics BigInt BigInt64Array BigUint64Array Boolean Buffer
-  DataView Date Error EvalError Float32Array Float64Array Infinity Int16Array Int32Array Int8Array Intl JSON Map Math NaN
-  Number Object Promise Proxy RangeError ReferenceError Reflect RegExp Set SharedArrayBuffer String SuppressedError Symbol
-  SyntaxError TextDecoder TextEncoder TypeError URIError URL URLSearchParams Uint16Array Uint32Array Uint8Array
-  Uint8ClampedArray WeakMap WeakRef WeakSet atob btoa decodeURI decodeURIComponent encodeURI encodeURIComponent isFinite
-  isNaN parseFloat parseInt structuredClone undefined escape unescape Float16Array Iterator`);
+const GLOBALS = [...STATELESS_GLOBALS];
 const RESTRICTED_GLOBALS = {
   console: [...CONSOLE_METHODS],
   performance: ['now', 'timeOrigin'],
@@ -99,6 +95,12 @@ export function builtinAt(path: string): unknown {
   }
   return byPath.get(path);
 }
+
+const confined = new Set<unknown>();
+
+/** The function is the same on every thread, but a task that calls it must stay in its process's heap. */
+export const confine = (value: object): void => void confined.add(value);
+export const isConfined = (value: unknown): boolean => confined.has(value);
 
 /** False for a function that had replaced Node's before it was listed. */
 export function isOriginal(value: unknown): boolean {

@@ -1,8 +1,7 @@
 // What crosses between heaps is a copy, on one thread as between two: rule 5 of the contract.
-import { IsolationError } from '../errors.ts';
 import { flatten } from './flatten.ts';
 import { formOf } from './forms.ts';
-import { Obstacle } from './obstacle.ts';
+import { isolationError, Obstacle } from './obstacle.ts';
 import { isOrdinaryArray, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
 import { Rebuilder } from './rebuild.ts';
 import { isKnownShareable } from './sharing.ts';
@@ -33,7 +32,7 @@ export function flattenMessage(value: unknown, action: string): unknown[] {
   try {
     flatten(value, 'message', list);
   } catch (error) {
-    throw error instanceof Obstacle ? new IsolationError(`Cannot ${action}: ${error}`) : error;
+    throw error instanceof Obstacle ? isolationError(`Cannot ${action}: ${error}`) : error;
   }
   return list;
 }

@@ -10,18 +10,22 @@ import { builtinOf } from './builtins.ts';
 import { compiledClassOf, hasForeignPrototype, layoutOf, privateField } from './class-parts.ts';
 import { Form, formOf } from './forms.ts';
 import { Handle } from './handle.ts';
-import { Mark } from './marks.ts';
+import { Mark, PORTABLE, UNMARKED } from './marks.ts';
 import { Obstacle, obstacles } from './obstacle.ts';
-import { isOrdinaryArray, isOrdinaryObject, isVouchedFor, noteOddity } from './ordinary.ts';
+import { isOrdinaryArray, isOrdinaryObject, isVouchedFor, noteOddity, ownKeysOf } from './ordinary.ts';
+import { obstacleToPorting, obstacleToPortingCode } from './porting.ts';
 import * as shapes from './shapes.ts';
-import { isKnownShareable, isSharedMemory, obstacleToCode, obstacleToSharing } from './sharing.ts';
+import { isKnownShareable, isSharedMemory, obstacleToSharing } from './sharing.ts';
 
 /**
  * `message`: what rule 5 lets cross between heaps.
+ * `process`: the same, for what a process's body captures: see `isolation.ts`.
  * `heap`: a whole heap that moves, which may hold more: frames, unique symbols, closures that assign their captures.
  * `group`: shareable values themselves, on their first trip to shared memory.
  */
-export type Purpose = 'message' | 'heap' | 'group';
+export type Purpose = 'message' | 'process' | 'heap' | 'group';
+
+const isCopy = (purpose: Purpose): boolean => purpose === 'message' || purpose === 'process';
 
 const SEARCHED_OBJECTS = 16;
 
@@ -46,7 +50,7 @@ export function flatten(
     } catch (obstacle) {
       list.length = start;
       if (!(obstacle instanceof Obstacle)) throw obstacle;
-      const field = purpose === 'message' ? flattener.enclosingErrorField() : undefined;
+      const field = isCopy(purpose) ? flattener.enclosingErrorField() : undefined;
       if (!field || described?.get(field.error)?.has(field.key)) throw flattener.locate(obstacle);
       described ??= new Map();
       described.set(field.error, (described.get(field.error) ?? new Set<PropertyKey>()).add(field.key));
@@ -90,7 +94,8 @@ class Flattener {
   locate(obstacle: Obstacle): Obstacle {
     const steps = this.#trail().map(({ key }) => (typeof key === 'string' ? `.${key}` : `[${String(key)}]`));
     const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
-    return obstacle.via(`value${shown.reverse().join('')}`);
+    const path = shown.reverse().join('');
+    return this.#purpose === 'process' ? obstacle.inCapture(path) : obstacle.via(`value${path}`);
   }
 
   enclosingErrorField(): { error: object; key: PropertyKey } | undefined {
@@ -138,30 +143,34 @@ class Flattener {
     if (typeof value === 'symbol') {
       if (!builtinOf(value)?.path.startsWith('heddle:')) noteOddity();
       if (Symbol.keyFor(value) !== undefined || builtinOf(value)) return true;
-      if (purpose === 'message') throw obstacles.uniqueSymbol();
+      if (isCopy(purpose)) throw obstacles.uniqueSymbol();
       return purpose === 'heap' || Mark.groupOf(value) !== undefined;
     }
     if (value instanceof Handle && purpose === 'heap') {
       if (value.pinsItsHeap()) throw obstacles.uncopyable(value);
       return true;
     }
-    if (purpose === 'group' && Mark.epochOf(value) >= 0) {
+    if (purpose === 'group' && Mark.epochOf(value) !== UNMARKED) {
       return Mark.groupOf(value) !== undefined || types.isSharedArrayBuffer(value);
     }
     if (isKnownShareable(value)) return true;
     const builtin = builtinOf(value);
-    if (builtin) return purpose !== 'message' || !builtin.restricted;
+    if (builtin) return !isCopy(purpose) || !builtin.restricted;
     if (purpose === 'group') return types.isSharedArrayBuffer(value);
-    return typeof value === 'function' && !obstacleToSharing(value);
+    return typeof value === 'function' ? !obstacleToPorting(value) : Mark.epochOf(value) === PORTABLE;
   }
 
   #tagOfFunction(value: object): shapes.Tag {
     const code = compiledCodeOf(value);
     const kit = kitOf(value);
     if (this.#purpose === 'group') return !kit ? shapes.CLOSURE : kit.cls === value ? shapes.CLASS : shapes.METHOD;
-    if (!code || kit || hasForeignPrototype(value)) throw obstacleToSharing(value);
+    if (value instanceof Handle) throw value.obstacle();
+    if (!code || kit || hasForeignPrototype(value)) throw obstacleToPorting(value);
+    if (this.#purpose === 'process') return shapes.OWN_CLOSURE;
+    // A heap that moves holds only code that has been checked, and it brings its process's copies.
+    if (this.#purpose === 'heap' && (code.module.isForeign || code.copiedSlots)) return shapes.CLOSURE;
     const assigned = this.#purpose === 'message' && code.info.captures.find(({ assigns }) => assigns);
-    const obstacle = assigned ? obstacles.assignedVariable().via(assigned.name) : obstacleToCode(code);
+    const obstacle = assigned ? obstacles.assignedVariable().via(assigned.name) : obstacleToPortingCode(code);
     if (obstacle) throw obstacle;
     return shapes.CLOSURE;
   }
@@ -170,6 +179,9 @@ class Flattener {
     if (types.isProxy(value)) throw obstacles.uncopyable(value);
     const prototype = Object.getPrototypeOf(value);
     if (prototype === Frame.prototype) return this.#begin(value, shapes.FRAME);
+    const own = shapes.RUNTIME_TAGS.get(prototype);
+    if (own?.shape.movesOnly && this.#purpose !== 'heap') throw obstacles.uncopyable(value);
+    if (own) return this.#begin(value, own);
     if (prototype === Kit.prototype) return this.#begin(value, shapes.KIT);
     if (value instanceof Code || value instanceof NativeCode || value instanceof shapes.Bytes)
       return void this.#list.push(value);
@@ -188,19 +200,19 @@ class Flattener {
     if (tag.shape.isGenuine?.(value) === false || types.isModuleNamespaceObject(value))
       throw obstacles.uncopyable(value);
     if (base !== prototype) {
-      const obstacle = obstacleToSharing(prototype.constructor);
+      const obstacle = obstacleToPorting(prototype.constructor);
       if (obstacle) throw obstacle.via(`class ${prototype.constructor.name}`);
     }
     if (base !== prototype || base === null) return this.#begin(value, tag, prototype?.constructor ?? null);
     const isPooled = prototype === Buffer.prototype && (value as Buffer).buffer.byteLength === Buffer.poolSize;
-    this.#begin(value, isPooled && this.#purpose === 'message' ? shapes.BUFFER_SLICE : tag);
+    this.#begin(value, isPooled && isCopy(this.#purpose) ? shapes.BUFFER_SLICE : tag);
   }
 
   /** It crosses as its own class if every thread can have that, and else as the nearest base that can. */
   #addError(error: Error): void {
     let prototype = Object.getPrototypeOf(error);
-    while (!Object.hasOwn(prototype, 'constructor') || obstacleToSharing(prototype.constructor)) {
-      if (this.#purpose !== 'message') throw obstacles.uncopyable(error);
+    while (!Object.hasOwn(prototype, 'constructor') || obstacleToPorting(prototype.constructor)) {
+      if (!isCopy(this.#purpose)) throw obstacles.uncopyable(error);
       prototype = Object.getPrototypeOf(prototype);
     }
     this.#begin(error, shapes.ERROR, prototype.constructor);
@@ -268,7 +280,7 @@ class Flattener {
         ? ['name', 'message', 'code'].filter((key) => key in object && !keys.includes(key))
         : [];
     const isKept = (key: PropertyKey): boolean => typeof key !== 'symbol' || Symbol.keyFor(key) !== undefined;
-    const kept = tag === shapes.ERROR && this.#purpose === 'message' ? [...keys.filter(isKept), ...inherited] : keys;
+    const kept = tag === shapes.ERROR && isCopy(this.#purpose) ? [...keys.filter(isKept), ...inherited] : keys;
     list.push(kept.length);
     for (const key of kept) this.#addProperty(object, key, tag === shapes.ERROR);
     list.push(Object.isExtensible(object));
@@ -302,15 +314,6 @@ class Flattener {
   #addField(object: object, value: unknown): void {
     this.#add(this.#described?.get(object)?.has(this.#key) ? inspect(value, { depth: 0 }) : value);
   }
-}
-
-/** `Reflect.ownKeys` takes more than twice as long. */
-export function ownKeysOf(object: object): (string | symbol)[] {
-  const names = Object.getOwnPropertyNames(object);
-  const symbols = Object.getOwnPropertySymbols(object);
-  if (symbols.length === 0) return names;
-  noteOddity();
-  return [...names, ...symbols];
 }
 
 const NO_KITS: Kit[] = [];

@@ -1,10 +1,11 @@
 import { types } from 'node:util';
-import { IsolationError } from '../errors.ts';
 import { builtinOf, list, listLoadedModules } from './builtins.ts';
 import { compiledClassOf } from './class-parts.ts';
-import { kitsWithPrivates, ownKeysOf } from './flatten.ts';
-import { FOREVER, Mark } from './marks.ts';
-import { type Obstacle, obstacles } from './obstacle.ts';
+import { kitsWithPrivates } from './flatten.ts';
+import { FOREVER, Mark, PORTABLE, UNMARKED } from './marks.ts';
+import { isolationError, Obstacle, obstacles } from './obstacle.ts';
+import { ownKeysOf } from './ordinary.ts';
+import { obstacleToPorting } from './porting.ts';
 import { TAGS_BY_PROTOTYPE } from './shapes.ts';
 import { isKnownShareable, isSharedMemory, obstacleToSharing } from './sharing.ts';
 
@@ -34,6 +35,33 @@ const MUTATORS = new Map<object | null, string[]>([
 
 /** Freezes deeply, Map and Set included, or throws and changes nothing. From then on it is copied at most once per thread. */
 export function freeze<T>(value: T): Frozen<T> {
+  try {
+    lockAll(reachedFrom(value, obstacleToSharing), FOREVER);
+  } catch (error) {
+    throw error instanceof Obstacle ? isolationError(`Cannot freeze this value: ${error.withRoot('value')}`) : error;
+  }
+  return value as Frozen<T>;
+}
+
+/** Freezes a module's data, unless some code is seen to write a part of it. Its functions need only be portable. */
+export function freezeForProcesses(value: unknown, makeTest: () => (object: object) => boolean): Obstacle | undefined {
+  let isFree = true;
+  try {
+    const objects = reachedFrom(value, (item) => {
+      isFree &&= obstacleToSharing(item) === undefined;
+      return obstacleToPorting(item);
+    });
+    if (objects.some(makeTest())) return obstacles.mainProgramsData();
+    lockAll(objects, isFree ? FOREVER : PORTABLE);
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof Obstacle)) throw error;
+    return makeTest()(value as object) ? obstacles.mainProgramsData() : obstacles.mainProgramsObject(error);
+  }
+}
+
+/** The objects to freeze. `test` is for all that is not data. Throws an Obstacle, whose path starts after the root. */
+function reachedFrom(value: unknown, test: (item: unknown) => Obstacle | undefined): object[] {
   const found = new Map<object, { parent: object | undefined; key: PropertyKey }>();
   const refuse = (obstacle: Obstacle, parent: object | undefined, key: PropertyKey): never => {
     const steps: string[] = [];
@@ -42,12 +70,16 @@ export function freeze<T>(value: T): Frozen<T> {
       steps.push(typeof step.key === 'string' && !/^\d+$/.test(name) ? `.${name}` : `[${name}]`);
     }
     const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
-    throw new IsolationError(`Cannot freeze this value: ${obstacle.via(`value${shown.reverse().join('')}`)}`);
+    throw obstacle.via(shown.reverse().join(''));
   };
   const reach = (item: unknown, parent: object | undefined, key: PropertyKey): void => {
     if (isKnownShareable(item) || found.has(item as object)) return;
-    const isData = typeof item === 'object' && !isSharedMemory(item as object) && !builtinOf(item);
-    const obstacle = isData ? obstacleToFreezing(item as object) : obstacleToSharing(item);
+    const isData =
+      typeof item === 'object' &&
+      !isSharedMemory(item as object) &&
+      !builtinOf(item) &&
+      Mark.epochOf(item as object) === UNMARKED;
+    const obstacle = isData ? obstacleToFreezing(item as object, test) : test(item);
     if (obstacle) refuse(obstacle, parent, key);
     if (isData) found.set(item as object, { parent, key });
   };
@@ -68,13 +100,16 @@ export function freeze<T>(value: T): Frozen<T> {
     if (types.isMap(object)) Map.prototype.forEach.call(object, reachEntry);
     if (types.isSet(object)) Set.prototype.forEach.call(object, reachEntry);
   }
-  for (const object of found.keys()) {
+  return [...found.keys()];
+}
+
+function lockAll(objects: object[], epoch: number): void {
+  for (const object of objects) {
     for (const name of MUTATORS.get(baseOf(object)) as string[])
       Object.defineProperty(object, name, { value: refuseChange });
-    Mark.set(object, FOREVER);
+    Mark.set(object, epoch);
     Object.freeze(object);
   }
-  return value as Frozen<T>;
 }
 
 /** The first prototype that is not a compiled class's. */
@@ -84,7 +119,7 @@ function baseOf(object: object): object | null {
   return prototype;
 }
 
-function obstacleToFreezing(object: object): Obstacle | undefined {
+function obstacleToFreezing(object: object, test: (item: unknown) => Obstacle | undefined): Obstacle | undefined {
   if (types.isProxy(object)) return obstacles.unfreezable(object);
   const prototype = Object.getPrototypeOf(object);
   const base = baseOf(object);
@@ -99,5 +134,5 @@ function obstacleToFreezing(object: object): Obstacle | undefined {
   if (!mutators || isOpaque || (mutators.length > 0 && !Object.isExtensible(object)))
     return obstacles.unfreezable(object);
   const type = prototype && compiledClassOf(prototype);
-  return type && obstacleToSharing(type)?.via(`class ${type.name}`);
+  return type && test(type)?.via(`class ${type.name}`);
 }

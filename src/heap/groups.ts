@@ -3,13 +3,14 @@
 // record, which each thread unpacks at most once.
 import { words } from '../platform/region.ts';
 import { flatten } from './flatten.ts';
-import { FOREVER, type Group, Mark } from './marks.ts';
+import { FOREVER, type Group, Mark, PORTABLE, UNMARKED } from './marks.ts';
 import { discard, packList, unpackList } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
 import { createRecord, defineRecordKind, objectOf } from './records.ts';
 import { lockStatics } from './statics.ts';
 
 // The record holds the packed value, and the packed indices of the objects in it that are shareable themselves.
+// The index of one that is only portable is inverted.
 const VALUE = 0;
 const INDICES = 1;
 
@@ -55,9 +56,10 @@ function rebuild(address: number): Group {
   const rebuilder = new Rebuilder(unpackList(words[address + VALUE]));
   rebuilder.next();
   const group: Group = { address, members: rebuilder.objects };
-  for (const index of unpackList(words[address + INDICES]) as number[]) {
+  for (const entry of unpackList(words[address + INDICES]) as number[]) {
+    const index = entry < 0 ? ~entry : entry;
     const member = rebuilder.objects[index];
-    if (typeof member !== 'symbol') Mark.set(member, FOREVER);
+    if (typeof member !== 'symbol') Mark.set(member, entry < 0 ? PORTABLE : FOREVER);
     if (typeof member === 'function') lockStatics(member);
     Mark.join(member, group, index);
   }
@@ -72,19 +74,22 @@ const KIND = defineRecordKind({
   },
 });
 
+const isOnlyPortable = (member: object | symbol): boolean =>
+  typeof member !== 'symbol' && Mark.epochOf(member) === PORTABLE;
+
 export function groupOf(value: object | symbol): Group {
   const known = Mark.groupOf(value);
   if (known) return known;
   const list: unknown[] = [];
   const members = flatten(value, 'group', list) as (object | symbol)[];
   const indices = [...members.keys()].filter(
-    (i) => typeof members[i] === 'symbol' || Mark.epochOf(members[i] as object) >= 0,
+    (i) => typeof members[i] === 'symbol' || Mark.epochOf(members[i] as object) !== UNMARKED,
   );
   const group: Group = { address: 0, members };
   group.address = createRecord(KIND, 2, group);
   // They join before they are packed: a handle among them may hold a message that names them.
   for (const index of indices) Mark.join(members[index], group, index);
   words[group.address + VALUE] = packList(list);
-  words[group.address + INDICES] = packList(indices);
+  words[group.address + INDICES] = packList(indices.map((i) => (isOnlyPortable(members[i]) ? ~i : i)));
   return group;
 }

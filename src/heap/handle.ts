@@ -1,3 +1,5 @@
+import type { Obstacle } from './obstacle.ts';
+
 /** On the prototype of a class whose own instances any heap may hold with no more ado: that class. */
 export const HANDLE_CLASS: unique symbol = Symbol('handle class');
 
@@ -18,6 +20,14 @@ export abstract class Handle {
    */
   share(): boolean {
     return true;
+  }
+
+  /**
+   * Why `share` is false, if it has more to say than that it is an object.
+   * @internal
+   */
+  obstacle(): Obstacle | undefined {
+    return undefined;
   }
 
   /**

@@ -9,15 +9,18 @@ export interface Group {
 
 /** The epoch of a value that nothing can make unshareable again. */
 export const FOREVER = 2 ** 30;
+/** The epoch of what only a process may hold, and of all else. */
+export const PORTABLE = -1;
+export const UNMARKED = -2;
 
 export class Mark extends OnObject {
   #epoch = 0;
   #group: Group | undefined;
   #index = 0;
 
-  /** The last sharing epoch in which the value is known to be shareable, or -1. */
+  /** The last sharing epoch in which the value is known to be shareable. */
   static epochOf(value: object): number {
-    return #epoch in value ? value.#epoch : -1;
+    return #epoch in value ? value.#epoch : UNMARKED;
   }
 
   static set(value: object, epoch: number): void {

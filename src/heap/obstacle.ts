@@ -1,5 +1,8 @@
 // Why a value cannot be shared or copied: the one catalogue of such messages.
+import { fileURLToPath } from 'node:url';
 import { inspect, types } from 'node:util';
+import { OWN_FOLDER } from '../code/module.ts';
+import { IsolationError } from '../errors.ts';
 
 export class Obstacle {
   /** From the capture or message down to the value at fault. */
@@ -19,6 +22,27 @@ export class Obstacle {
     return outer;
   }
 
+  /** `path` leads from what `flattenBody` was given. The user knows only the part from the variable on. */
+  inCapture(path: string): Obstacle {
+    const names = path
+      .replace(/^\[\d\]\.?/, '')
+      .replace(/\$h_in.*?\.[cm]?[jt]s|\.\$h_v/g, '')
+      .replace('$h_this', 'this');
+    const obstacle = new Obstacle(
+      this.problem,
+      this.fix === KEEP_LOCAL ? `Capture only the data that the process needs. ${PER_THREAD_FIXES}` : this.fix,
+    );
+    obstacle.path.push(names, ...this.path);
+    return obstacle;
+  }
+
+  /** For a path whose first step is properties of something that had no name yet. */
+  withRoot(name: string): Obstacle {
+    const rooted = new Obstacle(this.problem, this.fix);
+    rooted.path.push(name + (this.path[0] ?? ''), ...this.path.slice(1));
+    return rooted;
+  }
+
   toString(): string {
     return `${this.path.map((name) => `\`${name}\``).join(' → ') || 'it'} ${this.problem}. ${this.fix}.`;
   }
@@ -32,6 +56,20 @@ function kindOf(value: unknown): string {
   return name === 'Object' ? 'an object' : `${/^[AEIO]/.test(String(name)) ? 'an' : 'a'} ${name}`;
 }
 
+/** Set by the layers above: where the running task's function is, as `file:line:column`. */
+export const obstacleHooks = { placeOfTask: (): string | undefined => undefined };
+
+/** The message ends with the user's line, because a log often keeps no more of an error. */
+export function isolationError(text: string): IsolationError {
+  const urls = String(new Error().stack).match(/file:\/\/[^\s()]+:\d+:\d+/g) ?? [];
+  const url = urls.find((each) => !each.startsWith(OWN_FOLDER));
+  const place = url ? fileURLToPath(url) : obstacleHooks.placeOfTask();
+  return new IsolationError(place ? `${text} (at ${place})` : text);
+}
+
+export const THREAD_STATE = 'is state of the main thread';
+const PER_THREAD_FIXES =
+  'For one value on each thread, use perThread(); for a whole module on each thread, import() it inside the process';
 const KEEP_LOCAL = 'Send the data that it holds, or use a localChan(), which passes values by reference';
 const KEEP_IN_ONE_TASK = 'Keep that state in one task, and reach it through a channel';
 
@@ -53,7 +91,7 @@ export const obstacles = {
     ),
   packageVariable: () =>
     new Obstacle('is a variable of a package that Heddle has not compiled', 'Copy it to a const first'),
-  threadState: () => new Obstacle('is state of the main thread', 'Use it outside the task, and capture the result'),
+  threadState: () => new Obstacle(THREAD_STATE, 'Use it outside the task, and capture the result'),
   patched: () =>
     new Obstacle('is a built-in that the program has patched', 'Use a function of your own instead of the patch'),
   uncopyable: (value: unknown) => new Obstacle(`is ${kindOf(value)}, which cannot be copied`, KEEP_LOCAL),
@@ -66,5 +104,39 @@ export const obstacles = {
     new Obstacle(`is ${kindOf(value)}, whose #private fields cannot be frozen`, 'Use public fields, or send a copy'),
   statefulPattern: () =>
     new Obstacle('is a RegExp with the g or y flag, which writes its lastIndex', 'Make it inside the task'),
+  usesProcess: () =>
+    new Obstacle(
+      "uses a package, its thread's state or its process's data",
+      'Use spawn() or isolate() to run it in parallel',
+    ),
+  confined: () =>
+    new Obstacle('works only in the heap of its process', 'Call it outside the task, and capture the pid'),
+  mainProgramsData: () =>
+    new Obstacle(
+      'is data that some code writes, so it belongs to the main program',
+      `For state that all must see, use a Table or a server. ${PER_THREAD_FIXES}. If it never changes again, freeze() it`,
+    ),
+  mainProgramsObject: ({ path, problem }: Obstacle) =>
+    path.reduceRight(
+      (obstacle, name) => (name ? obstacle.via(name) : obstacle),
+      new Obstacle(problem, PER_THREAD_FIXES),
+    ),
+  configuredPackage: (url: string) =>
+    new Obstacle(
+      `is of a package that ${fileURLToPath(url)} configures at its top level, which a worker would lack`,
+      PER_THREAD_FIXES,
+    ),
+  assignedByProcess: () =>
+    new Obstacle(
+      'is a variable that the process assigns, which nobody else would see',
+      'Return the value, or use a Table',
+    ),
+  onlyWritten: () =>
+    new Obstacle(
+      'is an object that the process only writes to, so the writes would be lost with its copy',
+      'Return the data, or send it',
+    ),
+  uncompiledBody: () =>
+    new Obstacle('is a function that Heddle has not compiled', 'Call it from a function of your own: () => f(x)'),
   tooLarge: () => new Obstacle('is too large to be worth moving', 'Leave it where it is'),
 };

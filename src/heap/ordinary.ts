@@ -3,9 +3,8 @@
 // Proving that takes several calls into V8, each as dear as the copy. But a free task holds only what free code has
 // made, so while no such code can make any other kind, its objects need no proof.
 import { types } from 'node:util';
-import { modules } from '../code/module.ts';
 import { reserve, words } from '../platform/region.ts';
-import { Mark } from './marks.ts';
+import { Mark, UNMARKED } from './marks.ts';
 
 /** Set once and for all, before the code or value that is the reason reaches another thread. */
 const ODDITIES_EXIST = reserve(1);
@@ -18,18 +17,11 @@ export function noteOddity(): void {
   words[ODDITIES_EXIST] = 1;
 }
 
-const MAKES_ODDITIES =
-  /\b(definePropert|__define|__proto__|setPrototypeOf|Proxy|Reflect|Symbol|arguments|[gs]et\s+[^\s=]|Object\.(create|freeze|seal|prevent)|prototype\s*=)/;
-let modulesSeen = 0;
-
 /** Whether the running code's objects need no proof. */
-export function isVouchedFor(): boolean {
-  while (modulesSeen < modules.length) if (MAKES_ODDITIES.test(modules[modulesSeen++].image.script)) noteOddity();
-  return words[ODDITIES_EXIST] === 0 && ordinaryHooks.isInFreeTask();
-}
+export const isVouchedFor = (): boolean => words[ODDITIES_EXIST] === 0 && ordinaryHooks.isInFreeTask();
 
 export function isOrdinaryObject(value: object, isVouched: boolean): boolean {
-  if (isVouched === true) return value.constructor === Object && Mark.epochOf(value) < 0;
+  if (isVouched === true) return value.constructor === Object && Mark.epochOf(value) === UNMARKED;
   if (types.isProxy(value) || Object.getPrototypeOf(value) !== Object.prototype || !Object.isExtensible(value))
     return false;
   for (const name of Object.getOwnPropertyNames(value)) {
@@ -43,9 +35,18 @@ export function isOrdinaryObject(value: object, isVouched: boolean): boolean {
 export function isOrdinaryArray(value: object, isVouched: boolean): value is unknown[] {
   if (!Array.isArray(value)) return false;
   const isBare = isVouched
-    ? value.constructor === Array && Mark.epochOf(value) < 0
+    ? value.constructor === Array && Mark.epochOf(value) === UNMARKED
     : !types.isProxy(value) && Object.getPrototypeOf(value) === Array.prototype && Object.isExtensible(value);
   if (!isBare || Object.values(value).length !== value.length) return false;
   for (let i = 0; i < value.length; i++) if (value[i] === undefined && !(i in value)) return false;
   return isVouched || Object.getOwnPropertySymbols(value).length === 0;
+}
+
+/** `Reflect.ownKeys` takes more than twice as long. */
+export function ownKeysOf(object: object): (string | symbol)[] {
+  const names = Object.getOwnPropertyNames(object);
+  const symbols = Object.getOwnPropertySymbols(object);
+  if (symbols.length === 0) return names;
+  noteOddity();
+  return [...names, ...symbols];
 }

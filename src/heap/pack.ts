@@ -22,6 +22,9 @@ import { recordOfBuffer } from './shared-buffers.ts';
 
 export type Packed = number;
 
+/** The most bytes and characters that one message may hold. */
+export const MAX_MESSAGE_BYTES = 2 ** 28;
+
 const ENTRY_COUNT = 0;
 const NUMBER_COUNT = 1;
 const RECORD_COUNT = 2;

@@ -1,7 +1,7 @@
 // Notices when the program replaces a built-in, or adds to one. Workers would not have the change.
 import { inspect } from 'node:util';
 import type { Module } from '../code/module.ts';
-import { type Builtin, builtinOf, contentsOf, ERROR_SETTINGS, isOriginal, prototypes } from './builtins.ts';
+import { type Builtin, builtinOf, contentsOf, ERROR_SETTINGS, isConfined, isOriginal, prototypes } from './builtins.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
 
 /** What was found shareable in one epoch must be looked at again in the next. */
@@ -158,6 +158,7 @@ const intactIn = new WeakMap<object, number>();
 function obstacleInWhole(value: object, builtin: Builtin, user: Module | undefined): Obstacle | undefined {
   if (intactIn.get(value) === sharing.epoch) return undefined;
   if (builtin.restricted) return obstacles.threadState();
+  if (isConfined(value)) return obstacles.confined();
   if (!isOriginal(value)) return obstacles.patched();
   // An error must cross as one, whatever has been added to its class.
   if (!user && (value === Error || Object.prototype.isPrototypeOf.call(Error, value))) return undefined;

@@ -1,21 +1,41 @@
 // Lets other threads run a module's code without running the module.
 // The thread that loaded it publishes its twin script, and the value of each variable that the travelling code reaches.
 // These blocks are never freed, as modules are never unloaded.
-import type { ModuleImage } from '../abi/image.ts';
+import { IMPORT_SLOT, type ModuleImage } from '../abi/image.ts';
 import type { Code } from '../code/code.ts';
-import { Module, type Slots } from '../code/module.ts';
+import { Module } from '../code/module.ts';
 import { allocateZeroed } from '../platform/allocator.ts';
+import { add, load } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
+import { foreignSlots } from './foreign-slots.ts';
 import { pack, unpack } from './pack.ts';
 import { sharing } from './patches.ts';
+import { obstacleToCode } from './sharing.ts';
 
-// A module's block holds its packed description, then the packed value of each slot.
+// A module's block holds its packed description, a verdict for each code, and for each slot a kind and a packed value.
 const DESCRIPTION = 0;
-const SLOTS = 1;
+const VERDICT_COUNT = 1;
+const VERDICTS = 2;
+const verdictAt = ({ module, index }: Code): number => module.address + VERDICTS + index;
+export const slotKindAt = (module: Module, index: number): number =>
+  module.address + VERDICTS + module.codes.length + 2 * index;
+export const slotAt = (module: Module, index: number): number => slotKindAt(module, index) + 1;
+
+// The bits of a verdict.
+const FREE = 1;
+const CONFINED = 2;
+const USES_THREAD = 4;
+const NEEDS_COPIES = 8;
+// The bits of a slot's kind. For a package, the value is its URL.
+export const VALUE = 1;
+export const PACKAGE = 2;
+export const COPIED = 4;
+
+/** How many of each foreign module's verdicts this thread has read. */
+const verdictsLearnt = new Map<Module, number>();
 
 const modulesByAddress = new Map<number, Module>();
 const published = new WeakSet<Code>();
-const publishedSlots = new Set<number>();
 /** Publishing a variable may reach more code. It waits here, so that a long chain of calls needs no deep stack. */
 const pending: Code[] = [];
 
@@ -24,7 +44,7 @@ export function publish(code: Code): number {
   const { module } = code;
   if (module.isForeign || published.has(code)) return module.address;
   if (module.address === 0) {
-    const address = allocateZeroed(SLOTS + module.info.slots.length);
+    const address = allocateZeroed(VERDICTS + module.codes.length + 2 * module.info.slots.length);
     words[address + DESCRIPTION] = pack([module.url, module.codes.length, { ...module.image, moduleMappings: '' }]);
     module.address = address;
     modulesByAddress.set(address, module);
@@ -46,16 +66,33 @@ export function publish(code: Code): number {
   return module.address;
 }
 
-function publishReach({ module, info }: Code): void {
+function publishReach(code: Code): void {
+  const { module, info } = code;
   for (const use of info.uses) {
     const index = module.info.uses[use].slot;
     const { global, key } = module.info.slots[index];
-    const address = module.address + SLOTS + index;
-    if (global || publishedSlots.has(address)) continue;
-    words[address] = pack(module.slots[key]);
-    publishedSlots.add(address);
+    const url = module.packageUrls.get(index);
+    const kind = code.copiedSlots?.has(index) ? COPIED : url === undefined ? VALUE : PACKAGE;
+    if (global || key === IMPORT_SLOT || words[slotKindAt(module, index)] & kind) continue;
+    if (kind !== COPIED) words[slotAt(module, index)] = pack(url ?? module.slots[key]);
+    words[slotKindAt(module, index)] |= kind;
   }
+  const isFree = obstacleToCode(code) === undefined;
+  words[verdictAt(code)] =
+    (isFree ? FREE : CONFINED) | (code.usesThread ? USES_THREAD : 0) | (code.copiedSlots ? NEEDS_COPIES : 0);
+  add(module.address + VERDICT_COUNT, 1);
   for (const index of info.nested) publish(module.codes[index]);
+}
+
+/** More of a module may be published at any time, but all that a code reaches is published before the code travels. */
+function learnVerdicts(module: Module): void {
+  for (const code of module.codes) {
+    const verdict = words[verdictAt(code)];
+    if (verdict === 0) continue;
+    code.isConfined = (verdict & CONFINED) !== 0;
+    code.usesThread = (verdict & USES_THREAD) !== 0;
+    if (verdict & NEEDS_COPIES) code.copiedSlots ??= new Set();
+  }
 }
 
 export function codeAt(address: number, index: number): Code {
@@ -67,19 +104,10 @@ export function codeAt(address: number, index: number): Code {
     modulesByAddress.set(address, module);
   }
   module.link();
-  return module.codes[index];
-}
-
-/** Each slot unpacks its value when first read, and becomes a constant of the prototype. */
-function foreignSlots(module: Module): Slots {
-  const prototype = {};
-  for (const [index, { key }] of module.info.slots.entries()) {
-    const get = (): unknown => {
-      const value = unpack(words[module.address + SLOTS + index]);
-      Object.defineProperty(prototype, key, { value });
-      return value;
-    };
-    Object.defineProperty(prototype, key, { get, configurable: true });
+  const count = load(address + VERDICT_COUNT);
+  if (module.isForeign && verdictsLearnt.get(module) !== count) {
+    verdictsLearnt.set(module, count);
+    learnVerdicts(module);
   }
-  return Object.create(prototype);
+  return module.codes[index];
 }

@@ -2,10 +2,19 @@
 // Its *seed* is what it takes to make the empty object. Its *contents* go in once every object exists.
 import { Dirent, Stats } from 'node:fs';
 import { types } from 'node:util';
-import { type Code, type Constructor, compiledCodeOf, type Environment, type Kit, kitOf } from '../code/code.ts';
+import {
+  type Code,
+  type Constructor,
+  compiledCodeOf,
+  type Environment,
+  type Kit,
+  kitOf,
+  stamping,
+} from '../code/code.ts';
 import { Frame, type Resumable } from '../code/frames.ts';
 import { envOf } from '../code/stamp.ts';
 import { extrasOf, layoutOf, privateField } from './class-parts.ts';
+import { ownEnvironment } from './isolation.ts';
 
 // biome-ignore lint/suspicious/noExplicitAny: a seed's types are known only to the shape that made it
 type Seed = any[];
@@ -19,6 +28,8 @@ export interface Shape<T = never> {
   isGenuine?(value: object): boolean;
   /** Its own properties are its elements, or are covered by its contents. */
   skipsProperties?: true;
+  /** It belongs to one heap, so it cannot be sent. */
+  movesOnly?: true;
 }
 
 /** Stands for a shape in a flattened value. */
@@ -121,11 +132,46 @@ function nameOf(type: object): string | undefined {
 
 export const CLOSURE = tag<object>({
   seed: (closure) => [compiledCodeOf(closure), envOf(closure)],
-  create: (code: Code, env: Environment) => linked(code).factory(env),
+  create: (code: Code, env: Environment) => unguarded(() => linked(code).factory(env)),
   contents: extraContents,
   fill: fillExtras,
   skipsProperties: true,
 });
+
+/** A closure that a process's body captures. */
+export const OWN_CLOSURE = tag<object>({
+  ...CLOSURE.shape,
+  seed: (closure) => [compiledCodeOf(closure), ownEnvironment(compiledCodeOf(closure) as Code, envOf(closure))],
+});
+
+/** The copy will not be a callback of the process that is running. */
+function unguarded<T>(make: () => T): T {
+  const { isPaused } = stamping;
+  stamping.isPaused = true;
+  const made = make();
+  stamping.isPaused = isPaused;
+  return made;
+}
+
+export const RUNTIME_TAGS = new Map<object, Tag>();
+
+/** Lets instances of a class of the runtime's be copied, by these fields. Call it while the runtime loads. */
+export function defineRuntimeShape<T extends object>(
+  { prototype }: { prototype: T },
+  fields: string[],
+  more?: Partial<Shape<T>>,
+): void {
+  const shape: Shape<T> = {
+    create: () => Object.create(prototype),
+    contents: (value) => fields.map((field) => (value as Record<string, unknown>)[field]),
+    fill(value, contents) {
+      for (let i = 0; i < fields.length; i++) (value as Record<string, unknown>)[fields[i]] = contents[i];
+    },
+    skipsProperties: true,
+    ...more,
+  };
+  RUNTIME_TAGS.set(prototype, tag(shape));
+}
 
 export const CLASS = tag<Constructor>({
   seed(type) {

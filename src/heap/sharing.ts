@@ -8,17 +8,21 @@ import { type Code, compiledCodeOf, type Environment, Kit, kitOf } from '../code
 import { HOLE } from '../code/frames.ts';
 import { type Cell, type Module, modules } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
-import { builtinOf, listLoadedModules, listModule } from './builtins.ts';
+import { builtinOf, isConfined, listLoadedModules, listModule } from './builtins.ts';
 import { hasForeignPrototype, layoutOf } from './class-parts.ts';
-import { Handle } from './handle.ts';
+import { HANDLE_CLASS, Handle } from './handle.ts';
 import { FOREVER, Mark } from './marks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
+import { noteOddity, ownKeysOf } from './ordinary.ts';
 import { auditPrototypes, checkWatched, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
 import { auditStatics, obstacleInStatics, readSlot, staticsOf } from './statics.ts';
 
 /** The quick test. False means "look closer". */
 export function isKnownShareable(value: unknown): boolean {
-  if (typeof value === 'object' ? value === null : typeof value !== 'function') return true;
+  if (typeof value === 'object' ? value === null : typeof value !== 'function') {
+    if (typeof value === 'symbol' && value !== HOLE) noteOddity();
+    return true;
+  }
   return value instanceof Handle ? value.share() : Mark.epochOf(value as object) >= sharing.epoch;
 }
 
@@ -43,13 +47,13 @@ export function obstacleToCode(code: Code): Obstacle | undefined {
 /** For a free task that is about to leave its thread: the program may have patched something since its `go`. */
 export function isStillFree(code: Code): boolean {
   checkWatched();
-  return code.freeIn >= sharing.epoch || obstacleToCode(code) === undefined;
+  return code.freeIn >= sharing.epoch || code.module.isForeign || obstacleToCode(code) === undefined;
 }
 
 const met = new WeakSet<Code>();
 
 /** Looking for added properties is too slow for every task, so it is done before the first verdict on each code. */
-function meet(code: Code | undefined): void {
+export function meet(code: Code | undefined): void {
   if (code === undefined || code.module.isForeign || met.has(code)) return;
   met.add(code);
   auditPrototypes();
@@ -67,36 +71,58 @@ interface Step {
   check(pending: Search): Obstacle | undefined;
 }
 
-function search(start: (pending: Search) => Obstacle | undefined): Obstacle | undefined {
-  const pending = new Search();
-  return start(pending) ?? pending.run();
-}
+const search = (start: (pending: Search) => Obstacle | undefined): Obstacle | undefined => new Search().from(start);
 
 /** Breadth first, so that the path to an obstacle is the shortest, and no chain of calls overflows the stack. */
-class Search {
+export class Search {
+  readonly failures = lastFailures;
   readonly #steps: Step[] = [];
   readonly #codes = new Set<Code>();
   readonly #functions = new Set<object>();
   #current: Step | undefined;
 
-  run(): Obstacle | undefined {
+  from(start: (pending: this) => Obstacle | undefined): Obstacle | undefined {
+    return start(this) ?? this.#run();
+  }
+
+  protected isCleared(value: unknown): boolean {
+    return isKnownShareable(value);
+  }
+
+  protected isCodeCleared(code: Code): boolean {
+    return code.freeIn >= sharing.epoch;
+  }
+
+  /** The thread that ran the module has given its verdict. */
+  protected obstacleAbroad(code: Code): Obstacle | undefined {
+    return code.isConfined ? obstacles.usesProcess() : undefined;
+  }
+
+  /** Nothing stood in the way. */
+  protected clear(codes: Set<Code>, functions: Set<object>): void {
+    for (const code of codes) {
+      code.freeIn = code.module.isForeign ? FOREVER : sharing.epoch;
+      code.quickCheck ??= makeQuickCheck(code);
+    }
+    for (const value of functions) Mark.set(value, sharing.epoch);
+  }
+
+  #run(): Obstacle | undefined {
     for (const step of this.#steps) {
       this.#current = step;
       const obstacle = step.check(this);
       if (obstacle) return this.#explain(obstacle, step);
     }
-    for (const code of this.#codes) {
-      code.freeIn = code.module.isForeign ? FOREVER : sharing.epoch;
-      code.quickCheck ??= makeQuickCheck(code);
-    }
-    for (const value of this.#functions) Mark.set(value, sharing.epoch);
+    for (const code of this.#codes) if (code.info.makesOddities && !code.module.isOwn) noteOddity();
+    this.clear(this.#codes, this.#functions);
     return undefined;
   }
 
   value(value: unknown, literalDepth: number): Obstacle | undefined {
-    if (isKnownShareable(value)) return undefined;
+    if (this.isCleared(value)) return undefined;
     const object = value as object;
     if (value instanceof Kit) return this.value(value.cls, 0);
+    if (value instanceof Handle && value.obstacle()) return value.obstacle();
     if (literalDepth === 0) listLoadedModules();
     if (builtinOf(value)) return obstacleInBuiltin(value, []);
     if (typeof value === 'function') return this.#function(object);
@@ -104,7 +130,7 @@ class Search {
       return isOnlyMemory(object) ? void Mark.set(object, FOREVER) : obstacles.mutableObject(value);
     if (literalDepth === 0 || !isBuiltinPrototype(Object.getPrototypeOf(value))) return obstacles.mutableObject(value);
     for (const item of heldBy(object))
-      if (!isKnownShareable(item)) this.#later(undefined, (next) => next.value(item, literalDepth - 1));
+      if (!this.isCleared(item)) this.#later(undefined, (next) => next.value(item, literalDepth - 1));
     return undefined;
   }
 
@@ -119,18 +145,20 @@ class Search {
   }
 
   code(code: Code): Obstacle | undefined {
-    if (code.freeIn >= sharing.epoch || this.#codes.has(code)) return undefined;
-    const failure = lastFailures.get(code);
-    if (failure?.epoch === sharing.epoch && failure.step.check(new Search())) return failure.obstacle;
+    if (this.isCodeCleared(code) || this.#codes.has(code)) return undefined;
+    if (code.copiedSlots) return obstacles.mainProgramsData().via(copiedName(code));
+    const failure = this.failures.get(code);
+    if (failure?.epoch === sharing.epoch && failure.step.check(new (this.constructor as typeof Search)()))
+      return failure.obstacle;
     this.#codes.add(code);
     const { module, info } = code;
-    if (module.isForeign) return undefined;
+    if (module.isForeign) return this.obstacleAbroad(code);
     const patched = obstacleInPrototypes(module);
     if (patched) return patched;
     for (const index of info.uses) {
       const use = module.info.uses[index];
       const name = [module.info.slots[use.slot].name, ...use.path].join('.');
-      this.#later(name, (next) => next.#use(module, use), code);
+      this.#later(name, (next) => next.use(code, use), code);
     }
     for (const index of info.nested) this.#later(undefined, (next) => next.code(module.codes[index]), code);
     return undefined;
@@ -144,7 +172,7 @@ class Search {
     let obstacle = cause;
     for (let step: Step | undefined = failed; step; step = step.parent) {
       if (step.name !== undefined) obstacle = obstacle.via(step.name);
-      if (step.code) lastFailures.set(step.code, { epoch: sharing.epoch, step: failed, obstacle });
+      if (step.code) this.failures.set(step.code, { epoch: sharing.epoch, step: failed, obstacle });
     }
     return obstacle;
   }
@@ -154,7 +182,7 @@ class Search {
     const value = cell ? (held as Cell)[CELL_VALUE] : held;
     if (value === HOLE) return obstacles.uninitialised();
     if (written && (typeof value === 'function' || depth > 0 || builtinOf(value))) return obstacles.writtenValue();
-    if (!isKnownShareable(value)) this.#later(name, (next) => next.value(value, depth));
+    if (!this.isCleared(value)) this.#later(name, (next) => next.value(value, depth));
     return undefined;
   }
 
@@ -174,22 +202,24 @@ class Search {
     return this.closure(code, kit ? kit.env : envOf(value));
   }
 
-  #use(module: Module, { slot: index, path, written }: UseInfo): Obstacle | undefined {
+  /** How many levels of the variable's value belong to a literal that its file only reads. */
+  depthOf(module: Module, index: number): number {
+    const [source] = sourcesOf(module, index) ?? [{ module, slot: index }];
+    return source?.module.info.slots[source.slot]?.depth ?? 0;
+  }
+
+  use({ module }: Code, { slot: index, path, written }: UseInfo): Obstacle | undefined {
     const slot = module.info.slots[index];
     if (slot.global)
       return written ? obstacles.threadState() : obstacleInBuiltin(globalThis, [slot.name, ...path], module);
-    if (isUnsettled(module, index)) return obstacles.assignedVariable();
+    const unsettled = variableObstacle(module, index);
+    if (unsettled) return unsettled;
     const value = readSlot(module, slot);
     if (value === HOLE) return obstacles.uninitialised();
-    let depth = slot.depth ?? 0;
-    if (slot.from !== undefined && slot.from !== 'heddle' && !listModule(slot.from)) {
-      const sources = exportersOf(slot.imported as string, value);
-      if (sources.some((source) => source.slot >= 0 && isUnsettled(source.module, source.slot)))
-        return obstacles.assignedVariable();
-      const isPackagesOwn = Object(value) === value && !(typeof value === 'function' && compiledCodeOf(value));
-      if (sources.length === 0 && !isPackagesOwn) return obstacles.packageVariable();
-      depth = sources[0]?.module.info.slots[sources[0].slot]?.depth ?? 0;
-    }
+    const isPackagesOwn = Object(value) === value && !(typeof value === 'function' && compiledCodeOf(value));
+    if (sourcesOf(module, index)?.length === 0 && !isPackagesOwn) return obstacles.packageVariable();
+    const depth = this.depthOf(module, index);
+    if (isConfined(value) && this.isCleared(value)) return undefined;
     if (depth === 0) listLoadedModules();
     if (builtinOf(value))
       return written ? obstacles.patched() : obstacleInBuiltin(value, path, slot.from ? module : undefined);
@@ -220,7 +250,30 @@ const isBuiltinPrototype = (prototype: object | null): boolean =>
 function heldBy(literal: object): unknown[] {
   if (literal instanceof Map) return [...literal.keys(), ...literal.values()];
   if (literal instanceof Set) return [...literal];
-  return ArrayBuffer.isView(literal) ? [] : Reflect.ownKeys(literal).map((key) => Reflect.get(literal, key));
+  return ArrayBuffer.isView(literal) ? [] : ownKeysOf(literal).map((key) => Reflect.get(literal, key));
+}
+
+/** For an import that is not Heddle's or Node's: the variables that it may be bound to. */
+function sourcesOf(module: Module, index: number): { module: Module; slot: number }[] | undefined {
+  const slot = module.info.slots[index];
+  if (slot.from === undefined || /^heddle(\/|$)/.test(slot.from) || listModule(slot.from)) return undefined;
+  return exportersOf(slot.imported as string, readSlot(module, slot));
+}
+
+/** The variable itself may still be assigned. */
+export function variableObstacle(module: Module, index: number): Obstacle | undefined {
+  const variables = [{ module, slot: index }, ...(sourcesOf(module, index) ?? [])];
+  return variables.some((each) => each.slot >= 0 && isUnsettled(each.module, each.slot))
+    ? obstacles.assignedVariable()
+    : undefined;
+}
+
+/** A variable of which the code, or one inside it, has been given a copy. */
+function copiedName({ module, info, copiedSlots }: Code): string {
+  const [slot] = copiedSlots ?? [];
+  if (slot !== undefined) return module.info.slots[slot].name;
+  const inner = info.nested.map((index) => module.codes[index]).find((code) => code.copiedSlots);
+  return inner ? copiedName(inner) : 'a variable of its module';
 }
 
 function isUnsettled(module: Module, index: number): boolean {
@@ -250,7 +303,11 @@ function makeQuickCheck({ info }: Code): Code['quickCheck'] {
   const tests = info.captures.map(({ key, cell, written }) => {
     if (cell === 'mutable') return 'false';
     const value = cell ? `env.${key}.${CELL_VALUE}` : `env.${key}`;
-    return `${cell ? `${value}!==hole&&` : ''}${written ? `typeof ${value}!=="function"&&` : ''}isShareable(${value})`;
+    const isHandle = 'typeof v==="object"&&v!==null&&v[handleClass]!==void 0&&v[handleClass]===v.constructor';
+    return `(v=${value},${cell ? 'v!==hole&&' : ''}${written ? 'typeof v!=="function"&&' : ''}(typeof v==="number"||${isHandle}||isShareable(v)))`;
   });
-  return new Function('isShareable', 'hole', `return env=>${tests.join('&&') || true}`)(isKnownShareable, HOLE);
+  return new Function(
+    '...given',
+    `const[isShareable,hole,handleClass]=given;return env=>{let v;return ${tests.join('&&') || true}}`,
+  )(isKnownShareable, HOLE, HANDLE_CLASS);
 }

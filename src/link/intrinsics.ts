@@ -5,6 +5,7 @@ import { callTwin, stamp, type Twin } from '../code/stamp.ts';
 import { awaitValue } from '../scheduler/await.ts';
 import { shield, unshield } from '../scheduler/cancel.ts';
 import { fork } from '../scheduler/fibers.ts';
+import { touchThread } from '../scheduler/heaps.ts';
 import { traced } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { selectAmong } from '../sync/select.ts';
@@ -44,6 +45,7 @@ export const intrinsics: Record<Intrinsic, unknown> = {
   spill,
   await: awaitValue,
   fork,
+  touch: touchThread,
   shield,
   unshield,
   traced,

@@ -2,9 +2,10 @@
 import { DONE } from '../code/frames.ts';
 import { callTwin } from '../code/stamp.ts';
 import { Cancelled } from '../errors.ts';
+import { Self } from '../process/self.ts';
 import { awaitValue, yieldIfDue } from '../scheduler/await.ts';
-import { ITERATING } from '../scheduler/task.ts';
-import { Channel, receive } from '../sync/channel.ts';
+import { Channel } from '../sync/channel.ts';
+import { STEP, type Stepped } from '../sync/step.ts';
 
 const isObject = (value: unknown): value is object => Object(value) === value;
 
@@ -43,14 +44,16 @@ export function closeIterator(iterator: Iterator<unknown>, threw: boolean): void
   }
 }
 
-/** A channel stands for itself. */
-type AsyncCursor = Channel | { iterator: Iterator<unknown>; next: unknown; isAsync: boolean };
+/** A channel or a mailbox stands for itself. */
+type AsyncCursor = Stepped | { [STEP]?: undefined; iterator: Iterator<unknown>; next: unknown; isAsync: boolean };
+
+const isStepped = (cursor: AsyncCursor): cursor is Stepped => cursor[STEP] !== undefined;
 
 export function openAsyncIterator(
   source: Partial<AsyncIterable<unknown> & Iterable<unknown>> | undefined,
   text: string,
 ): AsyncCursor {
-  if (source instanceof Channel) return source;
+  if (source instanceof Channel || source instanceof Self) return source;
   const asyncMethod = source?.[Symbol.asyncIterator];
   const method = asyncMethod ?? source?.[Symbol.iterator];
   if (typeof method !== 'function') throw new TypeError(`${text} is not async iterable`);
@@ -60,7 +63,7 @@ export function openAsyncIterator(
 
 /** Gives an async iterator's result, and any other source's value or DONE. */
 export function stepAsyncIterator(cursor: AsyncCursor, depth: number): unknown {
-  if (cursor instanceof Channel) return receive(cursor, ITERATING);
+  if (isStepped(cursor)) return cursor[STEP]();
   if (cursor.isAsync) return callTwin(cursor.next, cursor.iterator, depth, []);
   const result = iteratorResult(Reflect.apply(cursor.next as () => unknown, cursor.iterator, []));
   return result.done ? DONE : result.value;
@@ -68,17 +71,17 @@ export function stepAsyncIterator(cursor: AsyncCursor, depth: number): unknown {
 
 /** A channel's values are not awaited, though they may be tasks. */
 export const awaitStep = (cursor: AsyncCursor, step: unknown): unknown =>
-  cursor instanceof Channel ? yieldIfDue(step) : awaitValue(step);
+  isStepped(cursor) ? yieldIfDue(step) : awaitValue(step);
 
 export function asyncIteratorValue(cursor: AsyncCursor, step: unknown): unknown {
-  if (cursor instanceof Channel || !cursor.isAsync) return step;
+  if (isStepped(cursor) || !cursor.isAsync) return step;
   const result = iteratorResult(step);
   return result.done ? DONE : result.value;
 }
 
 /** Returns what to await. */
 export function closeAsyncIterator(cursor: AsyncCursor, threw: boolean): unknown {
-  if (cursor instanceof Channel) return undefined;
+  if (isStepped(cursor)) return undefined;
   const { iterator } = cursor;
   if (!cursor.isAsync) return closeIterator(iterator, threw);
   const closing = (async () => {

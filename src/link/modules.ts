@@ -2,6 +2,7 @@
 import { DEFINE_MODULE, type Position } from '../abi/image.ts';
 import type { Code, Environment } from '../code/code.ts';
 import { Module, provideToCompiledCode } from '../code/module.ts';
+import { own } from '../process/resources.ts';
 import { markRivals } from '../scheduler/fibers.ts';
 import { exposeCurrentHeap } from '../scheduler/heaps.ts';
 import {
@@ -28,9 +29,9 @@ provideToCompiledCode(intrinsics, {
   },
   expose: exposeCurrentHeap,
   rivals: markRivals,
+  own,
 });
 
-export function acceptCompiledModules(): void {
-  const value = (...parts: ConstructorParameters<typeof Module>): Module => new Module(...parts);
-  Object.defineProperty(globalThis, DEFINE_MODULE, { value });
-}
+Object.defineProperty(globalThis, DEFINE_MODULE, {
+  value: (...parts: ConstructorParameters<typeof Module>): Module => new Module(...parts),
+});

@@ -1,6 +1,7 @@
 // Twins for the methods of Promise, so that joining tasks needs no event loop, and callbacks keep to rule 6.
 import { stamp, type Twin } from '../code/stamp.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
+import { currentContext } from '../scheduler/context.ts';
 import { promiseOfFiber, startSibling, taskBehind } from '../scheduler/fibers.ts';
 import { currentHeap, type Heap } from '../scheduler/heaps.ts';
 import { currentLocals, withLocals } from '../scheduler/locals.ts';
@@ -113,8 +114,9 @@ function twinOfCallbackMethod(method: Method): Twin {
       const register = (): unknown => method.apply(promise, callbacks);
       return locals === undefined ? register() : withLocals(locals, register);
     }
+    const context = currentContext();
     const inHeap = (callback: unknown) => (value: unknown) => {
-      const fiber = startSibling(heap, callback, value);
+      const fiber = startSibling(heap, context, callback, value);
       fiber.more.locals = locals;
       return promiseOfFiber(fiber);
     };

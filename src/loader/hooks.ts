@@ -1,15 +1,26 @@
 // Node's module hooks. They run on a thread of their own.
 import type { LoadHook, ResolveHook } from 'node:module';
 import { fileURLToPath } from 'node:url';
+import { IMPORT_PREFIX } from '../abi/image.ts';
 import { compileCached } from './cache.ts';
 
 const OWN_FOLDER = new URL('./', import.meta.url).href;
 const chosenPackages = process.env.HEDDLE_COMPILE?.split(',').map((name) => name.trim()) ?? [];
 
-export const resolve: ResolveHook = (specifier, context, nextResolve) =>
-  specifier === 'heddle'
-    ? { url: `${OWN_FOLDER}index.js`, format: 'module', shortCircuit: true }
-    : nextResolve(specifier, context);
+const OWN_MODULES = new Map([
+  ['heddle', 'index.js'],
+  ['heddle/otp', 'otp.js'],
+]);
+
+export const resolve: ResolveHook = (given, context, nextResolve) => {
+  const [specifier, parentURL] = given.startsWith(IMPORT_PREFIX)
+    ? JSON.parse(given.slice(IMPORT_PREFIX.length))
+    : [given, context.parentURL];
+  const own = OWN_MODULES.get(specifier);
+  return own
+    ? { url: OWN_FOLDER + own, format: 'module', shortCircuit: true }
+    : nextResolve(specifier, { ...context, parentURL });
+};
 
 function isProgramFile(url: string): boolean {
   const inPackage = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\//.exec(url)?.[1];

@@ -5,9 +5,9 @@ import { startExplaining } from '../diagnostics/explain.ts';
 import { followSourceMaps } from '../diagnostics/places.ts';
 import { mapStackTraces } from '../diagnostics/stack-traces.ts';
 import { watchStalls } from '../diagnostics/stalls.ts';
-import { acceptCompiledModules } from '../link/modules.ts';
 import { blockMainOutput, writeWhole } from '../platform/output.ts';
 import { parseThreads, settings } from '../platform/settings.ts';
+import { handleSignals } from '../process/shutdown.ts';
 import { spawnHooks } from '../scheduler/spawn.ts';
 
 /** Node's code for a bad argument. 2 means a deadlock. */
@@ -37,15 +37,15 @@ export function startLoader(): void {
   const { HEDDLE_THREADS, HEDDLE_EXPLAIN } = process.env;
   if (HEDDLE_THREADS) setThreads(HEDDLE_THREADS, 'HEDDLE_THREADS');
   settings.loaderActive = true;
-  acceptCompiledModules();
   mapStackTraces();
   if (process.sourceMapsEnabled) followSourceMaps();
   watchStalls();
   watchEnding();
-  // Until its first task, a program's output is as under plain Node.
-  spawnHooks.onSpawn = () => {
-    spawnHooks.onSpawn = undefined;
+  // Until its first task, a program's output and signals are as under plain Node.
+  spawnHooks.onFirstUse = () => {
+    spawnHooks.onFirstUse = undefined;
     blockMainOutput();
+    handleSignals();
   };
   if (HEDDLE_EXPLAIN === '1') explain();
 }

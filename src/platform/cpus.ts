@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { MAX_THREADS, settings } from './settings.ts';
 
 export function processorCount(): number {
-  settings.threads ||= Math.min(availableParallelism(), Math.ceil(cpuQuota('/')), MAX_THREADS);
+  settings.threads ||= Math.min(availableParallelism(), Math.ceil(cpuQuota('/')), MAX_THREADS - 1);
   return settings.threads;
 }
 

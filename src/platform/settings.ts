@@ -34,6 +34,6 @@ export const settings: Settings = workerStart?.settings ?? {
 
 export function parseThreads(text: string, source: string): number {
   const count = /^\d+$/.test(text) ? Number(text) : 0;
-  if (count >= 1 && count <= MAX_THREADS) return count;
-  throw new RangeError(`${source} must be a whole number from 1 to ${MAX_THREADS}, not "${text}"`);
+  if (count >= 1 && count < MAX_THREADS) return count;
+  throw new RangeError(`${source} must be a whole number from 1 to ${MAX_THREADS - 1}, not "${text}"`);
 }

@@ -2,9 +2,10 @@
 import { SUSPEND } from '../code/frames.ts';
 import { settings } from '../platform/settings.ts';
 import { isCancelPending, throwIfCancelled } from './cancel.ts';
+import type { Deque } from './deque.ts';
 import { isMidSection, taskBehind } from './fibers.ts';
 import { join } from './outcome.ts';
-import { enqueue, preempted, woken } from './run-queues.ts';
+import { openQueues } from './run-queues.ts';
 import { limitFuel, state } from './state.ts';
 import { Failure, OVERDUE, type Task, YIELD_AT_AWAIT } from './task.ts';
 import { briefWait, WaitQueue } from './wait-queue.ts';
@@ -45,7 +46,7 @@ function yieldAtAwait(result: unknown): unknown {
     task.flags &= ~YIELD_AT_AWAIT;
     limitFuel(-1);
   }
-  return yieldWith(task, result, woken);
+  return yieldWith(task, result, openQueues(task).woken);
 }
 
 export function awaitThenable(value: unknown): unknown {
@@ -67,16 +68,17 @@ export function awaitThenable(value: unknown): unknown {
   return queue.park(undefined);
 }
 
-function yieldWith(task: Task, value: unknown, queue: typeof woken): typeof SUSPEND {
+function yieldWith(task: Task, value: unknown, queue: Deque<Task>): typeof SUSPEND {
   task.wait = YIELDING;
   task.value = value;
-  enqueue(queue, task);
+  queue.push(task);
   return SUSPEND;
 }
 
 export function yieldToOthers(): typeof SUSPEND {
   throwIfCancelled();
-  return yieldWith(state.current as Task, undefined, preempted);
+  const task = state.current as Task;
+  return yieldWith(task, undefined, openQueues(task).preempted);
 }
 
 /** For a task that is about to run. A real wait does as well as the yield that it was asked for. */

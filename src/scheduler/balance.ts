@@ -6,13 +6,25 @@ import type { Profile } from '../code/code.ts';
 import { now } from '../platform/clock.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
+import { offerProcesses, processQueue } from '../threads/process-queue.ts';
 import { offerParcels, ownRing } from '../threads/stealing.ts';
-import { bootingCount, hungryCount, loadOf, threadCount } from '../threads/table.ts';
+import {
+  bootingCount,
+  COUNTERS,
+  counters,
+  hungryCount,
+  type Lane,
+  loadOf,
+  PROCESSES,
+  TASKS,
+  takes,
+  threadCount,
+} from '../threads/table.ts';
 import { addThread, canAddThread } from '../threads/workers.ts';
 import type { Deque } from './deque.ts';
 import { isLoose, Parcel, sendParcel } from './migration.ts';
-import { arrived, demoteNext, fresh, preempted, runnableCount, woken } from './run-queues.ts';
-import { FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { contenders, NORMAL, type RunQueues, runnableCount, serving, usual } from './run-queues.ts';
+import { BODY, FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
 
 // Times are in microseconds.
 /** A coarse task runs at least this long for each switch or `go`, and three times as long for each operation. */
@@ -64,8 +76,10 @@ let backlogAtLastOffer = 0;
 
 export function noteIdle(): void {
   backlogSince = Number.POSITIVE_INFINITY;
-  backlogAtLastOffer = words[loadOf(THREAD)] = 0;
+  backlogAtLastOffer = words[loadOf(THREAD)] = words[usual.group.loadOf(THREAD, NORMAL)] = 0;
 }
+
+const laneOf = (task: Task): Lane => (task.flags & BODY ? PROCESSES : TASKS);
 
 /** Called once a period. `running` is 1 if a task is running, beside those in the queues. */
 export function shareWork(time: number, running: number): void {
@@ -73,65 +87,85 @@ export function shareWork(time: number, running: number): void {
   words[loadOf(THREAD)] = load;
   if (load < 2) backlogSince = Number.POSITIVE_INFINITY;
   else backlogSince = Math.min(backlogSince, time);
-  const waited = time - backlogSince;
-  if (waited < BACKLOG || !ownRing.isEmpty) return;
-
-  const isTreeRoot = (task: Task): boolean => waited > TREE_BACKLOG && task === fresh.peek() && task.profile.forks;
-  // Thieves that took a whole batch will soon want the next, so it is packed before they ask.
-  const isInDemand = backlogAtLastOffer > TASKS_PER_PARCEL && load > TASKS_PER_PARCEL;
-  if (hungryCount() > 0 || isInDemand) {
-    const parcels = packTasks(time, load >> 1, isCoarse);
-    backlogAtLastOffer = parcels.length > 0 ? load : 0;
-    const root = fresh.peek();
-    if (parcels.length === 0 && root && isTreeRoot(root)) {
-      parcels.push(...packTasks(time, 1, (task) => task === root));
-      backlogSince = time;
-    }
-    if (parcels.length > 0) offerParcels(parcels);
-  } else if (bootingCount() < load - 1 && canAddThread()) {
-    demoteNext();
-    const isWorthAThread = (task: Task | undefined): boolean =>
-      task !== undefined && isLoose(task) && (isCoarse(task) || isTreeRoot(task));
-    if ([fresh, arrived, preempted, woken].some((queue) => isWorthAThread(queue.peek()))) addThread();
-  } else if (time - balancedAt > BALANCE_INTERVAL) {
-    balancedAt = time;
-    evenOut(time, load);
+  const isDue = time - balancedAt > BALANCE_INTERVAL;
+  if (isDue) balancedAt = time;
+  for (const queues of contenders) {
+    const ownLoad = queues.size + (queues === serving.queues ? running : 0);
+    words[queues.group.loadOf(THREAD, queues.priority)] = ownLoad;
+    if (time - backlogSince < BACKLOG || queues.size === 0) continue;
+    if (ownRing.isEmpty) offer(queues, TASKS, time, Math.max(ownLoad, 2));
+    if (counters[COUNTERS.processes] > 0 && THREAD !== 0 && processQueue.isEmpty)
+      offer(queues, PROCESSES, time, Math.max(ownLoad, 2));
+    if (isDue) evenOut(queues, time, ownLoad);
   }
 }
 
-/** Stealing helps only a thread with nothing to do. This helps one with less to do. */
-function evenOut(time: number, load: number): void {
-  let lightest = THREAD;
-  for (let thread = 0; thread < threadCount(); thread++) {
-    // A load of 0 is a hungry thread's, and -1 one that is still starting.
-    if (words[loadOf(thread)] > 0 && words[loadOf(thread)] < words[loadOf(lightest)]) lightest = thread;
+/** Gives up to half of the tasks to threads that have none, or starts such a thread. */
+function offer(queues: RunQueues, lane: Lane, time: number, load: number): void {
+  const { fresh } = queues;
+  const isTreeRoot = (task: Task): boolean =>
+    time - backlogSince > TREE_BACKLOG && task === fresh.peek() && task.profile.forks;
+  // Thieves that took a whole batch will soon want the next, so it is packed before they ask.
+  const isInDemand = lane === TASKS && backlogAtLastOffer > TASKS_PER_PARCEL && load > TASKS_PER_PARCEL;
+  if (hungryCount(lane) > 0 || isInDemand) {
+    const parcels = packTasks(queues, time, load >> 1, (task) => laneOf(task) === lane && isCoarse(task));
+    if (lane === TASKS) backlogAtLastOffer = parcels.length > 0 ? load : 0;
+    const root = fresh.peek();
+    if (parcels.length === 0 && root && laneOf(root) === lane && isTreeRoot(root)) {
+      parcels.push(...packTasks(queues, time, 1, (task) => task === root));
+      backlogSince = time;
+    }
+    if (parcels.length > 0) (lane === TASKS ? offerParcels : offerProcesses)(parcels);
+  } else if (bootingCount() < load - 1 && canAddThread(lane)) {
+    queues.demoteNext();
+    const isWorthAThread = (task: Task | undefined): boolean =>
+      task !== undefined && laneOf(task) === lane && (isCoarse(task) || isTreeRoot(task)) && isLoose(task);
+    if ([fresh, queues.arrived, queues.preempted, queues.woken].some((queue) => isWorthAThread(queue.peek())))
+      addThread(lane);
   }
-  const excess = (load - words[loadOf(lightest)]) >> 1;
-  if (excess > 0) for (const parcel of packTasks(time, excess, isCoarse)) sendParcel(lightest, parcel);
+}
+
+/** Stealing helps only a thread with nothing to do. This helps one with less to do, of each priority and group. */
+function evenOut(queues: RunQueues, time: number, load: number): void {
+  const loadAt = (thread: number): number => words[queues.group.loadOf(thread, queues.priority)];
+  for (const lane of [TASKS, PROCESSES] as const) {
+    let lightest = THREAD;
+    for (let thread = 0; thread < threadCount(); thread++) {
+      // A whole load of 0 is a hungry thread's, and -1 one that is still starting.
+      if (takes(thread, lane) && words[loadOf(thread)] > 0 && loadAt(thread) < loadAt(lightest)) lightest = thread;
+    }
+    const excess = (load - loadAt(lightest)) >> 1;
+    const parcels =
+      excess > 0 ? packTasks(queues, time, excess, (task) => laneOf(task) === lane && isCoarse(task)) : [];
+    for (const parcel of parcels) sendParcel(lightest, parcel);
+    if (parcels.length > 0) return;
+  }
 }
 
 /** Takes up to `count` tasks from the queues, oldest first. */
-function packTasks(time: number, count: number, isWorthMoving: (task: Task) => boolean): number[] {
+function packTasks(queues: RunQueues, time: number, count: number, isWorthMoving: (task: Task) => boolean): number[] {
   const parcels: number[] = [];
   let wanted = Math.min(count, MAX_TASKS_AT_ONCE);
   const parcelSize = Math.min(Math.ceil(wanted / (2 * threadCount())), TASKS_PER_PARCEL);
-  let parcel = new Parcel();
+  let parcel: Parcel | undefined;
   const takeFrom = (queue: Deque<Task>): void => {
     const skipped: Task[] = [];
     while (wanted > 0 && queue.length > 0 && skipped.length < MAX_SKIPPED) {
       const task = queue.shift() as Task;
-      if (!isWorthMoving(task) || !isLoose(task) || !tryToAdd(parcel, task, time)) skipped.push(task);
-      else if (--wanted >= 0 && parcel.size === parcelSize) {
+      const isWanted = isWorthMoving(task) && isLoose(task);
+      if (isWanted) parcel ??= new Parcel();
+      if (!isWanted || !tryToAdd(parcel as Parcel, task, time)) skipped.push(task);
+      else if (--wanted >= 0 && parcel?.size === parcelSize) {
         parcels.push(parcel.seal());
-        parcel = new Parcel();
+        parcel = undefined;
       }
     }
     while (skipped.length > 0) queue.unshift(skipped.pop() as Task);
   };
-  for (const queue of [arrived, fresh, preempted]) takeFrom(queue);
-  if (wanted > 0) demoteNext();
-  takeFrom(woken);
-  return parcel.size > 0 ? [...parcels, parcel.seal()] : parcels;
+  for (const queue of [queues.arrived, queues.fresh, queues.preempted]) takeFrom(queue);
+  if (wanted > 0 && queues.next !== null && isWorthMoving(queues.next)) queues.demoteNext();
+  takeFrom(queues.woken);
+  return parcel?.size ? [...parcels, parcel.seal()] : parcels;
 }
 
 function tryToAdd(parcel: Parcel, task: Task, time: number): boolean {
@@ -148,10 +182,11 @@ function tryToAdd(parcel: Parcel, task: Task, time: number): boolean {
   return false;
 }
 
-/** Fine-grained tasks that talk across threads are brought together, on the one with the lower number. */
+/** Fine-grained tasks that talk across threads are brought together. The caller sees to it that only one side moves. */
 export function noteRemoteWake(task: Task, waker: number): void {
   const { profile } = task;
-  if (profile.coarseTime >= 0 || ++profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return;
+  if ((waker === 0 && task.flags & BODY) || profile.coarseTime >= 0 || ++profile.remoteWakes < WAKES_BEFORE_FOLLOWING)
+    return;
   if (++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
   task.flags |= FOLLOWING;
   task.more.partnerThread = waker;

@@ -11,6 +11,7 @@ import { cancelAbroad } from './migration.ts';
 import { state } from './state.ts';
 import {
   AWAY,
+  BODY,
   CANCELLED,
   DONE,
   Failure,
@@ -18,12 +19,12 @@ import {
   OVERDUE,
   PARKED,
   SHARED,
-  SHIELD,
+  SHIELDED,
   type Task,
   YIELD_AT_AWAIT,
 } from './task.ts';
 
-export const isCancelPending = ({ flags }: Task): boolean => (flags & CANCELLED) !== 0 && flags < SHIELD;
+export const isCancelPending = ({ flags }: Task): boolean => (flags & (CANCELLED | SHIELDED)) === CANCELLED;
 
 export function cancellation(reason: unknown): Cancelled {
   // The frames that matter are the cancelled task's, which are added when it throws.
@@ -63,6 +64,7 @@ export function cancelTask(task: Task, given: unknown): void {
   task.flags |= CANCELLED;
   if (reason !== undefined) task.more.cancelReason = reason;
   if (task.flags & AWAY) return task.more.ticket === 0 ? cancelThroughFuture(task, reason) : cancelAbroad(task, reason);
+  if (task.flags & BODY) task.context?.process?.onBodyCancelled(reason);
   const controller = task.extras?.controller;
   // The signal's listeners are code of the task's heap, so they wait their turn there.
   if (controller) startChore(task.heap as Heap, () => controller.abort(cancellation(reason)));
@@ -84,11 +86,15 @@ export function interruptIfCancelled(task: Task): void {
 }
 
 export function shield(): void {
-  (state.current as Task).flags += SHIELD;
+  const task = state.current as Task;
+  if (task.flags & SHIELDED) task.more.shields++;
+  task.flags |= SHIELDED;
 }
 
 export function unshield(): void {
-  (state.current as Task).flags -= SHIELD;
+  const task = state.current as Task;
+  if (task.extras !== null && task.extras.shields > 0) task.extras.shields--;
+  else task.flags &= ~SHIELDED;
 }
 
 const NEVER_ABORTED = new AbortController().signal;
@@ -97,7 +103,7 @@ const NEVER_ABORTED = new AbortController().signal;
 export function currentSignal(): AbortSignal {
   const task = state.current;
   if (task === null) return NEVER_ABORTED;
-  if (task.flags >= SHIELD) return new AbortController().signal;
+  if (task.flags & SHIELDED) return new AbortController().signal;
   const { more } = task;
   if (task.flags & CANCELLED && !more.controller?.signal.aborted)
     return AbortSignal.abort(cancellation(more.cancelReason));

@@ -33,6 +33,18 @@ export class Deque<T> {
     return this.take(index);
   }
 
+  at(index: number): T {
+    return this.items[(this.first + index) & this.mask] as T;
+  }
+
+  /** It takes time in proportion to the index. */
+  removeAt(index: number): T {
+    const item = this.at(index);
+    for (let i = index; i > 0; i--) this.items[(this.first + i) & this.mask] = this.at(i - 1);
+    this.shift();
+    return item;
+  }
+
   peek(): T | undefined {
     return this.items[this.first];
   }

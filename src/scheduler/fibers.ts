@@ -3,11 +3,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import { SUSPEND } from '../code/frames.ts';
 import { OnObject, stamp, type Twin } from '../code/stamp.ts';
-import { currentHeap, type Heap, hold, joinHeap, loopHeap } from './heaps.ts';
+import { type Context, currentContext } from './context.ts';
+import { currentHeap, type Heap, hold, joinHeap, loopHeap, NEEDING_THREAD } from './heaps.ts';
 import { currentLocals } from './locals.ts';
 import { finishTask, heapOf, join, listenToEnd } from './outcome.ts';
 import { rejectInTurn } from './rejections.ts';
-import { enqueue, ready, woken } from './run-queues.ts';
+import { openQueues, ready } from './run-queues.ts';
 import { callFirst } from './sequels.ts';
 import { AWAITED, finishOrAdopt, takeFrames, traced } from './stack.ts';
 import { state } from './state.ts';
@@ -16,10 +17,12 @@ import {
   DONE,
   Failure,
   FIBER,
+  KILLED,
   OBSERVED,
   OUTSIDE,
+  RANKED,
   RIVAL,
-  SHIELD,
+  SHIELDED,
   STARTED,
   Task,
   YIELD_AT_AWAIT,
@@ -32,7 +35,7 @@ const FORKING = briefWait('an async call to reach its first await');
 
 /** It has stopped between two awaits. */
 export const isMidSection = ({ wait, flags }: Task): boolean =>
-  (wait === null || wait === FORKING) && (flags & DONE) === 0;
+  (wait === null || wait === FORKING || wait === NEEDING_THREAD) && (flags & DONE) === 0;
 
 /** Lets a task await a fiber's promise without a trip through the event loop. */
 class FiberPromise extends OnObject {
@@ -65,10 +68,12 @@ export function promiseOfFiber(fiber: Task): Promise<unknown> {
     [resolve, reject] = settlers;
   });
   const settle = (outcome: unknown): void => {
+    // Code that awaits the promise from outside tasks is of the dead process too.
+    if (fiber.flags & KILLED) return;
     if ((fiber.flags & OBSERVED) === 0) state.promisesDue = true;
     if (!(outcome instanceof Failure)) return resolve(outcome);
     if (fiber.flags & OBSERVED) promise.catch(ignore);
-    rejectInTurn(fiber.flags & OBSERVED ? loopHeap : (heapOf(fiber) as Heap), reject, outcome.error);
+    rejectInTurn(fiber.flags & OBSERVED ? loopHeap : (heapOf(fiber) as Heap), reject, outcome.error, fiber.context);
   };
   if (fiber.flags & DONE) settle(fiber.value);
   else listenToEnd(fiber, new Listener(settle));
@@ -78,8 +83,9 @@ export function promiseOfFiber(fiber: Task): Promise<unknown> {
 
 /** A fiber shares its parent's cancellation, and its shelter from it. */
 function newFiber(parent: Task | null, heap: Heap | null): Task {
-  const inherited = parent === null ? OUTSIDE : (parent.flags & CANCELLED) | (parent.flags >= SHIELD ? SHIELD : 0);
+  const inherited = parent === null ? OUTSIDE : parent.flags & (CANCELLED | SHIELDED);
   const fiber = new Task(null, undefined, STARTED | FIBER | inherited);
+  fiber.setContext(currentContext());
   if (parent !== null) {
     fiber.more.owner = parent.extras?.owner ?? parent;
     fiber.more.cancelReason = parent.extras?.cancelReason;
@@ -93,10 +99,13 @@ function newFiber(parent: Task | null, heap: Heap | null): Task {
 }
 
 function adopt(fiber: Task): void {
-  const owner = fiber.extras?.owner?.more;
-  if (!owner) return;
-  owner.fibers ??= new Set();
-  owner.fibers.add(fiber);
+  fiber.context?.process?.adopt(fiber);
+  if (fiber.extras?.owner) addDependant(fiber.extras.owner, fiber);
+}
+
+export function addDependant({ more }: Task, dependant: Task): void {
+  more.fibers ??= new Set();
+  more.fibers.add(dependant);
 }
 
 /** Runs the twin in the fiber, on the caller's native stack, until it first stops. */
@@ -140,18 +149,20 @@ export function returnToCaller({ more }: Task): void {
 }
 
 /** Runs `body` later, in the heap. It belongs to no task, so nothing cancels it but its own handle. */
-export function startSibling(heap: Heap, body: unknown, argument?: unknown): Task {
+export function startSibling(heap: Heap, context: Context | null, body: unknown, argument?: unknown): Task {
   const fiber = newFiber(null, heap);
-  fiber.flags &= ~OUTSIDE;
+  fiber.flags = fiber.flags & ~(OUTSIDE | RANKED);
+  fiber.setContext(context);
   callFirst(fiber, body, argument);
-  enqueue(woken, fiber);
+  openQueues(fiber).woken.push(fiber);
+  adopt(fiber);
   return fiber;
 }
 
 /** A sibling that does a moment's work for the runtime. A task that has only these beside it is still alone. */
 export function startChore(heap: Heap, chore: () => void): void {
   heap.chores++;
-  startSibling(heap, () => {
+  startSibling(heap, null, () => {
     heap.chores--;
     chore();
   });
@@ -178,7 +189,7 @@ function startOutside<Self>(
     else spareFiber = fiber;
     return (result === SUSPEND ? promiseOfFiber(fiber) : Promise.resolve(result)) as Promise<never>;
   } catch (error) {
-    return new Promise((_resolve, reject) => rejectInTurn(loopHeap, reject, error));
+    return new Promise((_resolve, reject) => rejectInTurn(loopHeap, reject, error, null));
   } finally {
     state.current = null;
   }
@@ -196,7 +207,8 @@ export function waiting<Self>(
   const twin: Twin = (_env, self, depth, argument, second) =>
     depth & AWAITED ? operation(self, argument as never, second as never) : start(self, argument, second);
   function start(self: Self, argument: unknown, second: unknown): Promise<never> {
-    if (state.current === null && !runsUserCode) return startOutside(operation, self, argument, second);
+    if (state.current === null && !runsUserCode && currentContext() === null)
+      return startOutside(operation, self, argument, second);
     // Even if the fiber does not join the heap, its promise belongs there.
     const heap = currentHeap();
     const fiber = newFiber(state.current, runsUserCode ? heap : null);

@@ -2,10 +2,12 @@
 //
 // A task that is preempted between two awaits *holds* its heap, and no other task of that heap runs until it lets go.
 // The heaps that the event loop can see count as one, and while that is held the scheduler keeps the loop waiting.
+import { SUSPEND } from '../code/frames.ts';
 import { Deque } from './deque.ts';
-import { woken } from './run-queues.ts';
-import { state } from './state.ts';
+import { openQueues } from './run-queues.ts';
+import { limitFuel, state } from './state.ts';
 import { HOLDING, IN_HEAP, type Task } from './task.ts';
+import type { Wait } from './wait-queue.ts';
 
 /** A task that is alone in its heap, unseen by the event loop, needs no such object. */
 export class Heap {
@@ -49,7 +51,23 @@ export function hold(task: Task): void {
 
 export function unblock({ blocked }: Heap): void {
   // Ahead of the task that has just let go, which would otherwise hold the heap again before they ran.
-  while (blocked.length > 0) woken.unshift(blocked.pop() as Task);
+  for (let task = blocked.pop(); task !== undefined; task = blocked.pop()) openQueues(task).woken.unshift(task);
+}
+
+/** The wait of a task that needs its thread's state while another holds it. It keeps its own heap meanwhile. */
+export const NEEDING_THREAD: Wait = { reason: "its thread's state", withdraw: () => false, finish: touchThread };
+
+/** The running task is about to use what belongs to its thread: a package, a socket, a per-thread value. */
+export function touchThread(): typeof SUSPEND | undefined {
+  const task = state.current as Task;
+  if (task.heap?.visible === true) return undefined;
+  // Such code may run long on little fuel.
+  limitFuel(0);
+  if (loopHeap.holders === 0) return void exposeCurrentHeap();
+  currentHeap();
+  task.wait = NEEDING_THREAD;
+  loopHeap.blocked.push(task);
+  return SUSPEND;
 }
 
 /** Plain code in a task is about to hand the event loop a callback into the task's heap. */

@@ -3,6 +3,7 @@ import { waitAsync } from '../platform/atomics.ts';
 import { clearTimeout, now, setInterval, setTimeout } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
 import { hasLetters, inboxHooks } from '../threads/inbox.ts';
+import { processQueue } from '../threads/process-queue.ts';
 import { findParcels, hasParcels } from '../threads/stealing.ts';
 import * as table from '../threads/table.ts';
 import { openParcel } from './migration.ts';
@@ -14,7 +15,11 @@ import { nextDeadline } from './timers.ts';
 /** In milliseconds: a little longer than a period, after which a busy thread will have offered what it can. */
 const SPIN = 0.07;
 /** Node's longest timeout. */
-const MAX_DELAY = 2 ** 31 - 1;
+export const MAX_DELAY = 2 ** 31 - 1;
+
+const QUICK_BATCH = 0.3;
+const MAX_BATCH = 64;
+const TAKES_TASKS = table.takes(THREAD, table.TASKS);
 
 let isHungry = false;
 let isParked = false;
@@ -36,9 +41,22 @@ function stayAlive(alive: boolean): void {
 
 function look(): boolean {
   pollEvents(now());
-  if (runnableCount() === 0 && table.threadCount() > 1 && hasParcels())
-    for (const parcel of findParcels()) openParcel(parcel);
+  if (runnableCount() > 0 || table.threadCount() === 1) return runnableCount() > 0;
+  if (THREAD !== 0) takeProcesses();
+  if (runnableCount() === 0 && TAKES_TASKS && hasParcels()) for (const parcel of findParcels()) openParcel(parcel);
   return runnableCount() > 0;
+}
+
+/** A process may be stuck in a package for long, so a worker takes more at once only while the last ones were quick. */
+const batch = { size: 1, takenAt: 0 };
+
+export function takeProcesses(): void {
+  if (processQueue.isEmpty) return;
+  const time = now();
+  batch.size = time - batch.takenAt < QUICK_BATCH ? Math.min(2 * batch.size, MAX_BATCH) : 1;
+  batch.takenAt = time;
+  for (const parcel of processQueue.take(table.threadCount() - 1, batch.size)) openParcel(parcel);
+  if (!processQueue.isEmpty) table.wakeOneHungry(table.PROCESSES);
 }
 
 /** Returns whether there is a task to run now. */
@@ -68,8 +86,8 @@ export function goIdle(): void {
   isParked = true;
   table.park();
   // Before the last look: if no worker is busy now, none can send anything later.
-  stayAlive(THREAD === 0 && table.busyWorkerCount() > 0);
-  if (hasLetters() || hasParcels()) return wakeUp();
+  stayAlive(THREAD === 0 && (!processQueue.isEmpty || table.busyWorkerCount() > 0));
+  if (hasLetters() || (TAKES_TASKS && hasParcels()) || (THREAD !== 0 && !processQueue.isEmpty)) return wakeUp();
   if (isListening) return;
   const woken = waitAsync(table.stateOf(THREAD), table.PARKED);
   if (!woken) return wakeUp();

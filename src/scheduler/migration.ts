@@ -18,19 +18,26 @@ import { defineMessage } from '../threads/inbox.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { YIELDING } from './await.ts';
 import { cancelTask } from './cancel.ts';
+import { Context } from './context.ts';
+import { defaultGroup, type Group } from './fair-group.ts';
+import { killTask } from './kill.ts';
 import { packOutcome, settle } from './outcome.ts';
-import { arrived, enqueue } from './run-queues.ts';
+import { openQueues, queuesFor } from './run-queues.ts';
 import {
   AWAY,
+  BODY,
+  BOUND,
   CANCELLED,
   DETACHED,
   DONE,
   Failure,
   FREE,
+  KILLED,
   type Locals,
-  SHIELD,
+  SHIELDED,
   STARTED,
   Task,
+  UNWATCHED,
   VISITING,
 } from './task.ts';
 import { WaitQueue } from './wait-queue.ts';
@@ -41,26 +48,39 @@ const HOME = 0;
 const PLACE = 1;
 const IS_CANCELLED = 2;
 const REASON = 3;
+// What IS_CANCELLED may hold, beside 0.
+const CANCEL = 1;
+const KILL = 2;
 
 /** By ticket: the handles whose tasks are away, and the tasks that are here. */
 const handles = new Map<number, Task>();
 const visitors = new Map<number, Task>();
 
-/** Set by `--explain`. */
-export const migrationHooks: { onFirstDeparture?: (code: Code | null) => void } = {};
+export const migrationHooks: {
+  onFirstDeparture?: (code: Code | null) => void;
+  /** Set by the processes. It makes the task the body of a new one, from what `Parcel.addLaunch` was given. */
+  onLaunch?: (body: Task, reader: Rebuilder) => void;
+} = {};
 
-const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | -SHIELD;
+const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND;
 /** Copying this many bytes or characters costs about as much as one entry of a list. */
 const BYTES_PER_ENTRY = 256;
 
 /** Nothing on this thread points into its heap. Whether the heap can be copied is found out by trying. */
 export function isLoose(task: Task): boolean {
   const { heap, extras } = task;
-  if ((task.flags & (FREE | CANCELLED)) !== FREE || (heap !== null && (heap.members > 1 || heap.visible))) return false;
-  if (extras !== null && (extras.controller || extras.fibers?.size)) return false;
+  if (
+    (task.flags & (FREE | CANCELLED | KILLED | BOUND)) !== FREE ||
+    (heap !== null && (heap.members > 1 || heap.visible))
+  )
+    return false;
+  if (extras !== null && (extras.controller || extras.fibers?.size || extras.shields > 0)) return false;
   task.wait?.conclude?.(task);
   const { wait } = task;
-  const isSettled = wait === null || wait === YIELDING || (wait instanceof WaitQueue && typeof task.value !== 'symbol');
+  const isSettled =
+    wait === null ||
+    wait === YIELDING ||
+    (wait instanceof WaitQueue && typeof task.value !== 'symbol' && !wait.owner?.takeBack);
   return isSettled && !(task.value instanceof Failure);
 }
 
@@ -81,6 +101,24 @@ function plainKeysOf(code: Code | null): string[] | undefined {
   return plainKeys.get(code);
 }
 
+// How a task's state follows its context in a parcel.
+const BY_KEYS = 0;
+const WHOLE = 1;
+const LAUNCH = 2;
+
+function pushContext(list: unknown[], context: Context | null): void {
+  if (context === null) return void list.push(null);
+  const { priority, group } = context.queues;
+  list.push(priority, group === defaultGroup ? null : group, context.process);
+}
+
+function readContext(reader: Rebuilder): Context | null {
+  const priority = reader.next() as number | null;
+  if (priority === null) return null;
+  const queues = queuesFor(priority, (reader.next() as Group | null) ?? defaultGroup);
+  return new Context(reader.next() as Context['process'], queues);
+}
+
 export class Parcel {
   readonly #list: unknown[] = [];
   readonly #tasks: Task[] = [];
@@ -93,20 +131,34 @@ export class Parcel {
 
   /** False if the heap holds something native, or more than about `maxEntries` values. */
   add(task: Task, maxEntries: number): boolean {
-    if (task.code !== null && !isStillFree(task.code)) return false;
+    if (task.code !== null && (task.flags & BODY) === 0 && !isStillFree(task.code)) return false;
     const list = this.#list;
     const start = list.length;
     const { code, extras, flags } = task;
-    const keys = flags & STARTED || extras?.name || extras?.locals ? undefined : plainKeysOf(code);
-    list.push(0, code, flags & TRAVELLING_FLAGS, keys !== undefined);
+    const belongings = flags & BODY ? task.context?.process?.belongings() : null;
+    if (belongings === undefined) return false;
+    const keys = flags & (STARTED | BODY) || extras?.name || extras?.locals ? undefined : plainKeysOf(code);
+    list.push(0, code, flags & TRAVELLING_FLAGS, keys === undefined ? WHOLE : BY_KEYS);
+    pushContext(list, task.context);
     if (keys) for (const key of keys) list.push((task.value as Record<string, unknown>)[key]);
-    else if (!flattenWithin([task.value, task.frame, task.depth, extras?.name, extras?.locals], list, maxEntries)) {
+    else if (
+      !flattenWithin([task.value, task.frame, task.depth, extras?.name, extras?.locals, belongings], list, maxEntries)
+    ) {
       list.length = start;
       return false;
     }
     this.#tasks.push(task);
     this.#ticketPlaces.push(start);
     return true;
+  }
+
+  /** For a process that will begin on another thread. `launch` has been flattened already. */
+  addLaunch(body: Task, launch: unknown[]): void {
+    this.#ticketPlaces.push(this.#list.length);
+    this.#tasks.push(body);
+    this.#list.push(0, body.code, body.flags & TRAVELLING_FLAGS, LAUNCH);
+    pushContext(this.#list, body.context);
+    for (const entry of launch) this.#list.push(entry);
   }
 
   /** From here on the tasks are no longer this thread's. */
@@ -134,6 +186,7 @@ function flattenWithin(heap: unknown, list: unknown[], maxEntries: number): bool
 function depart(task: Task): number {
   if ((task.flags & VISITING) === 0) migrationHooks.onFirstDeparture?.(task.code);
   if (task.flags & STARTED) counters[COUNTERS.migrations]++;
+  if (task.flags & BODY) task.context?.process?.depart();
   task.flags |= AWAY;
   task.frame = task.wait = task.heap = null;
   task.value = undefined;
@@ -154,15 +207,18 @@ export function openParcel(parcel: Packed): void {
     const ticket = reader.next() as number;
     const code = reader.next() as Code | null;
     const task = new Task(code, undefined, (reader.next() as number) | VISITING);
-    if (reader.next()) {
+    const form = reader.next();
+    task.setContext(readContext(reader));
+    if (ticket !== 0) task.more.ticket = ticket;
+    if (form === LAUNCH) migrationHooks.onLaunch?.(task, reader);
+    else if (form === BY_KEYS) {
       const keys = plainKeysOf(code) as string[];
       const env: Environment = {};
       for (const key of keys) env[key] = reader.next();
       task.value = env;
     } else restore(task, reader.next() as Saved);
-    enqueue(arrived, task);
+    openQueues(task).arrived.push(task);
     if (ticket === 0) continue;
-    task.more.ticket = ticket;
     visitors.set(ticket, task);
     store(ticket + PLACE, THREAD);
     cancelVisitor(ticket);
@@ -170,11 +226,19 @@ export function openParcel(parcel: Packed): void {
   discard(parcel);
 }
 
-type Saved = [value: unknown, frame: Frame | null, depth: number, name: string | undefined, locals: Locals];
+type Saved = [
+  value: unknown,
+  frame: Frame | null,
+  depth: number,
+  name: string | undefined,
+  locals: Locals,
+  belongings: unknown,
+];
 
-function restore(task: Task, [value, frame, depth, name, locals]: Saved): void {
+function restore(task: Task, [value, frame, depth, name, locals, belongings]: Saved): void {
   Object.assign(task, { value, frame, depth });
   if (name !== undefined || locals !== undefined) Object.assign(task.more, { name, locals });
+  if (belongings) task.context?.process?.arrive(task, belongings);
 }
 
 export const sendParcel = defineMessage(openParcel);
@@ -182,21 +246,32 @@ export const sendParcel = defineMessage(openParcel);
 /** For the stress setting: the task's heap goes through shared memory and back. */
 export function moveInPlace(task: Task): void {
   const list: unknown[] = [];
-  if (!isLoose(task) || !flattenWithin([task.value, task.frame, task.depth], list, 5000)) return;
+  const belongings = task.flags & BODY ? task.context?.process?.belongings() : null;
+  const saved = [task.value, task.frame, task.depth, undefined, undefined, belongings];
+  if (belongings === undefined || !isLoose(task) || !flattenWithin(saved, list, 5000)) return;
+  if (belongings) task.context?.process?.depart();
   restore(task, consume(packList(list)) as Saved);
   counters[COUNTERS.migrations]++;
 }
 
 export function cancelAbroad({ more: { ticket } }: Task, reason: unknown): void {
   words[ticket + REASON] = packMessage(reason, 'cancel a task with this reason');
-  store(ticket + IS_CANCELLED, 1);
+  interruptAbroad(ticket, CANCEL);
+}
+
+export const killAbroad = ({ more: { ticket } }: Task): void => interruptAbroad(ticket, KILL);
+
+function interruptAbroad(ticket: number, order: number): void {
+  if (order > words[ticket + IS_CANCELLED]) store(ticket + IS_CANCELLED, order);
   askToCancel(load(ticket + PLACE), ticket);
 }
 
 /** The ticket may by now be another task's, so only its own word decides. */
 function cancelVisitor(ticket: number): void {
   const task = visitors.get(ticket);
-  if (task && load(ticket + IS_CANCELLED)) cancelTask(task, unpack(words[ticket + REASON]));
+  const order = task ? load(ticket + IS_CANCELLED) : 0;
+  if (order === CANCEL) cancelTask(task as Task, unpack(words[ticket + REASON]));
+  else if (order === KILL) killTask(task as Task);
 }
 
 const askToCancel = defineMessage(cancelVisitor);

@@ -9,11 +9,26 @@ import { THREAD } from '../platform/settings.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { throwIfCancelled } from './cancel.ts';
+import type { Owner } from './context.ts';
 import { isObservedElsewhere, isSharedElsewhere, observeFuture, publishOutcome, shareFuture } from './futures.ts';
 import { type Heap, loopHeap } from './heaps.ts';
 import { sendOutcomeHome } from './migration.ts';
 import { state } from './state.ts';
-import { DETACHED, DONE, Failure, FIBER, FREE, IN_HEAP, OBSERVED, SHARED, type Task } from './task.ts';
+import {
+  BODY,
+  DETACHED,
+  DONE,
+  Failure,
+  FIBER,
+  FREE,
+  IN_HEAP,
+  KILLED,
+  MEMBER,
+  OBSERVED,
+  SHARED,
+  type Task,
+  UNWATCHED,
+} from './task.ts';
 import { type Listener, type QueueOwner, WaitQueue } from './wait-queue.ts';
 
 const RETURN = "return this task's result";
@@ -21,7 +36,8 @@ const ENDED = Symbol('ended');
 
 /** The task's own code has ended. The outcome is a result or a Failure. */
 export function finishTask(task: Task, outcome: unknown): void {
-  if ((task.flags & (DETACHED | IN_HEAP)) !== DETACHED || outcome !== undefined) return finishAnyTask(task, outcome);
+  if ((task.flags & (DETACHED | IN_HEAP | BODY)) !== DETACHED || outcome !== undefined)
+    return finishAnyTask(task, outcome);
   task.flags |= DONE;
   counters[COUNTERS.tasks]--;
 }
@@ -31,16 +47,25 @@ function finishAnyTask(task: Task, outcome: unknown): void {
   if (task.heap !== null) task.heap.members--;
   if (flags & FIBER) extras?.owner?.extras?.fibers?.delete(task);
   else counters[COUNTERS.tasks]--;
+  if (flags & BODY) {
+    task.flags |= DONE;
+    task.context?.process?.onBodyEnded(task, outcome);
+  } else handOver(task, flags & UNWATCHED && !(outcome instanceof Failure) ? undefined : outcome);
+}
+
+/** Gives the outcome to whoever holds the task's handle. */
+export function handOver(task: Task, outcome: unknown): void {
+  const { flags, extras } = task;
   if (flags & DETACHED) {
     task.flags |= DONE;
-    if (outcome instanceof Failure)
-      reportFailure(flags & FREE ? (copyOutcome(outcome) as Failure).error : outcome.error);
+    if (outcome instanceof Failure && (flags & KILLED) === 0)
+      reportFailure(flags & FREE ? (copyOutcome(outcome) as Failure).error : outcome.error, null);
   } else if (extras !== null && extras.ticket !== 0) sendOutcomeHome(task, outcome);
   else settle(task, flags & FREE ? copyOutcome(outcome) : outcome);
 }
 
 /** An outcome that cannot be copied becomes the error that says so. */
-function copyOutcome(outcome: unknown): unknown {
+export function copyOutcome(outcome: unknown): unknown {
   try {
     return outcome instanceof Failure ? new Failure(copy(outcome.error, RETURN)) : copy(outcome, RETURN);
   } catch (error) {
@@ -65,9 +90,11 @@ export function settle(task: Task, outcome: unknown): void {
   task.value = outcome;
   if (task.flags & SHARED) task.more.snapshot = task.flags & FREE ? outcome : copyOutcome(outcome);
   if (hasFuture) publishOutcome(task);
-  if (outcome instanceof Failure && (task.flags & (OBSERVED | FIBER)) === 0) watchUnobserved(task, outcome.error);
+  if (outcome instanceof Failure && (task.flags & (OBSERVED | FIBER | KILLED)) === 0)
+    watchUnobserved(task, outcome.error);
   task.joiners?.wakeAll(task.flags & SHARED ? ENDED : outcome);
   task.joiners = null;
+  if (task.flags & MEMBER) task.context?.process?.release(task);
 }
 
 export function shareOutcome(task: Task): void {
@@ -130,6 +157,7 @@ export const listenToEnd = (task: Task, listener: Listener): void => joinersOf(t
 
 interface Unobserved {
   error: unknown;
+  process: Owner | null;
   /** Kept, if other threads hold the handle too, to see at exit whether one of them awaited it. */
   task: Task | undefined;
 }
@@ -137,12 +165,15 @@ interface Unobserved {
 const unobserved = new Set<Unobserved>();
 const unobservedByTask = new WeakMap<Task, Unobserved>();
 const collected = new FinalizationRegistry<Unobserved>((entry) => {
-  if (unobserved.delete(entry)) reportFailure(entry.error);
+  if (unobserved.delete(entry)) reportFailure(entry.error, entry.process);
 });
 
 function watchUnobserved(task: Task, error: unknown): void {
   if (error instanceof Cancelled) return;
-  const entry = { error, task: undefined };
+  // The failure of an isolated process is its caller's to await.
+  const process = (task.flags & BODY ? task.extras?.owner?.context : task.context)?.process ?? null;
+  if (task.flags & UNWATCHED) return reportFailure(error, process);
+  const entry = { error, process, task: undefined };
   unobserved.add(entry);
   unobservedByTask.set(task, entry);
   collected.register(task, entry);
@@ -162,12 +193,21 @@ export function forgetUnobserved(task: Task): void {
 export const unobservedErrors = (): unknown[] =>
   [...unobserved].filter(({ task }) => !task || !isObservedElsewhere(task)).map(({ error }) => error);
 
-/** On the main thread it is an unhandled rejection, so the program's own handlers and flags apply. */
-export function reportFailure(error: unknown): void {
+/** Takes out the failures of an ended process's tasks, which nothing can await any more. */
+export function takeUnobservedOf(process: Owner): unknown[] {
+  if (unobserved.size === 0) return [];
+  const entries = [...unobserved].filter((entry) => entry.process === process);
+  for (const entry of entries) unobserved.delete(entry);
+  return entries.filter(({ task }) => !task || !isObservedElsewhere(task)).map(({ error }) => error);
+}
+
+/** It ends its process. In the main program it is an unhandled rejection, so the program's handlers and flags apply. */
+export function reportFailure(error: unknown, process: Owner | null): void {
   if (error instanceof Cancelled) return;
+  if (process !== null) return process.fail(error);
   if (THREAD !== 0) return reportToMainThread(0, packOutcome(new Failure(error))[1]);
   state.promisesDue = true;
   void Promise.reject(error);
 }
 
-const reportToMainThread = defineMessage((error) => reportFailure(consume(error)));
+const reportToMainThread = defineMessage((error) => reportFailure(consume(error), null));

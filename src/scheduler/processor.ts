@@ -6,22 +6,24 @@ import { AsyncResource } from 'node:async_hooks';
 import { FUEL } from '../abi/calls.ts';
 import { Profile } from '../code/code.ts';
 import { now, setImmediate } from '../platform/clock.ts';
-import { settings } from '../platform/settings.ts';
+import { settings, THREAD } from '../platform/settings.ts';
 import { collectIfGrown } from '../threads/collection.ts';
 import { readLetters } from '../threads/inbox.ts';
 import { ownRing, takeGlobal } from '../threads/stealing.ts';
-import { COUNTERS, counters } from '../threads/table.ts';
+import { bootingCount, COUNTERS, counters, hungryCount, PROCESSES, TASKS, takes } from '../threads/table.ts';
 import { yieldsAtAwait } from './await.ts';
 import { follow, noteIdle, sample, shareWork } from './balance.ts';
 import { interruptIfCancelled } from './cancel.ts';
 import { isMidSection, returnToCaller } from './fibers.ts';
 import { hold, lockOf, loopHeap, unblock } from './heaps.ts';
-import { findWork, goIdle, leaveIdle } from './idle.ts';
+import { findWork, goIdle, leaveIdle, takeProcesses } from './idle.ts';
+import { reap } from './kill.ts';
 import { moveInPlace, openParcel } from './migration.ts';
-import { CROWD, demoteNext, fresh, giveOldestATurn, nextTask, preempted, runnableCount, woken } from './run-queues.ts';
+import { CROWD, contenders, NORMAL, queuesOf, runnableCount, serving } from './run-queues.ts';
+import { bestQueues, charge, serveBest, startCharging } from './sharing-time.ts';
 import { advance } from './stack.ts';
 import { limitFuel, state } from './state.ts';
-import { FOLLOWING, HOLDING, IN_HEAP, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { FOLLOWING, HOLDING, IN_HEAP, KILLED, type Task, YIELD_AT_AWAIT } from './task.ts';
 import { fireTimers } from './timers.ts';
 
 // In milliseconds.
@@ -29,7 +31,7 @@ const PERIOD = 0.05;
 const SLICE = 0.25;
 const SWITCH_FUEL = FUEL.switch;
 const MIN_BUDGET = 50;
-const MAX_BUDGET = 200_000;
+const MAX_BUDGET = 100_000;
 /** As in Go, so that two tasks that keep a thread busy cannot starve the shared queues. */
 const SHARED_QUEUE_INTERVAL = 61;
 
@@ -78,8 +80,9 @@ function startSlice(): void {
   times[SLICE_START] = time;
   noContext.runInAsyncScope(() => {
     pollEvents(time);
-    period.isUrgent = woken.length > 0;
-    giveOldestATurn();
+    if (contenders.length > 1) serveBest();
+    period.isUrgent = serving.queues.woken.length > 0;
+    serving.queues.giveOldestATurn();
     schedule(time);
   });
 }
@@ -88,15 +91,18 @@ function schedule(startTime: number): void {
   times[PERIOD_START] = startTime;
   state.promisesDue = false;
   leaveIdle();
+  startCharging(startTime);
   let goingOn: Task | undefined;
   for (;;) {
-    const task = runTasks(goingOn ?? nextTask());
+    const task = runTasks(goingOn ?? serving.queues.take());
     state.current = null;
     goingOn = undefined;
     if (task === undefined) {
-      pausePeriod();
-      if (!findWork()) break;
+      charge(pausePeriod());
+      if (!(contenders.length > 1 && serveBest()) && !findWork()) break;
+      if (contenders.length > 1) serveBest();
       times[PERIOD_START] = now();
+      startCharging(times[PERIOD_START]);
       continue;
     }
     const wasPreempted = isPreempted(task);
@@ -104,21 +110,30 @@ function schedule(startTime: number): void {
     const isSliceOver = time - times[SLICE_START] >= SLICE;
     const mayReturn = loopHeap.holders === 0;
     const mustReturn = mayReturn && (isSliceOver || state.promisesDue);
+    const isOutranked = contenders.length > 1 && mustChangeQueues(isSliceOver, wasPreempted);
     if (wasPreempted) {
       interruptIfCancelled(task);
-      if (!(isSliceOver || mustReturn || period.isUrgent || fresh.length > CROWD)) {
+      if (!(isOutranked || isSliceOver || mustReturn || period.isUrgent || serving.queues.fresh.length > CROWD)) {
         goingOn = task;
         continue;
       }
       if (task.flags & IN_HEAP) task.flags |= YIELD_AT_AWAIT;
       counters[COUNTERS.preemptions]++;
-      preempted.push(task);
+      serving.queues.preempted.push(task);
     }
+    if (isOutranked) serveBest();
     if (mustReturn) return yieldToEventLoop();
     if (isSliceOver) goOnWithoutEventLoop(task, time);
   }
   noteIdle();
   goIdle();
+}
+
+/** Groups take turns by the slice, or when a task has just woken. A higher priority does not wait for that. */
+function mustChangeQueues(isSliceOver: boolean, isRunning: boolean): boolean {
+  const { queues } = serving;
+  const best = bestQueues(isRunning ? queues : undefined) ?? queues;
+  return best !== queues && (isSliceOver || period.isUrgent || best.priority < Math.min(queues.priority, NORMAL));
 }
 
 function yieldToEventLoop(): void {
@@ -127,19 +142,22 @@ function yieldToEventLoop(): void {
   else setImmediate(startSlice);
 }
 
-function pausePeriod(): void {
-  times[CARRIED] += now() - times[PERIOD_START];
+/** Returns the time. */
+function pausePeriod(): number {
+  const time = now();
+  times[CARRIED] += time - times[PERIOD_START];
+  return time;
 }
 
 /** A task with none of these flags needs nothing done before or after it runs. */
-const NEEDS_CARE = settings.stress ? -1 : IN_HEAP | YIELD_AT_AWAIT | FOLLOWING;
+const NEEDS_CARE = settings.stress ? -1 : IN_HEAP | YIELD_AT_AWAIT | FOLLOWING | KILLED;
 
 /** It has run out of fuel or of native stack, and so is in no queue. */
 const isPreempted = (task: Task): boolean => task.wait === null && task.frame !== null;
 
 /** The hot loop. Returns the task that ended the period, or nothing if the queues are empty. */
 function runTasks(first: Task | undefined): Task | undefined {
-  for (let task = first; task !== undefined; task = nextTask()) {
+  for (let task = first; task !== undefined; task = serving.queues.take()) {
     period.switches++;
     const { profile } = task;
     if (state.fuel > profile.budget) {
@@ -160,6 +178,12 @@ function runTasks(first: Task | undefined): Task | undefined {
 /** False if the task has not run: it has gone to another thread, or must wait for its heap. */
 function runWithCare(task: Task): boolean {
   state.current = null;
+  if (task.flags & KILLED) {
+    // It runs no code, so it need not wait for its heap.
+    if (task.flags & HOLDING) enterHeap(task);
+    reap(task);
+    return true;
+  }
   if ((task.flags & FOLLOWING && follow(task)) || (task.flags & IN_HEAP && !enterHeap(task))) return false;
   state.current = task;
   state.mustYield = yieldsAtAwait(task);
@@ -172,7 +196,8 @@ function runWithCare(task: Task): boolean {
 
 function tidyAfter(task: Task): void {
   if (task.flags & IN_HEAP) leaveHeap(task);
-  if (settings.stress && task.frame !== null && (task.wait === null || woken.peek() === task)) moveInPlace(task);
+  if (settings.stress && task.frame !== null && (task.wait === null || queuesOf(task).woken.peek() === task))
+    moveInPlace(task);
 }
 
 function enterHeap(task: Task): boolean {
@@ -204,7 +229,10 @@ function goOnWithoutEventLoop(task: Task, time: number): void {
   loopIsOverdue = true;
   if (task.flags & HOLDING) processorHooks.onLongHold?.(task, time - times[HELD_SINCE]);
   // The slice stays over, so the scheduler returns as soon as it may.
-  if (period.count % 4 === 0) giveOldestATurn();
+  if (period.count % 4 !== 0) return;
+  // The holder may be of a priority that would otherwise never run.
+  if (period.count % 32 === 0) serving.queues = contenders[(period.count >> 5) % contenders.length];
+  serving.queues.giveOldestATurn();
 }
 
 /** Returns the time. */
@@ -220,6 +248,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
     if (period.limiter !== profile) adjustBudget(period.limiter, lasting);
     sample(profile, elapsed * 1000, period.switches + state.spawns, state.operations);
   }
+  charge(time);
   if (isRunning) task.more.runTime += elapsed * 1000;
   period.limiter = profile;
   state.fuel = state.granted = settings.stress ? 0 : profile.budget;
@@ -227,10 +256,11 @@ function endPeriod(task: Task, isRunning: boolean): number {
 
   const waiting = runnableCount();
   pollEvents(time);
-  if (++period.count % SHARED_QUEUE_INTERVAL === 0)
+  if (THREAD !== 0 && hungryCount(PROCESSES) + bootingCount() === 0) takeProcesses();
+  if (++period.count % SHARED_QUEUE_INTERVAL === 0 && takes(THREAD, TASKS))
     for (const parcel of [...takeGlobal(), ...ownRing.takeHalf()]) openParcel(parcel);
-  period.isUrgent = runnableCount() > waiting || (period.isUrgent && woken.length > 0);
-  if (period.isUrgent) demoteNext();
+  period.isUrgent = runnableCount() > waiting || (period.isUrgent && serving.queues.woken.length > 0);
+  if (period.isUrgent) serving.queues.demoteNext();
   shareWork(time * 1000, isRunning ? 1 : 0);
   times[PERIOD_START] = now();
   return time;

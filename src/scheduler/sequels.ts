@@ -35,11 +35,12 @@ export function defineSequel<A, B>(
 
 /**
  * Makes a function that runs `body`, and `cleanUp` when that has ended, as `try`/`finally` would. The clean-up may wait.
- * With `awaits`, a promise that the body gives after waiting is awaited first.
+ * With `awaits`, a promise that the body gives after waiting is awaited first. `abandon` runs if the task is killed.
  */
 export function defineCleanUp<A>(
   cleanUp: (subject: A, failure: Failure | undefined) => unknown,
   awaits: boolean,
+  abandon?: (subject: A, notHeld: Set<unknown>) => void,
 ): (subject: A, body: () => unknown) => unknown {
   type Save = (pc: number, subject: A, outcome?: unknown, threw?: boolean) => unknown;
   function attempt(subject: A, body: () => unknown, saveAt: Save): unknown {
@@ -56,11 +57,14 @@ export function defineCleanUp<A>(
       ? saveAt(CONTINUED, subject, outcome, threw)
       : rethrowOr(outcome, threw);
   }
-  const code = new NativeCode((frame, input, throws) => {
-    if (frame.pc === CONTINUED) return throws ? rethrowOr(input, true) : rethrowOr(frame.b, frame.c as boolean);
-    const resumed = (): unknown => (awaits && !throws ? awaitValue(input) : rethrowOr(input, throws));
-    return attempt(frame.a as A, resumed, (...saved) => saveAgain(frame, ...saved));
-  });
+  const code = new NativeCode(
+    (frame, input, throws) => {
+      if (frame.pc === CONTINUED) return throws ? rethrowOr(input, true) : rethrowOr(frame.b, frame.c as boolean);
+      const resumed = (): unknown => (awaits && !throws ? awaitValue(input) : rethrowOr(input, throws));
+      return attempt(frame.a as A, resumed, (...saved) => saveAgain(frame, ...saved));
+    },
+    abandon && ((frame, notHeld) => abandon(frame.a as A, notHeld)),
+  );
   const saveNew: Save = (...saved) => save(code, ...saved);
   return (subject, body) => attempt(subject, body, saveNew);
 }

@@ -5,36 +5,43 @@ import type { Position } from '../abi/image.ts';
 import { type Code, compiledCodeOf, type Environment } from '../code/code.ts';
 import type { Module } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
-import { IsolationError } from '../errors.ts';
-import type { Obstacle } from '../heap/obstacle.ts';
+import { isolationError, type Obstacle } from '../heap/obstacle.ts';
 import { ordinaryHooks } from '../heap/ordinary.ts';
 import { checkWatched, sharing } from '../heap/patches.ts';
 import { obstacleToFreedom, obstacleToSharing } from '../heap/sharing.ts';
 import { settings } from '../platform/settings.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { cancelForAnyReason } from './cancel.ts';
+import { Context, currentContext } from './context.ts';
+import { type FairGroup, Group, PRIORITIES, type Priority } from './fair-group.ts';
 import { currentHeap, joinHeap, loopHeap } from './heaps.ts';
 import { currentLocals } from './locals.ts';
+import { BOOLEAN_RULE, checkOptions, type OptionRules, SIGNAL_RULE, STRING_RULE } from './options.ts';
 import { listenToEnd } from './outcome.ts';
-import { arrived, enqueue, fresh } from './run-queues.ts';
+import { openQueues, queuesFor, type RunQueues, usual } from './run-queues.ts';
 import { state } from './state.ts';
-import { DETACHED, FREE, Task } from './task.ts';
+import { DETACHED, FREE, Task, UNWATCHED } from './task.ts';
 import { Listener } from './wait-queue.ts';
 
 export interface TaskOptions {
   name?: string;
   signal?: AbortSignal;
+  /** Inherited by its children, like `group`. */
+  priority?: Priority;
+  group?: FairGroup;
   /** Throw IsolationError, naming the capture, if the task could not run on another core. */
   parallel?: true;
 }
 
 /** Set by `--explain`. */
 export const spawnHooks: {
+  onFirstUse?: () => void;
   onSite?: (module: Module, at: Position) => void;
   onSpawn?: (code: Code | null, obstacle: Obstacle | undefined) => void;
 } = {};
 
-ordinaryHooks.isInFreeTask = () => state.current !== null && (state.current.flags & FREE) !== 0;
+ordinaryHooks.isInFreeTask = () =>
+  state.current !== null && (state.current.flags & FREE) !== 0 && state.current.heap?.visible !== true;
 
 /** A handle. */
 export interface TaskHandle<R> extends Promise<R> {
@@ -46,16 +53,19 @@ export function go<R>(body: () => R, options?: TaskOptions): TaskHandle<Awaited<
   return launch(taskFor(body, options, false)) as unknown as TaskHandle<Awaited<R>>;
 }
 
+export function checkBody(body: unknown, what: string): asserts body is object {
+  if (typeof body !== 'function') throw new TypeError(`${what} must be a function, not ${inspect(body)}`);
+  if (settings.loaderActive) return;
+  throw new Error(
+    "Heddle's loader is not active. Start the program with `heddle run app.ts` or `node --import heddle/register app.ts`",
+  );
+}
+
 /** Makes a task that will run the function. It does not run until it is launched. */
 export function taskFor(body: unknown, options: TaskOptions | undefined, detached: boolean): Task {
-  if (typeof body !== 'function') throw new TypeError(`A task's body must be a function, not ${inspect(body)}`);
+  checkBody(body, "A task's body");
   const code = compiledCodeOf(body);
   if (code?.twin !== undefined) return taskForCode(code, envOf(body), options, detached);
-  if (!code && !settings.loaderActive) {
-    throw new Error(
-      "Heddle's loader is not active. Start the program with `heddle run app.ts` or `node --import heddle/register app.ts`",
-    );
-  }
   noticePatches();
   return newTask(code ?? null, body, obstacleToSharing(body), options, detached);
 }
@@ -78,9 +88,15 @@ function newTask(
   detached: boolean,
 ): Task {
   if (options !== undefined) checkOptions(options, TASK_OPTIONS);
+  spawnHooks.onFirstUse?.();
   spawnHooks.onSpawn?.(code, obstacle);
-  if (obstacle && options?.parallel) throw new IsolationError(`This task cannot run in parallel: ${obstacle}`);
-  const task = new Task(code, start, (obstacle ? 0 : FREE) | (detached && !options?.signal ? DETACHED : 0));
+  if (obstacle && options?.parallel) throw isolationError(`This task cannot run in parallel: ${obstacle}`);
+  const inherited = currentContext();
+  const process = inherited?.process ?? null;
+  const unheld = !detached ? 0 : process !== null || options?.signal ? UNWATCHED : DETACHED;
+  const task = new Task(code, start, (obstacle ? 0 : FREE) | unheld);
+  const queues = queuesFrom(inherited, options);
+  task.setContext(queues === (inherited?.queues ?? usual) ? inherited : new Context(process, queues));
   if (obstacle) {
     joinHeap(task, currentHeap());
     if (task.heap === loopHeap) task.more.resource = new AsyncResource('HeddleTask');
@@ -90,29 +106,31 @@ function newTask(
   if (options?.name !== undefined) task.more.name = options.name;
   if (options?.signal) cancelOnAbort(task, options.signal);
   counters[COUNTERS.tasks]++;
+  process?.adopt(task);
   return task;
 }
 
 export function launch(task: Task): Task {
   const parent = state.current;
   // Tasks that share a heap start in the order of their `go`, as async functions would.
-  if (parent === null || task.heap !== null) enqueue(arrived, task);
-  else launchChild(parent, task);
+  if (parent === null || task.heap !== null) openQueues(task).arrived.push(task);
+  else launchChild(parent, task, openQueues(task));
   return task;
 }
 
-function launchChild(parent: Task, task: Task): void {
+function launchChild(parent: Task, task: Task, queues: RunQueues): void {
   parent.profile.forks = true;
   state.spawns++;
-  fresh.push(task);
+  queues.fresh.push(task);
 }
 
-/** The commonest `go`: a free task with no task-locals starts another. */
+/** The commonest `go`: a free task with nothing to pass on starts another. */
 export function isPlainSpawn(code: Code, env: Environment): boolean {
   const parent = state.current;
   if (
     parent === null ||
     (parent.flags & FREE) === 0 ||
+    parent.context !== null ||
     parent.extras?.locals !== undefined ||
     spawnHooks.onSpawn !== undefined
   )
@@ -123,11 +141,11 @@ export function isPlainSpawn(code: Code, env: Environment): boolean {
 export function spawnPlain(code: Code, env: Environment, detached: boolean): Task {
   const task = new Task(code, env, detached === true ? FREE | DETACHED : FREE);
   counters[COUNTERS.tasks]++;
-  launchChild(state.current as Task, task);
+  launchChild(state.current as Task, task, usual);
   return task;
 }
 
-function cancelOnAbort(task: Task, signal: AbortSignal): void {
+export function cancelOnAbort(task: Task, signal: AbortSignal): void {
   const stop = whenAborted(signal, (reason) => cancelForAnyReason(task, reason));
   listenToEnd(task, new Listener(stop));
 }
@@ -140,23 +158,20 @@ export function whenAborted(signal: AbortSignal, action: (reason: unknown) => vo
   return () => signal.removeEventListener('abort', listener);
 }
 
-export type OptionRules = Record<string, [expected: string, test: (value: unknown) => boolean]>;
-
-export const SIGNAL_RULE: OptionRules[string] = ['an AbortSignal', (value) => value instanceof AbortSignal];
-const TASK_OPTIONS: OptionRules = {
-  name: ['a string', (value) => typeof value === 'string'],
-  parallel: ['a boolean', (value) => typeof value === 'boolean'],
+export const TASK_OPTIONS: OptionRules = {
+  name: STRING_RULE,
+  parallel: BOOLEAN_RULE,
   signal: SIGNAL_RULE,
+  priority: [`one of ${PRIORITIES.join(', ')}`, (value) => PRIORITIES.includes(value as Priority)],
+  group: ['what fairGroup() gave', (value) => value instanceof Group],
 };
 
-export function checkOptions(options: object, rules: OptionRules): void {
-  if (typeof options !== 'object' || options === null)
-    throw new TypeError(`Options must be an object, not ${inspect(options)}`);
-  for (const [name, value] of Object.entries(options)) {
-    if (!Object.hasOwn(rules, name))
-      throw new TypeError(`Unknown option "${name}". The options are ${Object.keys(rules).join(', ')}`);
-    const [expected, test] = rules[name];
-    if (value !== undefined && !test(value))
-      throw new TypeError(`The option "${name}" must be ${expected}, not ${inspect(value)}`);
-  }
+/** The queues of a task that is started with these options. */
+export function queuesFrom(inherited: Context | null, options: TaskOptions | undefined): RunQueues {
+  const { priority, group } = inherited?.queues ?? usual;
+  if (options === undefined) return inherited?.queues ?? usual;
+  return queuesFor(
+    options.priority ? PRIORITIES.indexOf(options.priority) : priority,
+    (options.group as Group | undefined) ?? group,
+  );
 }

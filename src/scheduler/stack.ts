@@ -3,7 +3,7 @@ import { type Frame, SUSPEND, unwinding } from '../code/frames.ts';
 import { awaitThenable } from './await.ts';
 import { finishTask } from './outcome.ts';
 import { state } from './state.ts';
-import { Failure, STARTED, type Task } from './task.ts';
+import { BODY, Failure, STARTED, type Task } from './task.ts';
 
 const MAX_FRAMES = 10_000_000;
 const MAX_TRACED_FRAMES = 10;
@@ -19,7 +19,8 @@ export function advance(task: Task): void {
     if ((task.flags & STARTED) === 0) {
       task.flags |= STARTED;
       const twin = task.profile.code?.twin;
-      input = twin === undefined ? (input as () => unknown)() : twin(input, undefined, AWAITED);
+      if (task.flags & BODY) input = startBody(task, input);
+      else input = twin === undefined ? (input as () => unknown)() : twin(input, undefined, AWAITED);
     } else {
       const { wait } = task;
       task.wait = null;
@@ -53,6 +54,13 @@ export function advance(task: Task): void {
     task.depth--;
   }
   if (unwinding.frames !== null) takeFrames(task);
+}
+
+function startBody({ code, context }: Task, start: unknown): unknown {
+  const argument = context?.process?.bodyArgument();
+  return code?.twin
+    ? code.twin(start, undefined, AWAITED, argument)
+    : (start as (argument: unknown) => unknown)(argument);
 }
 
 /** A result that is itself a promise or a task is awaited first. */

@@ -21,7 +21,7 @@ export function stats(): Stats {
     processors: processorCount(),
     threads: threadCount(),
     tasks: total(COUNTERS.tasks),
-    processes: 1,
+    processes: 1 + total(COUNTERS.processes),
     steals: total(COUNTERS.steals),
     migrations: total(COUNTERS.migrations),
     preemptions: total(COUNTERS.preemptions),

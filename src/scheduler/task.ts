@@ -4,11 +4,12 @@ import { type Code, Profile } from '../code/code.ts';
 import type { Frame } from '../code/frames.ts';
 import { Handle } from '../heap/handle.ts';
 import { cancelTask } from './cancel.ts';
+import type { Context } from './context.ts';
 import { promiseOfTask } from './fibers.ts';
 import { futureOf } from './futures.ts';
 import type { Heap } from './heaps.ts';
 import { shareOutcome } from './outcome.ts';
-import { ready } from './run-queues.ts';
+import { ready, usual } from './run-queues.ts';
 import type { Wait, Waiter, WaitQueue } from './wait-queue.ts';
 
 export const STARTED = 1 << 0;
@@ -43,8 +44,19 @@ export const FOLLOWING = 1 << 16;
 export const VISITING = 1 << 17;
 /** Its `heap` is set. */
 export const IN_HEAP = 1 << 18;
-/** The bits from here up count the clean-up blocks that it is in. */
-export const SHIELD = 1 << 19;
+/** It is in clean-up, which cancellation does not interrupt. */
+export const SHIELDED = 1 << 19;
+/** Its priority or group is not the usual one. */
+export const RANKED = 1 << 20;
+/** It runs the body of a process. */
+export const BODY = 1 << 21;
+/** Its process keeps it in a list. */
+export const MEMBER = 1 << 22;
+/** Like DETACHED, for a member: its process needs the handle. */
+export const UNWATCHED = 1 << 23;
+export const KILLED = 1 << 24;
+/** It was sent to a thread to do something there. */
+export const BOUND = 1 << 25;
 
 /** An error as an outcome, or as the input of a task that must throw it. */
 export class Failure {
@@ -67,8 +79,11 @@ export class Extras {
   /** For a fiber: its task, and the caller that goes on at its first await. */
   owner: Task | undefined = undefined;
   caller: Task | undefined = undefined;
+  /** Its unfinished fibers, and the processes that it isolated. They are cancelled with it. */
   fibers: Set<Task> | undefined = undefined;
   cancelReason: unknown = undefined;
+  /** How many clean-up blocks it is in, beyond the first. */
+  shields = 0;
   periodsSinceCancel = 0;
   controller: AbortController | undefined = undefined;
   /** Once it has left its first thread: see `migration.ts`. */
@@ -95,6 +110,7 @@ export class Task extends Handle implements Waiter {
   frame: Frame | null;
   depth: number;
   heap: Heap | null;
+  context: Context | null;
   /** Set from when it waits until it runs again. */
   wait: Wait | null;
   next: Waiter | null;
@@ -110,6 +126,7 @@ export class Task extends Handle implements Waiter {
     this.frame = null;
     this.depth = 0;
     this.heap = null;
+    this.context = null;
     this.wait = null;
     this.next = null;
     this.previous = null;
@@ -125,6 +142,11 @@ export class Task extends Handle implements Waiter {
   /** The code that it starts in. None for a fiber, or a function that is not compiled. */
   get code(): Code | null {
     return this.profile.code;
+  }
+
+  setContext(context: Context | null): void {
+    this.context = context;
+    if (context !== null && context.queues !== usual) this.flags |= RANKED;
   }
 
   get waitingTask(): Task {

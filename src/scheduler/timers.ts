@@ -1,7 +1,9 @@
 // This thread's timers. Those that are due in the same tick share one wait queue, so a million sleepers cost a few
 // thousand entries in the heap of deadlines.
-import { wakeUp } from './idle.ts';
-import { WaitQueue } from './wait-queue.ts';
+import { now, setTimeout } from '../platform/clock.ts';
+import { MAX_DELAY, wakeUp } from './idle.ts';
+import type { Task } from './task.ts';
+import { Listener, type Waiter, WaitQueue } from './wait-queue.ts';
 
 const TICKS_PER_MS = 16;
 /** Longer delays round up to a whole millisecond, which bounds the queues that cancelled timers leave behind. */
@@ -29,7 +31,96 @@ export function timerQueue(deadline: number, delay: number): WaitQueue {
   return queue;
 }
 
+/** Calls back at a deadline. It keeps the program alive until then. */
+export class Alarm extends Listener {
+  readonly #queue: WaitQueue;
+
+  constructor(deadline: number, ring: () => void) {
+    super(ring);
+    this.#queue = timerQueue(Math.max(deadline, 0), deadline - now());
+    this.#queue.add(this, undefined);
+  }
+
+  cancel(): void {
+    this.#queue.remove(this);
+  }
+}
+
+/** The time limit of a task's wait. Most waits are over before it matters. */
+export abstract class Timeout implements Waiter {
+  next: Waiter | null = null;
+  previous: Waiter | null = null;
+  value: unknown = undefined;
+  timerQueue: WaitQueue | null = null;
+  /** It does not keep the program alive. */
+  isWeak = false;
+  readonly waitingTask: Task;
+  readonly delay: number;
+
+  constructor(task: Task, delay: number) {
+    this.waitingTask = task;
+    this.delay = delay;
+  }
+
+  /** The time is up. */
+  abstract wake(): void;
+
+  accept(): boolean {
+    this.wake();
+    return true;
+  }
+
+  sharedClaim(): number {
+    return 0;
+  }
+
+  disarm(): void {
+    this.timerQueue?.remove(this);
+  }
+}
+
+const unarmed = new WaitQueue('a timer', null);
+
+/** The delay counts from the scheduler's next look at the clock, which spares a look here. */
+export function setTimeoutLazily(timeout: Timeout): void {
+  wakeUp();
+  timeout.timerQueue = unarmed;
+  unarmed.add(timeout, undefined);
+}
+
+/** These are rare, and are left to the event loop. One for each tenth of the delay is close enough. */
+const weakQueues = new Map<number, WaitQueue>();
+
+function weakTimerQueue(deadline: number, delay: number): WaitQueue {
+  if (delay > MAX_DELAY / 2) return new WaitQueue('a timer', null);
+  const step = 2 ** Math.max(Math.floor(Math.log2(delay / 10)) || 0, 0);
+  const time = Math.ceil(deadline / step) * step;
+  if (!weakQueues.has(time)) {
+    weakQueues.set(time, new WaitQueue('a timer', null));
+    const ring = (): void => {
+      weakQueues.get(time)?.wakeAll();
+      weakQueues.delete(time);
+    };
+    // Node's timers may ring up to a millisecond early.
+    setTimeout(ring, time - now() + 1).unref();
+  }
+  return weakQueues.get(time) as WaitQueue;
+}
+
+function arm(time: number): void {
+  for (let first = unarmed.first(); first !== null; first = unarmed.first()) {
+    const timeout = first as Timeout;
+    unarmed.remove(timeout);
+    timeout.timerQueue = (timeout.isWeak ? weakTimerQueue : timerQueue)(
+      time + Math.max(timeout.delay, 0),
+      timeout.delay,
+    );
+    timeout.timerQueue.add(timeout, undefined);
+  }
+}
+
 export function fireTimers(time: number): void {
+  if (!unarmed.isEmpty) arm(time);
   while (ticks.length > 0 && ticks[0] <= time * TICKS_PER_MS) takeFirst().wakeAll();
 }
 

@@ -33,6 +33,8 @@ export interface Wait {
   finish(task: Task, value: unknown): unknown;
   /** Does that early for a task that has been woken, so that it can move. */
   conclude?(task: Task): void;
+  /** Runs instead of `finish` for a task that was woken and then killed. It gives back what the wake-up gave. */
+  abandon?(task: Task): void;
 }
 
 /** A wake-up that the queue's owner must interpret. They are symbols, which no message can be mistaken for. */
@@ -45,6 +47,8 @@ export interface QueueOwner {
   interpret(task: Task, signal: Signal): unknown;
   /** A waiter has left, which may let others go. Called between `enter` and `leave`. */
   afterWithdrawal(): void;
+  /** A waiter that this queue woke with the value has been killed. */
+  takeBack?(queue: WaitQueue, value: unknown): void;
 }
 
 export const NOBODY = Symbol('nobody');
@@ -64,6 +68,11 @@ export class WaitQueue implements Wait {
 
   get isEmpty(): boolean {
     return this.address === 0 ? this.head === null : shared.isEmpty(this.address);
+  }
+
+  /** For a queue that is never shared. */
+  first(): Waiter | null {
+    return this.head;
   }
 
   /** The oldest waiter's value. There must be one. */
@@ -150,6 +159,10 @@ export class WaitQueue implements Wait {
 
   finish(task: Task, value: unknown): unknown {
     return typeof value === 'symbol' && this.owner !== null ? this.owner.interpret(task, value) : value;
+  }
+
+  abandon(task: Task): void {
+    this.owner?.takeBack?.(this, task.value);
   }
 
   /** Moves the queue, and its waiters, to `shared.QUEUE_WORDS` zeroed words. */

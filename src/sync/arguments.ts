@@ -13,7 +13,7 @@ export function checkCount(what: string, value: number, least = 0): void {
     refuse(what, `a whole number from ${least} to ${MAX_COUNT}`, value);
 }
 
-export const isDelay = (value: unknown): boolean => typeof value === 'number' && !Number.isNaN(value);
+const isDelay = (value: unknown): boolean => typeof value === 'number' && !Number.isNaN(value);
 
 /** A negative delay is a deadline that has passed. */
 export function checkDelay(what: string, ms: number): void {

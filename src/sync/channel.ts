@@ -15,6 +15,7 @@ import { listPush, listShift } from '../threads/shared-list.ts';
 import { MAX_COUNT, refuse } from './arguments.ts';
 import { definePrimitive, defineSignal, Primitive, VALUES } from './primitive.ts';
 import { type Choice, iterate, Offer, RECEIVES } from './select.ts';
+import { STEP } from './step.ts';
 import type * as api from './types.ts';
 
 /** What wakes a receiver, and a sender, when the channel closes. */
@@ -123,6 +124,10 @@ export class Channel extends Source {
     if (!wasOpen) throw new ChannelClosed('The channel is already closed');
   }
 
+  [STEP](): unknown {
+    return receive(this, ITERATING);
+  }
+
   wrap(value: unknown): unknown {
     return this.address === 0 ? this.isolate(value) : packMessage(value, SEND);
   }
@@ -222,7 +227,7 @@ function giveUp(channel: Channel, message: unknown): never {
 }
 
 /** `iterating` is ITERATING or 0. With the first, the end of the channel gives DONE. */
-export function receive(channel: Channel, iterating: number): unknown {
+function receive(channel: Channel, iterating: number): unknown {
   throwIfCancelled();
   state.operations++;
   channel.enter();

@@ -8,10 +8,14 @@ import { definePrimitive, Primitive } from './primitive.ts';
 
 const thenUnshield = defineSequel(unshield);
 /** Even a cancelled waiter gets the lock back, because its caller will unlock it. */
-const thenRelock = defineCleanUp((mutex: Mutex) => {
-  shield();
-  return thenUnshield(lock(mutex), undefined, undefined);
-}, false);
+const thenRelock = defineCleanUp(
+  (mutex: Mutex) => {
+    shield();
+    return thenUnshield(lock(mutex), undefined, undefined);
+  },
+  false,
+  (mutex, notHeld) => notHeld.add(mutex),
+);
 
 /** A condition variable. A handle. */
 export class Cond extends Primitive {

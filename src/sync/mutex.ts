@@ -76,6 +76,15 @@ export class Mutex extends Primitive {
   }
 
   /** @internal */
+  takeBack(_queue: WaitQueue, value: unknown): void {
+    this.enter();
+    if (value === RETRY) this.mode = 0;
+    else this.count = 0;
+    if (this.count === 0) this.admit();
+    this.leave();
+  }
+
+  /** @internal */
   queues(): WaitQueue[] {
     return [this.waiters];
   }
@@ -98,7 +107,11 @@ export function lock(mutex: Mutex): unknown {
   return result;
 }
 
-const thenUnlock = defineCleanUp((mutex: Mutex) => mutex.unlock(), true);
+const thenUnlock = defineCleanUp(
+  (mutex: Mutex) => mutex.unlock(),
+  true,
+  (mutex, notHeld) => notHeld.has(mutex) || (isLocked(mutex) && mutex.unlock()),
+);
 const runLocked = defineSequel((mutex: Mutex, body: unknown) => thenUnlock(mutex, () => awaitCall(body)));
 
 function run(mutex: Mutex, body: unknown): unknown {
@@ -132,6 +145,12 @@ export class RWMutex extends Mutex {
   /** @internal */
   override afterWithdrawal(): void {
     if (this.count !== LOCKED && this.waiters.isEmpty) this.#admitReaders();
+  }
+
+  /** @internal */
+  override takeBack(queue: WaitQueue): void {
+    if (queue === this.waiters) this.unlock();
+    else this.readUnlock();
   }
 
   #admitReaders(): void {

@@ -5,7 +5,7 @@ import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
 import { packOutcome } from '../scheduler/outcome.ts';
 import { awaitCall, defineCleanUp, defineSequel } from '../scheduler/sequels.ts';
-import type { Failure } from '../scheduler/task.ts';
+import { Failure } from '../scheduler/task.ts';
 import { WaitQueue } from '../scheduler/wait-queue.ts';
 import { listPush } from '../threads/shared-list.ts';
 import { checkFunction } from './arguments.ts';
@@ -42,7 +42,11 @@ export class Once extends Primitive {
   }
 
   static {
-    const thenEnd = defineCleanUp((once: Once, failure) => once.#end(failure), true);
+    const thenEnd = defineCleanUp(
+      (once: Once, failure) => once.#end(failure),
+      true,
+      (once) => once.#end(new Failure(new Cancelled())),
+    );
     const thenNothing = defineSequel(() => undefined);
     const attempt = defineSequel((once: Once, body: unknown): unknown => {
       throwIfCancelled();

@@ -3,24 +3,17 @@
 import { Cancelled, TimedOut } from '../errors.ts';
 import { now } from '../platform/clock.ts';
 import { cancelForAnyReason, cancellation, throwIfCancelled } from '../scheduler/cancel.ts';
+import { currentContext } from '../scheduler/context.ts';
 import { Deque } from '../scheduler/deque.ts';
 import { startSibling, waiting } from '../scheduler/fibers.ts';
 import { currentHeap } from '../scheduler/heaps.ts';
+import { checkOptions, DELAY_RULE, LIMIT_RULE, type OptionRules, SIGNAL_RULE } from '../scheduler/options.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
-import {
-  checkOptions,
-  type go,
-  launch,
-  type OptionRules,
-  SIGNAL_RULE,
-  type TaskOptions,
-  taskFor,
-  whenAborted,
-} from '../scheduler/spawn.ts';
+import { type go, launch, type TaskOptions, taskFor, whenAborted } from '../scheduler/spawn.ts';
 import { Failure, type Task } from '../scheduler/task.ts';
-import { timerQueue } from '../scheduler/timers.ts';
+import { Alarm } from '../scheduler/timers.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
-import { checkFunction, isDelay } from './arguments.ts';
+import { checkFunction } from './arguments.ts';
 
 export interface Scope {
   go: typeof go;
@@ -34,14 +27,7 @@ export interface ScopeOptions {
   limit?: number;
 }
 
-const SCOPE_OPTIONS: OptionRules = {
-  timeout: ['a number of milliseconds', isDelay],
-  signal: SIGNAL_RULE,
-  limit: [
-    'a whole number from 1',
-    (value) => value === Number.POSITIVE_INFINITY || (Number.isInteger(value) && (value as number) >= 1),
-  ],
-};
+const SCOPE_OPTIONS: OptionRules = { timeout: DELAY_RULE, signal: SIGNAL_RULE, limit: LIMIT_RULE };
 
 /** The queue in which the caller waits. */
 class Nursery extends WaitQueue {
@@ -61,14 +47,14 @@ class Nursery extends WaitQueue {
       go: (child: unknown, options?: TaskOptions) => this.#go(child, options),
       cancel: (reason: unknown) => this.#cancelFor(reason),
     };
-    this.#body = startSibling(this.#heap, body, scope);
+    this.#body = startSibling(this.#heap, currentContext(), body, scope);
     this.#watch(this.#body);
     if (signal) this.#cleanUps.push(whenAborted(signal, (reason) => this.#cancelFor(reason)));
     if (timeout === undefined) return;
-    const queue = timerQueue(now() + Math.max(timeout, 0), timeout);
-    const listener = new Listener(() => this.#fail(new TimedOut(`The scope did not end within ${timeout} ms`)));
-    queue.add(listener, undefined);
-    this.#cleanUps.push(() => queue.remove(listener));
+    const alarm = new Alarm(now() + timeout, () =>
+      this.#fail(new TimedOut(`The scope did not end within ${timeout} ms`)),
+    );
+    this.#cleanUps.push(() => alarm.cancel());
   }
 
   /** A cancelled caller still waits for the scope's tasks to end. */

@@ -263,6 +263,10 @@ class Selection implements Wait {
     return chosenAfterWait(task, name, value);
   }
 
+  abandon(): void {
+    this.#disarm();
+  }
+
   #disarm(): void {
     for (let i = 0; i < this.#armed; i++) {
       const arm = this.#arms[i];

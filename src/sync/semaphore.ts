@@ -1,20 +1,54 @@
+import { SUSPEND } from '../code/frames.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
 import { state } from '../scheduler/state.ts';
-import { WaitQueue } from '../scheduler/wait-queue.ts';
+import type { Task } from '../scheduler/task.ts';
+import { type Waiter, WaitQueue } from '../scheduler/wait-queue.ts';
 import { checkCount, MAX_COUNT } from './arguments.ts';
 import { definePrimitive, Primitive } from './primitive.ts';
+
+/** A waiter is woken with the number of permits that it got, so that they can be taken back. */
+class PermitQueue extends WaitQueue {
+  override finish(_task: Task, value: unknown): unknown {
+    return typeof value === 'number' ? undefined : value;
+  }
+}
 
 /** Counts permits, and serves waiters oldest first, so that small requests cannot starve a large one. A handle. */
 export class Semaphore extends Primitive {
   /** A waiter's message is the number of permits that it wants. */
-  readonly #waiters = new WaitQueue('a Semaphore', this);
+  readonly #waiters = new PermitQueue('a Semaphore', this);
   declare acquire: (permits?: number) => Promise<void>;
 
   constructor(permits: number) {
     super();
     checkCount("A Semaphore's permits", permits);
     this.count = permits;
+  }
+
+  /** Takes the permits if that needs no wait. */
+  tryAcquire(permits = 1): boolean {
+    checkCount('The permits to acquire', permits);
+    return this.acquireOr(permits, undefined);
+  }
+
+  /**
+   * Takes the permits, or else queues the waiter for them.
+   * @internal
+   */
+  acquireOr(permits: number, waiter: Waiter | undefined): boolean {
+    this.enter();
+    const isGranted = this.count >= permits && this.#waiters.isEmpty;
+    if (isGranted) this.count -= permits;
+    else if (waiter === state.current) this.#waiters.park(this.note(permits));
+    else if (waiter) this.#waiters.add(waiter, this.note(permits));
+    this.leave();
+    return isGranted;
+  }
+
+  /** @internal */
+  takeBack(_queue: WaitQueue, permits: unknown): void {
+    this.release(permits as number);
   }
 
   release(permits = 1): void {
@@ -32,7 +66,7 @@ export class Semaphore extends Primitive {
       const wanted = this.#waiters.peek() as number;
       if (wanted > this.count) return;
       this.count -= wanted;
-      this.#waiters.wakeOne();
+      this.#waiters.wakeOne(wanted);
     }
   }
 
@@ -57,12 +91,7 @@ export class Semaphore extends Primitive {
       checkCount('The permits to acquire', permits);
       throwIfCancelled();
       state.operations++;
-      semaphore.enter();
-      let result: unknown;
-      if (semaphore.count >= permits && semaphore.#waiters.isEmpty) semaphore.count -= permits;
-      else result = semaphore.#waiters.park(semaphore.note(permits));
-      semaphore.leave();
-      return result;
+      return semaphore.acquireOr(permits, state.current as Task) ? undefined : SUSPEND;
     });
   }
 }

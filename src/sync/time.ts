@@ -4,8 +4,8 @@ import { yieldToOthers } from '../scheduler/await.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { defineWaiting, waiting } from '../scheduler/fibers.ts';
 import { defineSequel } from '../scheduler/sequels.ts';
-import { timerQueue } from '../scheduler/timers.ts';
-import { Listener, NOBODY, type WaitQueue } from '../scheduler/wait-queue.ts';
+import { Alarm, timerQueue } from '../scheduler/timers.ts';
+import { NOBODY, type WaitQueue } from '../scheduler/wait-queue.ts';
 import { checkDelay, refuse } from './arguments.ts';
 import { CLOSED, closedToReceiver, Source } from './channel.ts';
 import { definePrimitive } from './primitive.ts';
@@ -34,7 +34,7 @@ class Timer extends Source {
   readonly #period: number;
   readonly #repeats: boolean;
   #waiters = 0;
-  #alarm: { queue: WaitQueue; listener: Listener } | undefined;
+  #alarm: Alarm | undefined;
 
   constructor(start: number, period: number, repeats: boolean) {
     super();
@@ -86,14 +86,12 @@ class Timer extends Source {
 
   #setAlarm(): void {
     if (this.#waiters === 0 || this.mode !== RUNNING) {
-      this.#alarm?.queue.remove(this.#alarm.listener);
+      this.#alarm?.cancel();
       this.#alarm = undefined;
     } else if (this.#alarm === undefined) {
       const lastTick = this.#lastTick();
       const nextTick = (lastTick | 0) === this.count ? lastTick + 1 : lastTick;
-      const deadline = this.#start + nextTick * this.#period;
-      this.#alarm = { queue: timerQueue(deadline, deadline - now()), listener: new Listener(() => this.#ring()) };
-      this.#alarm.queue.add(this.#alarm.listener, undefined);
+      this.#alarm = new Alarm(this.#start + nextTick * this.#period, () => this.#ring());
     }
   }
 

@@ -3,6 +3,7 @@
 // The program ends when the main thread has nothing to wait for and BUSY_WORKERS is 0. So a waker counts a quiet
 // worker as busy *before* it wakes it, and the count never touches 0 while there is work.
 import { add, compareAndSwap, exchange, load, notify, store } from '../platform/atomics.ts';
+import { processorCount } from '../platform/cpus.ts';
 import { CACHE_LINE, reals, reserve, words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 
@@ -15,9 +16,19 @@ export const QUIET = 2;
 const WORKERS = reserve(2);
 const BOOTING = WORKERS + 1;
 const BUSY_WORKERS = reserve(1);
-/** Threads that would take work, and those of them that are spinning for it. */
-const HUNGRY = reserve(2);
-const SPINNING = HUNGRY + 1;
+/** For each lane: the threads that would take its work, and those of them that are spinning for it. */
+const HUNGRY = reserve(4);
+const SPINNING = HUNGRY + 2;
+
+/** Work comes in two *lanes*, which different threads take. */
+export const TASKS = 0;
+export const PROCESSES = 1;
+export type Lane = typeof TASKS | typeof PROCESSES;
+
+/** The main thread runs no processes. So that they can use every core, one more worker takes nothing else. */
+export const takes = (thread: number, lane: Lane): boolean =>
+  lane === TASKS ? thread === 0 || thread < processorCount() : thread > 0;
+const OWN_LANES = ([TASKS, PROCESSES] as const).filter((lane) => takes(THREAD, lane));
 
 // Each thread has two cache lines: one that others write, and one that only it writes.
 const TABLE = reserve(MAX_THREADS * 2 * CACHE_LINE);
@@ -26,10 +37,10 @@ export const inboxOf = (thread: number): number => stateOf(thread) + 1;
 /** How many tasks the thread could run now. Advice, so it is read and written without atomics. */
 export const loadOf = (thread: number): number => stateOf(thread) + CACHE_LINE;
 
-export const COUNTERS = { tasks: 0, steals: 1, migrations: 2, preemptions: 3 } as const;
+export const COUNTERS = { tasks: 0, steals: 1, migrations: 2, preemptions: 3, processes: 4 } as const;
 const countersOf = (thread: number): number => (loadOf(thread) + 2) >> 1;
 /** This thread's counters, by the indices in COUNTERS. */
-export const counters = reals.subarray(countersOf(THREAD), countersOf(THREAD) + 4);
+export const counters = reals.subarray(countersOf(THREAD), countersOf(THREAD) + 5);
 
 export function total(counter: number): number {
   let sum = 0;
@@ -41,7 +52,7 @@ export function total(counter: number): number {
 export const threadCount = (): number => load(WORKERS) + 1;
 export const bootingCount = (): number => load(BOOTING);
 export const busyWorkerCount = (): number => load(BUSY_WORKERS);
-export const hungryCount = (): number => load(HUNGRY);
+export const hungryCount = (lane: Lane): number => load(HUNGRY + lane);
 
 /** Only the main thread adds workers. Returns the new one's number. */
 export function addWorker(): number {
@@ -52,17 +63,23 @@ export function addWorker(): number {
 }
 
 export const finishBooting = (): void => void add(BOOTING, -1);
-export const changeHungry = (change: 1 | -1): void => void add(HUNGRY, change);
+
+export function changeHungry(change: 1 | -1): void {
+  for (const lane of OWN_LANES) add(HUNGRY + lane, change);
+}
 
 /** At most half as many threads spin as are busy, rounded up. */
 export function startSpinning(): boolean {
-  const spinning = load(SPINNING);
-  return (
-    2 * spinning < threadCount() - bootingCount() - hungryCount() && compareAndSwap(SPINNING, spinning, spinning + 1)
-  );
+  const [lane] = OWN_LANES;
+  const busy = threadCount() - bootingCount() - Math.max(hungryCount(TASKS), hungryCount(PROCESSES));
+  if (2 * load(SPINNING + lane) >= busy) return false;
+  for (const own of OWN_LANES) add(SPINNING + own, 1);
+  return true;
 }
 
-export const stopSpinning = (): void => void add(SPINNING, -1);
+export function stopSpinning(): void {
+  for (const lane of OWN_LANES) add(SPINNING + lane, -1);
+}
 
 /** Pairs with `park`: the waker publishes its work first, and the sleeper looks for work last. */
 export function wake(thread: number): void {
@@ -74,10 +91,11 @@ export function wake(thread: number): void {
   if (previous !== QUIET) leaveBusy();
 }
 
-export function wakeOneHungry(): void {
-  if (load(SPINNING) > 0) return;
+export function wakeOneHungry(lane: Lane): void {
+  if (load(SPINNING + lane) > 0) return;
   for (let thread = threadCount() - 1; thread >= 0; thread--) {
-    if (thread !== THREAD && load(stateOf(thread)) !== RUNNING && words[loadOf(thread)] >= 0) return wake(thread);
+    if (thread !== THREAD && takes(thread, lane) && load(stateOf(thread)) !== RUNNING && words[loadOf(thread)] >= 0)
+      return wake(thread);
   }
 }
 

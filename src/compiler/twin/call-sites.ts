@@ -1,4 +1,5 @@
 // Decides which calls may wait, and so which functions need a twin.
+import { isBuiltin } from 'node:module';
 import type * as acorn from 'acorn';
 import { INLINED_ARRAY_METHODS } from '../../abi/calls.ts';
 import {
@@ -10,6 +11,7 @@ import {
   isPattern,
   isTarget,
   keyName,
+  mayShortCircuit,
   memberName,
   type Node,
   privateOwnerOf,
@@ -29,7 +31,7 @@ export type Demand = 'value' | 'awaited' | 'tail';
 
 const NATIVE_GLOBALS = new Set(
   `Array ArrayBuffer Atomics BigInt Boolean Buffer Date Error JSON Math Number Object Reflect String Symbol TypeError
-  RangeError RegExp clearInterval clearTimeout console decodeURIComponent encodeURIComponent isFinite isNaN parseFloat
+  RangeError RegExp clearInterval clearTimeout console decodeURIComponent encodeURIComponent fetch isFinite isNaN parseFloat
   parseInt performance process setImmediate setInterval setTimeout structuredClone`.split(/\s+/),
 );
 /** Unless the file itself defines one, a method of one of these names is taken to be the built-in, and run whole. */
@@ -65,7 +67,7 @@ export class CallSites {
     answer = isFunction(node) && !this.#analysis.lifting.plainOnly.has(node);
     // Set first: a function that is asked about again, before it has its answer, is recursive.
     this.#hasTwin.set(unit, answer);
-    if (!answer || !isFunction(node) || node.async || this.#isInlinedCallback(node)) return answer;
+    if (!answer || !isFunction(node) || node.async || unit.mayUseThread || this.#isInlinedCallback(node)) return answer;
     if (this.#chain >= MAX_CALL_CHAIN) return true;
     this.#chain++;
     answer = this.mayWait(node.body);
@@ -99,7 +101,15 @@ export class CallSites {
   isNative(callee: Node): boolean {
     const root = rootOf(callee);
     if (this.#analysis.isGlobal(root)) return NATIVE_GLOBALS.has(root.name);
-    return this.#analysis.importOf(root)?.from.startsWith('node:') === true;
+    return isBuiltin(this.#analysis.importOf(root)?.from ?? '');
+  }
+
+  /** It may give a promise, a timer or a socket of the event loop's, which the runtime must know of. */
+  makesResource(node: acorn.CallExpression | acorn.NewExpression): boolean {
+    const root = rootOf(node.callee);
+    if (node.parent.type === 'AwaitExpression' || mayShortCircuit(node)) return false;
+    if (!this.#analysis.isGlobal(root)) return this.isNative(node.callee);
+    return root === node.callee && /^(Promise|fetch|setImmediate|setInterval|setTimeout)$/.test(root.name);
   }
 
   /** The first argument, if it is a function literal whose twin can run with no closure. */

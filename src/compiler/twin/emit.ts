@@ -2,7 +2,7 @@
 //
 // The resuming form keeps the same structure, and skips to its point: the program counter is the point's number
 // until it gets there, and 0 after. Both save in one place, at their end, so that V8 sees one cold path, not many.
-import { FRAME_SLOTS, FUEL, MAX_DEPTH, SPILL_SLOTS } from '../../abi/calls.ts';
+import { FRAME_SLOTS, MAX_DEPTH, SPILL_SLOTS } from '../../abi/calls.ts';
 import { PREFIX } from '../../abi/image.ts';
 import { intrinsic } from '../names.ts';
 import type { Liveness } from './liveness.ts';
@@ -95,18 +95,19 @@ export class Emitter {
       if (index > lastWaiting) text += `${this.#step(step, false)}\n`;
       else if (last === 0) skipped += `${this.#step(step, false)}\n`;
       else {
-        if (skipped) text += `if(${PC}===0){${skipped}}`;
+        // A call takes the steps before it into its own branch, where V8 then knows its callee.
+        if (skipped && step.kind !== 'call') text += `if(${PC}===0){${skipped}}`;
+        const own = this.#step(step, true, step.kind === 'call' ? skipped : '');
         skipped = '';
-        text +=
-          index === lastWaiting ? `${this.#step(step, true)}\n` : `if(${PC}<=${last}){${this.#step(step, true)}}\n`;
+        text += index === lastWaiting ? `${own}\n` : `if(${PC}<=${last}){${own}}\n`;
       }
     }
     return text;
   }
 
-  #step(step: Step, seeking: boolean): string {
+  #step(step: Step, seeking: boolean, before = ''): string {
     if ('label' in step && step.kind !== 'exit') this.#localLabels?.add(step.label);
-    const arrive = `${PC}=0;if(${THROWS})throw ${INPUT};`;
+    const arrive = `${PC}=0;if(${THROWS}===true)throw ${INPUT};`;
     switch (step.kind) {
       case 'plain':
         return step.text;
@@ -114,13 +115,15 @@ export class Emitter {
         return (this.#localLabels?.has(step.label ?? '') ? '' : this.#storeFuel()) + step.text;
       case 'call': {
         const { result, call } = step;
-        const run = seeking ? `if(${PC}===0)${result}=${call};else{${arrive}${result}=${INPUT}}` : `${result}=${call};`;
+        const run = seeking
+          ? `if(${PC}===0){${before}${result}=${call}}else{${arrive}${result}=${INPUT}}`
+          : `${result}=${call};`;
         const awaited = step.awaiter ? `||(${result}=${step.awaiter}${result}))===${SUSPEND}` : '';
         return `${run}if(${result}===${SUSPEND}${awaited})${this.#suspend(step)}`;
       }
       case 'check': {
         const tooDeep = this.#resuming ? '' : `||${DEPTH}>${MAX_DEPTH}`;
-        const check = `if((${SHARED_FUEL}=${SHARED_FUEL}-${FUEL.twinCall}|0)<0${tooDeep})${this.#suspend(step)}`;
+        const check = `if((${SHARED_FUEL}=${SHARED_FUEL}-${step.cost}|0)<0${tooDeep})${this.#suspend(step)}`;
         return seeking ? `if(${PC}!==0){${arrive}}else ${check}` : check;
       }
       case 'if': {

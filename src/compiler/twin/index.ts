@@ -1,4 +1,5 @@
 // Compiles one function to its twin and to the function that resumes the twin's frames.
+import { FUEL } from '../../abi/calls.ts';
 import type { FunctionNode } from '../ast.ts';
 import { codeName, ENV, intrinsic, resumeName, SELF, twinName } from '../names.ts';
 import { Printer } from '../printer.ts';
@@ -7,6 +8,7 @@ import { mark } from '../source-map.ts';
 import type { Analysis, Unit } from '../units.ts';
 import type { CallSites } from './call-sites.ts';
 import { DEPTH, Emitter, FRAME, INPUT, THROWS } from './emit.ts';
+import { costOf } from './fuel.ts';
 import { analyseLiveness } from './liveness.ts';
 import { Statements } from './statements.ts';
 import { CALLEE_DEPTH, IS_AWAITED, type Step, StepWriter, someStep, TEMPORARY } from './steps.ts';
@@ -33,7 +35,9 @@ export function compileTwin(unit: Unit, analysis: Analysis, sites: CallSites, gl
   const steps = out.collect(() => {
     parameters = statements.function(node);
   });
-  addFuelCheck(steps, node.start);
+  // A few cheap calls are not worth counting.
+  const bulk = costOf(node.body, sites);
+  addFuelCheck(steps, { kind: 'check', at: node.start, cost: FUEL.twinCall + (bulk >= FUEL.bulkCall ? bulk : 0) });
 
   const given = [ENV, SELF, ...parameters.map((parameter) => parameter.replace('...', ''))];
   const liveness = analyseLiveness(steps, [...given, IS_AWAITED], locals.names);
@@ -63,13 +67,13 @@ ${body(true)}}`;
 }
 
 /** Puts the check before the first step that calls, as deep into branches as it can go. */
-function addFuelCheck(steps: Step[], at: number): void {
+function addFuelCheck(steps: Step[], check: Step): void {
   const calls = (step: Step): boolean => someStep([step], ({ kind }) => kind === 'call');
   const first = steps.findIndex(calls);
   if (first < 0) return;
   const step = steps[first];
   if (step.kind === 'if' && steps.findLastIndex(calls) === first) {
-    addFuelCheck(step.yes, at);
-    addFuelCheck(step.no, at);
-  } else steps.splice(first, 0, { kind: 'check', at });
+    addFuelCheck(step.yes, check);
+    addFuelCheck(step.no, check);
+  } else steps.splice(first, 0, { ...check });
 }

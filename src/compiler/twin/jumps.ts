@@ -57,18 +57,22 @@ export class Jumps {
   }
 
   /** `cleanUp` gets a test for whether the body threw, and the variable that then holds the error. */
-  finally(body: () => void, cleanUp: (threw: string, error: string) => void): void {
+  finally(body: () => void, cleanUp: (threw: string, error: string) => void, unsaved: string[] = []): void {
     const out = this.#out;
     const completion = out.keep(`${NORMAL}`);
     const value = out.keep('void 0');
     const jumps = new Map<string, () => void>();
     this.guarded = true;
     out.block((label) => {
-      const steps = out.collect(() => this.within({ label, completion, value, jumps }, body));
+      const steps = out.collect(() => {
+        this.within({ label, completion, value, jumps }, body);
+        out.run(`${completion}=${NORMAL}`);
+      });
       out.add({
         kind: 'try',
         body: steps,
         error: value,
+        unsaved: [completion, value, ...unsaved],
         handler: out.collect(() => out.run(`${completion}=${THROWN}`)),
       });
     });

@@ -19,6 +19,8 @@ export interface Liveness {
 interface Span {
   first: number;
   last: number;
+  /** No point before this time needs its value. */
+  savedFrom?: number;
 }
 
 /** The lists of live variables may name this many in all, and this many more for each point and variable. */
@@ -50,6 +52,7 @@ export function analyseLiveness(steps: Step[], parameters: string[], locals: Set
       if (step.kind === 'try' && body === step.handler) mention(step.error);
       body.forEach(visit);
     }
+    if (step.kind === 'try') for (const name of step.unsaved ?? []) (spans.get(name) as Span).savedFrom = now;
     if (isPoint(step)) times.set(step, step.kind === 'loop' ? ++now : now);
     if (step.kind !== 'loop') return;
     now++;
@@ -78,7 +81,7 @@ function liveAtPoints(spans: [string, Span][], times: Map<Point, number>): Liven
     if (budget < 0) return undefined;
     live.set(
       point,
-      open.map(([name]) => name),
+      open.filter(([, { savedFrom = 0 }]) => time > savedFrom).map(([name]) => name),
     );
   }
   return live;

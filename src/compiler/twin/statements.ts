@@ -2,13 +2,14 @@
 import type * as acorn from 'acorn';
 import { FUEL } from '../../abi/calls.ts';
 import { CELL_VALUE } from '../../abi/image.ts';
-import { type FunctionNode, isLoop, type Node, someInBody } from '../ast.ts';
+import { type FunctionNode, isLoop, type Node } from '../ast.ts';
 import { factoryName, intrinsic, newCell, quote } from '../names.ts';
 import type { Printer } from '../printer.ts';
 import { mark } from '../source-map.ts';
 import type { Unit } from '../units.ts';
 import type { Variable } from '../variables.ts';
 import { Expressions } from './expressions.ts';
+import { costOf } from './fuel.ts';
 import { Jumps } from './jumps.ts';
 import { CALLEE_DEPTH, SCRATCH, type StepWriter } from './steps.ts';
 
@@ -44,6 +45,9 @@ export class Statements {
       if (variable.kind === 'var' && !variable.cell)
         this.#out.add({ kind: 'plain', text: `${references.name(variable)};` });
     }
+    const unit = references.root as Unit;
+    if (unit.mayUseThread)
+      this.#out.call(node.start, `${references.code(unit)}.usesThread===true?${intrinsic('touch')}():void 0`, false);
     this.#makeFunctions(variables);
     if (node.body.type === 'BlockStatement') this.#all(node.body.body);
     else this.#return(node.body);
@@ -210,7 +214,7 @@ export class Statements {
     const out = this.#out;
     /** The steps of one turn, around the user's body. */
     const repeat = (before: (label: string) => void, after?: (label: string) => void): void =>
-      out.loop(node.start, this.#costOf(node), (breakLabel) => {
+      out.loop(node.start, FUEL.loopTurn + costOf(node, this.#printer.sites), (breakLabel) => {
         before(breakLabel);
         out.block((continueLabel) =>
           this.jumps.within({ names, breakable: true, breakLabel, continueLabel }, () => this.#lower(node.body)),
@@ -285,8 +289,8 @@ export class Statements {
     const iterator = out.keep(`${isIndexed}?void 0:${open}`);
     // An iterator needs no index, so that variable holds its `next`, or nothing if that is a built-in's.
     const index = out.keep(`${iterator}===void 0?0:${intrinsic('nextOf')}(${iterator})`);
-    // Only while the body runs must leaving the loop close the iterator.
-    const isOpen = out.keep('false');
+    // Leaving the loop closes the iterator, unless that is what ended it. No point sees this set, so none saves it.
+    const isStepping = out.keep('false');
     const takeItem = (label: string): void => {
       const item = out.temporary();
       const fromArray = (): void => {
@@ -298,17 +302,18 @@ export class Statements {
         out.run(`${item}=${source}[${index}++]`);
       };
       out.if(`${iterator}===void 0`, fromArray, () => {
-        out.run(`${isOpen}=false`);
+        out.run(`${isStepping}=true`);
         const next = `${index}===void 0?${iterator}.next():${intrinsic('call')}(${index},${iterator})`;
         const step = out.keep(`${intrinsic('iteratorResult')}(${next})`);
         out.breakIf(`${step}.done`, label);
-        out.run(`${item}=${step}.value,${isOpen}=true`);
+        out.run(`${item}=${step}.value,${isStepping}=false`);
       });
       this.#bindItem(node, item);
     };
     this.jumps.finally(
       () => repeat(takeItem),
-      (threw) => out.run(`${isOpen}&&${intrinsic('closeIterator')}(${iterator},${threw})`),
+      (threw) => out.run(`${iterator}===void 0||${isStepping}||${intrinsic('closeIterator')}(${iterator},${threw})`),
+      [isStepping],
     );
   }
 
@@ -319,18 +324,20 @@ export class Statements {
     const iterator = out.keep(
       `${intrinsic('openAsyncIterator')}(${this.#value(node.right)},${this.#sourceOf(node.right)})`,
     );
-    const isOpen = out.keep('false');
+    const hasEnded = out.keep('false');
     const takeItem = (label: string): void => {
-      out.run(`${isOpen}=false`);
-      const step = out.call(
-        at,
-        `${mark(at)}${intrinsic('stepAsyncIterator')}(${iterator},${awaitedDepth})`,
-        true,
-        `${intrinsic('awaitStep')}(${iterator},`,
-      );
-      const item = out.keep(`${intrinsic('asyncIteratorValue')}(${iterator},${step})`);
-      out.run(`${isOpen}=${item}!==${intrinsic('DONE')}`);
-      out.breakIf(`!${isOpen}`, label);
+      let item = '';
+      const error = out.temporary();
+      const body = out.collect(() => {
+        const next = `${mark(at)}${intrinsic('stepAsyncIterator')}(${iterator},${awaitedDepth})`;
+        const step = out.call(at, next, true, `${intrinsic('awaitStep')}(${iterator},`);
+        item = out.keep(`${intrinsic('asyncIteratorValue')}(${iterator},${step})`);
+      });
+      out.add({ kind: 'try', body, error, handler: [{ kind: 'plain', text: `${hasEnded}=true;throw ${error};` }] });
+      out.if(`${item}===${intrinsic('DONE')}`, () => {
+        out.run(`${hasEnded}=true`);
+        out.break(label);
+      });
       this.#bindItem(node, item);
     };
     const close = (threw: string): void =>
@@ -339,24 +346,15 @@ export class Statements {
       () => repeat(takeItem),
       (threw, error) =>
         out.if(
-          isOpen,
+          `!${hasEnded}`,
           () => close(threw),
           () => out.run(`${threw}&&${intrinsic('abandonAsyncIterator')}(${iterator},${error})`),
         ),
+      [hasEnded],
     );
   }
 
   #sourceOf(node: Node): string {
     return quote(this.#printer.analysis.parsed.text.slice(node.start, Math.min(node.end, node.start + 60)));
-  }
-
-  #costOf(loop: Loop): number {
-    let cost = FUEL.loopTurn;
-    someInBody(loop, (node) => {
-      if (node.type === 'CallExpression' && this.#printer.sites.isGo(node)) cost += FUEL.spawn;
-      else if (node.type === 'CallExpression' || node.type === 'NewExpression') cost += FUEL.plainCall;
-      return false;
-    });
-    return cost;
   }
 }

@@ -9,13 +9,13 @@ export type Step =
   /** Assigns the result of a call that may wait. `awaiter` begins a call that then waits for that result too. */
   | { kind: 'call'; at: number; result: string; call: string; awaiter: string | undefined }
   /** Spends the fuel for a function's calls. */
-  | { kind: 'check'; at: number }
+  | { kind: 'check'; at: number; cost: number }
   | { kind: 'if'; test: string; yes: Step[]; no: Step[] }
   /** Repeats until a step leaves it, and spends fuel on each turn. With `head`, a native loop that cannot wait. */
   | { kind: 'loop'; at: number; label: string; cost: number; body: Step[]; head?: string }
   | { kind: 'block'; label: string; body: Step[] }
-  /** Assigns what the body throws to `error` and runs the handler, which cannot wait. */
-  | { kind: 'try'; body: Step[]; error: string; handler: Step[] }
+  /** Assigns what the body throws to `error` and runs the handler, which cannot wait. `unsaved` is set only on the way out. */
+  | { kind: 'try'; body: Step[]; error: string; handler: Step[]; unsaved?: string[] }
   | { kind: 'switch'; label: string; subject: string; cases: { test: string | undefined; body: Step[] }[] };
 
 export function bodiesOf(step: Step): Step[][] {

@@ -1,0 +1,78 @@
+// What one mention of a variable does with its value: which part it reads, and whether it is seen to change it.
+import type * as acorn from 'acorn';
+import type { Write } from '../abi/image.ts';
+import { accessOn, isCallee, isTarget, memberName, type Node } from './ast.ts';
+
+/** On a built-in collection these change it. The runtime checks that it is one. */
+const MUTATORS = /^(push|unshift|pop|shift|splice|sort|reverse|fill|copyWithin|set|add|delete|clear|set[A-Z]\w+)$/;
+const REFLECTIVE_WRITERS =
+  /^(Object\.(assign|definePropert(y|ies)|setPrototypeOf)|Reflect\.(set|defineProperty|deleteProperty))$/;
+
+export interface Usage {
+  /** The properties that are named from the variable on, a method's too. */
+  path: string[];
+  /** Those that lead to the part that it uses whole. */
+  reads: string[];
+  /** It assigns or deletes a property, at any depth. */
+  written: boolean;
+  write: Write | undefined;
+  /** It learns nothing of the value by that write. */
+  onlyWrites: boolean;
+}
+
+export function usageOf(node: Node): Usage {
+  const path: string[] = [];
+  let isNamed = true;
+  let end = node;
+  for (let access = accessOn(end); access; access = accessOn(end)) {
+    const name = memberName(access);
+    isNamed &&= name !== undefined;
+    if (isNamed) path.push(name as string);
+    end = access;
+  }
+  const isMember = end !== node;
+  const isAssigned = isMember && isTarget(end);
+  const written = isAssigned || isFirstArgumentOf(end, REFLECTIVE_WRITERS);
+  const method = isMember && isCallee(end) ? (memberName(end) ?? '') : undefined;
+  const toHolder = isNamed && (isAssigned || method !== undefined) ? path.slice(0, -1) : path;
+  const odd = toHolder.findIndex((name) => name === '__proto__' || name === 'constructor');
+  const reads = odd < 0 ? toHolder : toHolder.slice(0, odd);
+  const write = written ? {} : MUTATORS.test(method ?? '') ? { receiver: isNamed ? reads : undefined } : undefined;
+  const givesLittle = isAssigned || method === 'push' || method === 'unshift';
+  return { path, reads, written, write, onlyWrites: write !== undefined && isDiscarded(end.parent, givesLittle) };
+}
+
+function isFirstArgumentOf(node: Node, names: RegExp): boolean {
+  const call = node.parent;
+  if (call.type !== 'CallExpression' || call.arguments[0] !== node || call.callee.type !== 'MemberExpression')
+    return false;
+  return names.test(`${(call.callee.object as acorn.Identifier).name}.${memberName(call.callee)}`);
+}
+
+/** An arrow returns its body by accident more often than not, unless that gives the value back. */
+function isDiscarded(node: Node, givesLittle: boolean): boolean {
+  const { parent } = node;
+  if (parent.type === 'ChainExpression') return isDiscarded(parent, givesLittle);
+  if (parent.type === 'SequenceExpression')
+    return parent.expressions.at(-1) !== node || isDiscarded(parent, givesLittle);
+  if (parent.type === 'ArrowFunctionExpression') return givesLittle;
+  return parent.type === 'ExpressionStatement' || (parent.type === 'UnaryExpression' && parent.operator === 'void');
+}
+
+const HARMLESS_OF_OBJECT = /^(assign|entries|fromEntries|groupBy|hasOwn|is|isFrozen|keys|values)$/;
+
+/** By it a function may make an object that `for…in` does not see all of. `isGlobal` is for an identifier. */
+export function mayMakeOddity(node: Node, isGlobal: boolean): boolean {
+  if (node.type === 'Property') return node.kind !== 'init' || (node.key as acorn.Identifier).name === '__proto__';
+  if (node.type === 'MemberExpression') {
+    const name = memberName(node) ?? '';
+    return /^__(proto|define[GS]etter)__$/.test(name) || (name === 'prototype' && isTarget(node));
+  }
+  if (node.type !== 'Identifier') return false;
+  if (node.name === 'arguments') return true;
+  if (!isGlobal) return false;
+  const access = accessOn(node);
+  return node.name === 'Object'
+    ? !(access && HARMLESS_OF_OBJECT.test(memberName(access) ?? ''))
+    : /^(Proxy|Reflect|Symbol)$/.test(node.name);
+}

@@ -1,0 +1,181 @@
+// A process's messages, oldest first. It is also the queue of the tasks that wait for any message at all.
+import { SUSPEND } from '../code/frames.ts';
+import { type ExitReason, TimedOut } from '../errors.ts';
+import { throwIfCancelled } from '../scheduler/cancel.ts';
+import { Deque } from '../scheduler/deque.ts';
+import { state } from '../scheduler/state.ts';
+import { PARKED, type Task } from '../scheduler/task.ts';
+import { setTimeoutLazily, Timeout } from '../scheduler/timers.ts';
+import { NOBODY, type Wait, WaitQueue } from '../scheduler/wait-queue.ts';
+import type { Semaphore } from '../sync/semaphore.ts';
+import { Question, refuseQuestion } from './questions.ts';
+
+export type Match = (message: unknown) => unknown;
+
+const REASON = 'a message';
+
+export class Mailbox extends WaitQueue {
+  private messages: Deque<unknown> | null = null;
+  /** Counts the messages taken, modulo 2³⁰. While it stays the same, a search may go on from where it stopped. */
+  takings = 0;
+  /** The waits that have a `match` or a timeout. */
+  receptions: Reception[] | null = null;
+  /** The questions that it has given out. Nearly always all but the last have been answered. */
+  private questions: Question[] | null = null;
+  private readonly bound: { room: Semaphore; notices: Set<unknown> } | null;
+
+  constructor(room: Semaphore | undefined) {
+    super(REASON, null);
+    this.bound = room === undefined ? null : { room, notices: new Set() };
+  }
+
+  get length(): number {
+    return this.messages === null ? 0 : this.messages.length;
+  }
+
+  put(message: unknown): void {
+    if (this.exchange(message) !== NOBODY) return this.onTaken(message);
+    this.messages ??= new Deque();
+    this.messages.push(message);
+    if (this.receptions !== null) for (const reception of this.receptions) reception.rouse();
+  }
+
+  /** An Exit or a Down, which takes no place of a bounded mailbox. */
+  putNotice(notice: object): void {
+    this.bound?.notices.add(notice);
+    this.put(notice);
+  }
+
+  private onTaken(message: unknown): void {
+    if (this.bound !== null && !this.bound.notices.delete(message)) this.bound.room.release();
+    if (message instanceof Question) this.remember(message);
+  }
+
+  private remember(question: Question): void {
+    this.questions ??= [];
+    const { questions } = this;
+    const last = questions.length - 1;
+    if (last >= 0 && questions[last].isAnswered) questions[last] = question;
+    else if ((questions.push(question) & (questions.length - 1)) === 0 && questions.length > 8) {
+      this.questions = questions.filter(({ isAnswered }) => !isAnswered);
+    }
+  }
+
+  /** The oldest message, or SUSPEND. */
+  receive(): unknown {
+    throwIfCancelled();
+    state.operations++;
+    return this.length === 0 ? this.park(undefined) : this.takeAt(0);
+  }
+
+  receiveMatching(match: Match | undefined, timeout: number, isWeak: boolean): unknown {
+    throwIfCancelled();
+    state.operations++;
+    const message = this.takeFirst(match, 0);
+    if (message !== NOBODY) return message;
+    const reception = new Reception(this, match, timeout);
+    reception.isWeak = isWeak;
+    this.receptions = [...(this.receptions ?? []), reception];
+    setTimeoutLazily(reception);
+    return reception.park();
+  }
+
+  /** The oldest message from the index on that matches, or NOBODY. */
+  takeFirst(match: Match | undefined, from: number): unknown {
+    for (let index = from; index < this.length; index++) {
+      const { takings } = this;
+      const isMatch = match === undefined || match(this.messages?.at(index));
+      // `match` itself has taken a message.
+      if (takings !== this.takings) index = -1;
+      else if (isMatch) return this.takeAt(index);
+    }
+    return NOBODY;
+  }
+
+  private takeAt(index: number): unknown {
+    const message = (this.messages as Deque<unknown>).removeAt(index);
+    this.takings = (this.takings + 1) & (2 ** 30 - 1);
+    this.onTaken(message);
+    return message;
+  }
+
+  /** The process has died: no question will be answered. */
+  close(reason: ExitReason): void {
+    if (this.questions !== null) for (const question of this.questions) refuseQuestion(question, reason, false);
+    while (this.length > 0) {
+      const message = this.messages?.shift();
+      if (message instanceof Question) refuseQuestion(message, reason, true);
+    }
+  }
+
+  contents(): unknown[] {
+    return [
+      Array.from({ length: this.length }, (_, index) => this.messages?.at(index)),
+      this.questions,
+      this.bound?.notices,
+    ];
+  }
+
+  restore(contents: unknown[]): void {
+    const [messages, questions, notices] = contents as [unknown[], Question[] | null, Set<unknown> | undefined];
+    for (const message of messages) this.put(message);
+    this.questions = questions;
+    if (this.bound !== null && notices) this.bound.notices = notices;
+  }
+}
+
+/** `match` is the user's code, so it runs only as part of the receiving task, which each new message wakes. */
+class Reception extends Timeout implements Wait {
+  readonly reason = REASON;
+  private readonly mailbox: Mailbox;
+  private readonly match: Match | undefined;
+  private searched = 0;
+  private takings = 0;
+  private isOverdue = false;
+
+  constructor(mailbox: Mailbox, match: Match | undefined, timeout: number) {
+    super(state.current as Task, timeout);
+    this.mailbox = mailbox;
+    this.match = match;
+  }
+
+  park(): typeof SUSPEND {
+    this.searched = this.mailbox.length;
+    this.takings = this.mailbox.takings;
+    this.waitingTask.wait = this;
+    this.waitingTask.flags |= PARKED;
+    return SUSPEND;
+  }
+
+  rouse(): void {
+    if (this.waitingTask.flags & PARKED) this.waitingTask.wake(undefined);
+  }
+
+  wake(): void {
+    this.isOverdue = true;
+    this.rouse();
+  }
+
+  finish(): unknown {
+    let message: unknown;
+    try {
+      throwIfCancelled();
+      message = this.mailbox.takeFirst(this.match, this.takings === this.mailbox.takings ? this.searched : 0);
+      if (message === NOBODY && this.isOverdue) throw new TimedOut(`No message came within ${this.delay} ms`);
+    } finally {
+      if (message !== NOBODY || this.isOverdue) this.withdraw();
+    }
+    return message === NOBODY ? this.park() : message;
+  }
+
+  withdraw(): boolean {
+    const others = this.mailbox.receptions?.filter((reception) => reception !== this);
+    this.mailbox.receptions = others?.length ? others : null;
+    this.disarm();
+    return true;
+  }
+
+  abandon(): void {
+    this.withdraw();
+  }
+}

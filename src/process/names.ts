@@ -1,0 +1,32 @@
+// Registered names. They are in shared memory, so a name holds on every thread once `register` returns.
+import { inspect } from 'node:util';
+import { pack } from '../heap/pack.ts';
+import { reserve } from '../platform/region.ts';
+import { waiting } from '../scheduler/fibers.ts';
+import type { Process } from './process.ts';
+import { ABSENT, MAP_WORDS, SharedMap } from './shared-map.ts';
+import type { Pid } from './types.ts';
+
+const names = new SharedMap(reserve(MAP_WORDS));
+
+function checkName(name: string): string {
+  if (typeof name !== 'string') throw new TypeError(`A process's name must be a string, not ${inspect(name)}`);
+  return name;
+}
+
+export function register({ pid, ties }: Process, name: string): void {
+  if (!names.set(checkName(name), pack(pid), ABSENT))
+    throw new Error(`The name ${JSON.stringify(name)} is already registered`);
+  ties.names = [...(ties.names ?? []), name];
+  ties.label ??= name;
+}
+
+export const unregister = (name: string): void => void names.delete(name);
+
+/** The living process of this machine that has the name. */
+export const registered = <M>(name: string): Pid<M> | undefined => names.get(checkName(name)) as Pid<M> | undefined;
+
+/** The living process that has the name. */
+export const whereis: <M>(name: string) => Promise<Pid<M> | undefined> = waiting('whereis', (_self, name: string) =>
+  registered(name),
+);

@@ -1,0 +1,294 @@
+// A process's handle, and the way to it from any thread.
+//
+// On the process's own thread a signal is handed straight over. From another it goes into one list in the pid's record,
+// which the process empties before it takes a direct one, and on arriving at a thread. So signals keep their order,
+// wherever the sender and the receiver move. `count` is the process's thread while it lives, and then its packed ending.
+import { inspect } from 'node:util';
+import { SUSPEND } from '../code/frames.ts';
+import { stamp, type Twin } from '../code/stamp.ts';
+import { Exited, type ExitReason } from '../errors.ts';
+import { copy } from '../heap/copy.ts';
+import { consume, discard, pack, packMessage, unpack } from '../heap/pack.ts';
+import { THREAD } from '../platform/settings.ts';
+import { noteRemoteWake } from '../scheduler/balance.ts';
+import { throwIfCancelled } from '../scheduler/cancel.ts';
+import type { Owner } from '../scheduler/context.ts';
+import { defineWaiting } from '../scheduler/fibers.ts';
+import { handOver } from '../scheduler/outcome.ts';
+import { state } from '../scheduler/state.ts';
+import { DETACHED, Failure, KILLED, type Task } from '../scheduler/task.ts';
+import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
+import { definePrimitive, defineSignal, Primitive, VALUES } from '../sync/primitive.ts';
+import type { Semaphore } from '../sync/semaphore.ts';
+import { defineMessage } from '../threads/inbox.ts';
+import { listLength, listPush, listShift } from '../threads/shared-list.ts';
+import { currentPid } from './main-process.ts';
+import { adoptMember, releaseMember } from './members.ts';
+import { type Ending, Process } from './process.ts';
+import { ask } from './questions.ts';
+import { reportCrash } from './reports.ts';
+import { Signal, type SignalKind } from './signals.ts';
+
+export const IN_TRANSIT = -1;
+// The bits of `mode`.
+const DEAD = 1;
+const JOINED = 2;
+
+const ENDED = defineSignal('process ended');
+const SEND = 'send this message';
+const REASONS = ['normal', 'shutdown', 'killed', 'noproc', 'noconnection', 'timeout', 'heap_limit'];
+
+/** By address, the pids whose processes are here and can be reached from other threads. */
+const residents = new Map<number, Pid>();
+
+export class Pid extends Primitive implements Owner {
+  /** Set while the process lives on this thread. */
+  process: Process | null = null;
+  /** The process's tasks that began on this thread, without its body. */
+  members: Set<Task> | null = null;
+  /** The thread that spawned it. */
+  readonly origin: number;
+  /** A permit for each free place of a bounded mailbox. */
+  readonly room: Semaphore | undefined;
+  private joiners: WaitQueue | null = null;
+  /** Until it inflates. */
+  private ending: Ending | null = null;
+  declare join: () => Promise<never>;
+  declare ask: (message: unknown, timeout?: number) => Promise<never>;
+
+  constructor(origin: number, room: Semaphore | undefined) {
+    super();
+    this.origin = origin;
+    this.room = room;
+    this.count = IN_TRANSIT;
+  }
+
+  send(message: unknown): void {
+    state.operations++;
+    if (this.room !== undefined) return this.sendIfRoom(message);
+    const process = this.reach();
+    if (process !== null) process.mailbox.put(copy(message, SEND));
+    else this.postAbroad(message);
+  }
+
+  private sendIfRoom(message: unknown): void {
+    const copied = copy(message, SEND);
+    if (this.room?.tryAcquire()) this.post(copied);
+    else if (!this.isDead) throw new RangeError("Cannot send this message: the process's mailbox is full");
+  }
+
+  exit(reason: ExitReason = 'shutdown'): void {
+    if (!(reason instanceof Error || REASONS.includes(reason))) {
+      throw new TypeError(`An exit reason must be an Error or one of ${REASONS.join(', ')}, not ${inspect(reason)}`);
+    }
+    this.signal('exit', currentPid(), 0, reason);
+  }
+
+  kill(): void {
+    this.signal('kill', THREAD);
+  }
+
+  /** False if the process has ended. */
+  signal(kind: SignalKind, from: Pid | number, id = 0, detail?: unknown): boolean {
+    return this.post(new Signal(kind, from, id, copy(detail, SEND)));
+  }
+
+  /** For a value that is a copy already. */
+  post(value: unknown): boolean {
+    const process = this.reach();
+    process?.accept(value);
+    return process !== null || this.postAbroad(value);
+  }
+
+  /** The process, if it lives here, once it has taken all that was sent to it before. */
+  reach(): Process | null {
+    if (this.address !== 0 && this.process !== null && listLength(this.address + VALUES) > 0) this.drain();
+    return this.process;
+  }
+
+  postAbroad(value: unknown): boolean {
+    // It is dead, but what cannot be sent to a living process is refused all the same.
+    if (this.address === 0) {
+      copy(value, SEND);
+      return false;
+    }
+    const packed = packMessage(value, SEND);
+    this.enter();
+    const isAlive = (this.mode & DEAD) === 0;
+    const thread = isAlive && listLength(this.address + VALUES) === 0 ? this.count : IN_TRANSIT;
+    if (isAlive) listPush(this.address + VALUES, packed);
+    this.leave();
+    if (!isAlive) discard(packed);
+    else if (thread !== IN_TRANSIT) askToDrain(thread, this.address, THREAD);
+    return isAlive;
+  }
+
+  /** Between `enter` and `leave`. */
+  private takeAll(): number[] {
+    const packed: number[] = [];
+    while (this.address !== 0 && listLength(this.address + VALUES) > 0) packed.push(listShift(this.address + VALUES));
+    return packed;
+  }
+
+  drain(): void {
+    const process = this.process as Process;
+    this.enter();
+    const packed = this.takeAll();
+    this.leave();
+    process.acceptAll(packed.map(consume));
+  }
+
+  get isDead(): boolean {
+    this.enter();
+    this.leave();
+    return (this.mode & DEAD) !== 0;
+  }
+
+  get wasJoined(): boolean {
+    this.enter();
+    this.leave();
+    return (this.mode & JOINED) !== 0;
+  }
+
+  /** The process begins to live on this thread. */
+  settle(process: Process): void {
+    this.process = process;
+    this.enter();
+    this.count = THREAD;
+    this.leave();
+    if (this.address !== 0) residents.set(this.address, this);
+  }
+
+  /** Returns what had been sent to the process and not yet handed over. */
+  bury(ending: Ending): unknown[] {
+    const packed = this.address === 0 ? 0 : pack(ending);
+    this.process = null;
+    this.enter();
+    const undelivered = this.takeAll();
+    this.mode |= DEAD;
+    this.count = packed;
+    // The record frees it.
+    if (this.address !== 0) listPush(this.address + VALUES, packed);
+    else this.ending = ending;
+    this.joiners?.wakeAll(ENDED);
+    this.leave();
+    if (this.address !== 0) residents.delete(this.address);
+    return undelivered.map(consume);
+  }
+
+  /** A copy of its result, or a Failure. The process has ended. */
+  outcome(): unknown {
+    this.enter();
+    this.leave();
+    const { reason, threw, result } = (
+      this.address === 0 ? copy(this.ending, 'join this process') : unpack(this.count)
+    ) as Ending;
+    if (threw) return new Failure(result);
+    return reason === 'normal' ? result : new Failure(new Exited(reason));
+  }
+
+  /** The operation behind `join`. */
+  awaitEnd(): unknown {
+    throwIfCancelled();
+    this.enter();
+    this.mode |= JOINED;
+    const isDead = (this.mode & DEAD) !== 0;
+    if (!isDead) this.queues()[0].park(undefined);
+    this.leave();
+    return isDead ? this.interpret() : SUSPEND;
+  }
+
+  whenEnded(action: () => void): void {
+    this.enter();
+    const isDead = (this.mode & DEAD) !== 0;
+    if (!isDead) this.queues()[0].add(new Listener(action), undefined);
+    this.leave();
+    if (isDead) action();
+  }
+
+  override interpret(): unknown {
+    const outcome = this.outcome();
+    if (outcome instanceof Failure) throw outcome.error;
+    return outcome;
+  }
+
+  queues(): WaitQueue[] {
+    this.joiners ??= new WaitQueue('a process to end', this);
+    return [this.joiners];
+  }
+
+  override seed(): unknown[] {
+    return [this.origin, this.room];
+  }
+
+  override moveTo(address: number): void {
+    super.moveTo(address);
+    if (this.process !== null) residents.set(address, this);
+    const { ending } = this;
+    this.ending = null;
+    if (ending !== null) this.bury(ending);
+  }
+
+  adopt(task: Task): void {
+    adoptMember(this, task);
+  }
+
+  release(task: Task): void {
+    releaseMember(this, task);
+  }
+
+  fail(error: unknown): void {
+    if (!this.signal('fail', THREAD, 0, error)) reportCrash(undefined, error);
+  }
+
+  bodyArgument(): unknown {
+    return this.process?.begin();
+  }
+
+  onBodyCancelled(reason: unknown): void {
+    this.process?.onBodyCancelled(reason);
+  }
+
+  onBodyEnded(body: Task, outcome: unknown): void {
+    if (this.process !== null) this.process.onBodyEnded(outcome);
+    else if ((body.flags & DETACHED) === 0) handOver(body, this.outcome());
+  }
+
+  belongings(): unknown {
+    return this.members?.size ? undefined : this.process?.belongings();
+  }
+
+  depart(): void {
+    this.toRecord();
+    this.process?.leaveThread();
+    this.process = null;
+    this.enter();
+    this.count = IN_TRANSIT;
+    this.leave();
+    residents.delete(this.address);
+  }
+
+  arrive(body: Task, belongings: unknown): void {
+    Process.restore(this, body, belongings);
+    this.drain();
+  }
+}
+
+/** The address may by now be another process's, which then only looks in vain. */
+const askToDrain = defineMessage((address, sender) => {
+  const pid = residents.get(address);
+  const body = pid?.process?.body;
+  pid?.drain();
+  if (body && sender < THREAD) noteRemoteWake(body, sender);
+});
+
+definePrimitive(Pid);
+defineWaiting(Pid, 'join', (pid) => pid.awaitEnd());
+defineWaiting(Pid, 'ask', ask);
+
+/** A process that kills itself stops there and then. */
+const twinOfKill: Twin = (_env, pid: Pid) => {
+  pid.kill();
+  return (state.current as Task).flags & KILLED ? SUSPEND : undefined;
+};
+stamp(Pid.prototype.kill, { twin: twinOfKill }, undefined);

@@ -1,0 +1,247 @@
+// A living process, on its thread: its life from start to end, and what it does with each signal.
+//
+// It runs until it has a reason to end. It then *stops*: its tasks are cancelled, and when the last has ended, or its
+// grace has, it *dies*. Only then do its links and monitors hear, so nothing of it runs after they have.
+import { inspect } from 'node:util';
+import { Cancelled, type ExitReason } from '../errors.ts';
+import { now } from '../platform/clock.ts';
+import { cancelForAnyReason } from '../scheduler/cancel.ts';
+import { killTask } from '../scheduler/kill.ts';
+import { copyOutcome, handOver, takeUnobservedOf } from '../scheduler/outcome.ts';
+import { DETACHED, DONE, Failure, type Task } from '../scheduler/task.ts';
+import { Alarm } from '../scheduler/timers.ts';
+import { MAX_COUNT } from '../sync/arguments.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
+import { Mailbox } from './mailbox.ts';
+import { endMainProgram } from './main-process.ts';
+import { endMembers, endMembersOn } from './members.ts';
+import type { Pid } from './pid.ts';
+import { Question, refuseQuestion } from './questions.ts';
+import { reportCrash, reportUnlessJoined } from './reports.ts';
+import { releaseResources } from './resources.ts';
+import { Self } from './self.ts';
+import { Exit, Signal } from './signals.ts';
+import { breakTies, handleTieSignal, newTies, type Ties } from './ties.ts';
+
+/** In milliseconds. */
+const DEFAULT_GRACE = 1000;
+
+export interface Ending {
+  reason: ExitReason;
+  /** `result` is what it threw, which need not be an Error as `reason` must. */
+  threw: boolean;
+  result: unknown;
+}
+
+const endingFor = (reason: ExitReason): Ending => ({ reason, threw: false, result: undefined });
+
+function endingOf(outcome: unknown): Ending {
+  if (!(outcome instanceof Failure)) return { reason: 'normal', threw: false, result: outcome };
+  const { error } = outcome;
+  return {
+    reason: error instanceof Error ? error : new Error(`Uncaught ${inspect(error)}`),
+    threw: true,
+    result: error,
+  };
+}
+
+type Belongings = [messages: unknown[], ties: Ties | null, self: Self | null];
+
+export class Process {
+  readonly pid: Pid;
+  /** The main program has none. */
+  readonly body: Task | null;
+  readonly mailbox: Mailbox;
+  ending: Ending | null = null;
+  /** What most processes never need. */
+  private lazyTies: Ties | null = null;
+  private lazySelf: Self | null = null;
+  /** For its timeout, and then for its grace. */
+  private alarm: Alarm | null = null;
+
+  constructor(pid: Pid, body: Task | null) {
+    this.pid = pid;
+    this.body = body;
+    this.mailbox = new Mailbox(pid.room);
+    pid.settle(this);
+    if (body !== null) counters[COUNTERS.processes]++;
+  }
+
+  get ties(): Ties {
+    this.lazyTies ??= newTies();
+    return this.lazyTies;
+  }
+
+  get self(): Self {
+    this.lazySelf ??= new Self(this.pid);
+    return this.lazySelf;
+  }
+
+  /** The body is about to start. Returns its argument. */
+  begin(): Self {
+    const ties = this.lazyTies;
+    if (ties?.timeout !== undefined) {
+      ties.deadline = now() + ties.timeout;
+      this.watchDeadline(ties.deadline);
+    }
+    return this.self;
+  }
+
+  private watchDeadline(deadline: number): void {
+    if (this.ending === null) this.alarm = new Alarm(deadline, () => this.stop(endingFor('timeout'), true));
+  }
+
+  /** A signal may end the process, and those after it are then for a dead one. */
+  acceptAll(values: unknown[]): void {
+    for (const value of values) {
+      if (this.pid.process === this) this.accept(value);
+      else this.refuse(value);
+    }
+  }
+
+  accept(value: unknown): void {
+    if (!(value instanceof Signal)) return this.mailbox.put(value);
+    const { kind, from, id, detail } = value;
+    switch (kind) {
+      case 'ask':
+        return this.mailbox.put(new Question(detail, null, from as number, id));
+      case 'linked-exit':
+        return this.lazyTies?.links?.delete(from as Pid)
+          ? this.onExit(from as Pid, detail as ExitReason, true)
+          : undefined;
+      case 'exit':
+        return this.onExit(from as Pid, detail as ExitReason, false);
+      case 'kill':
+        return this.kill(endingFor('killed'));
+      case 'cancel':
+        return this.onBodyCancelled(undefined);
+      case 'fail':
+        return this.ending === null
+          ? this.stop(endingOf(new Failure(detail)), true)
+          : reportCrash(this.lazyTies?.label, detail);
+      case 'attach':
+        this.ties.threads = [...(this.ties.threads ?? []), id];
+        return this.ending === null ? undefined : endMembersOn(id, this.pid, false);
+      case 'detach':
+        this.ties.threads = this.ties.threads?.filter((thread) => thread !== id);
+        return this.endIfEmpty();
+      default:
+        return handleTieSignal(this, value);
+    }
+  }
+
+  private onExit(from: Pid, reason: ExitReason, linked: boolean): void {
+    if (this.lazyTies?.trapExits) this.mailbox.putNotice(new Exit(from, reason, linked));
+    else if (reason !== 'normal' || (from === this.pid && !linked))
+      this.stop(endingFor(reason), this.lazyTies?.grace !== undefined);
+  }
+
+  /** Through the task that `isolate` gave, or a `signal` option. */
+  onBodyCancelled(reason: unknown): void {
+    if (this.ending !== null) return;
+    const isIsolated = ((this.body as Task).flags & DETACHED) === 0;
+    const cancelled = new Cancelled('The process was cancelled', reason === undefined ? undefined : { cause: reason });
+    this.stop(isIsolated ? endingOf(new Failure(cancelled)) : endingFor('shutdown'), true);
+  }
+
+  onBodyEnded(outcome: unknown): void {
+    const isNews = outcome instanceof Failure && !(outcome.error instanceof Cancelled);
+    if (this.ending === null) {
+      const copied = copyOutcome(outcome);
+      // A result that cannot be copied is an error only to whoever asks for it.
+      const isLost = copied instanceof Failure && !(outcome instanceof Failure);
+      this.stop(isLost ? { reason: 'normal', threw: true, result: copied.error } : endingOf(copied), true);
+    } else if (isNews && this.ending.reason !== 'killed') reportCrash(this.lazyTies?.label, outcome.error);
+    this.endIfEmpty();
+  }
+
+  /** The first reason wins. With `isBounded`, the process is killed if its clean-up outlasts its grace. */
+  stop(ending: Ending, isBounded: boolean): void {
+    const { body, pid } = this;
+    if (body === null) return endMainProgram(ending.reason);
+    if (this.ending !== null) return;
+    this.ending = ending;
+    this.alarm?.cancel();
+    this.alarm = null;
+    if (this.isEmpty) return;
+    cancelForAnyReason(body, ending.reason);
+    endMembers(pid, false, ending.reason);
+    for (const thread of this.lazyTies?.threads ?? []) endMembersOn(thread, pid, false);
+    if (isBounded && pid.process === this)
+      this.alarm = new Alarm(now() + (this.lazyTies?.grace ?? DEFAULT_GRACE), () => this.kill(ending));
+  }
+
+  private get isEmpty(): boolean {
+    return ((this.body as Task).flags & DONE) !== 0 && !this.pid.members?.size && !this.lazyTies?.threads?.length;
+  }
+
+  endIfEmpty(): void {
+    // A thread may have said that it has tasks, in a signal that is still in the list.
+    if (this.ending !== null && this.isEmpty && this.pid.reach() === this && this.isEmpty) this.die(this.ending);
+  }
+
+  kill(ending: Ending): void {
+    const { body, pid } = this;
+    if (body === null) return endMainProgram(ending.reason);
+    if (this.ending?.threw && this.ending !== ending) reportCrash(this.lazyTies?.label, this.ending.result);
+    this.ending = ending;
+    this.die(ending);
+    killTask(body);
+    endMembers(pid, true, undefined);
+    for (const thread of this.lazyTies?.threads ?? []) endMembersOn(thread, pid, true);
+  }
+
+  private die(ending: Ending): void {
+    const { pid, lazyTies: ties } = this;
+    const body = this.body as Task;
+    const { reason, threw, result } = ending;
+    this.alarm?.cancel();
+    counters[COUNTERS.processes]--;
+    // First, so that whoever hears of its end finds its names free and its port closed.
+    if (ties !== null) releaseResources(ties);
+    const undelivered = pid.bury(ending);
+    const isCrash = threw && reason !== 'normal' && !(result instanceof Cancelled);
+    if (isCrash && body.flags & DETACHED) reportUnlessJoined(pid, ties?.label, result);
+    for (const error of takeUnobservedOf(pid)) reportCrash(ties?.label, error);
+    if (ties !== null) breakTies(pid, ties, reason);
+    this.mailbox.close(reason);
+    for (const value of undelivered) this.refuse(value);
+    // Whoever waits for room may now find that there is no process.
+    pid.room?.release(MAX_COUNT >> 1);
+    if ((body.flags & (DONE | DETACHED)) === DONE)
+      handOver(body, threw || reason !== 'normal' ? pid.outcome() : result);
+  }
+
+  /** Answers what reached the process too late, as if it had come just before its end. */
+  private refuse(value: unknown): void {
+    if (!(value instanceof Signal)) return;
+    const { reason } = this.ending as Ending;
+    const { kind, from, id, detail } = value;
+    if (kind === 'ask') refuseQuestion(new Question(detail, null, from as number, id), reason, true);
+    else if (kind === 'link') (from as Pid).signal('linked-exit', this.pid, 0, reason);
+    else if (kind === 'monitor') (from as Pid).signal('down', this.pid, id, reason);
+    else if (kind === 'attach') endMembersOn(id, this.pid, true);
+    else if (kind === 'fail') reportCrash(this.lazyTies?.label, detail);
+    else if (kind === 'own') (detail as Disposable)[Symbol.dispose]();
+  }
+
+  belongings(): Belongings | undefined {
+    const ties = this.lazyTies;
+    const isTied = this.ending !== null || ties?.resources !== undefined || ties?.threads?.length;
+    return isTied ? undefined : [this.mailbox.contents(), ties, this.lazySelf];
+  }
+
+  leaveThread(): void {
+    this.alarm?.cancel();
+    counters[COUNTERS.processes]--;
+  }
+
+  static restore(pid: Pid, body: Task, belongings: unknown): void {
+    const process = new Process(pid, body);
+    const [contents, ties, self] = belongings as Belongings;
+    process.mailbox.restore(contents);
+    process.lazyTies = ties;
+    process.lazySelf = self;
+    if (ties?.deadline !== undefined) process.watchDeadline(ties.deadline);
+  }
+}

@@ -1,0 +1,174 @@
+// `ask`: a message whose sender waits for an answer. The answer goes straight to the waiting task, past its mailbox.
+import { SUSPEND } from '../code/frames.ts';
+import { Exited, type ExitReason, TimedOut } from '../errors.ts';
+import { copy } from '../heap/copy.ts';
+import { consume, packMessage } from '../heap/pack.ts';
+import { defineRuntimeShape } from '../heap/shapes.ts';
+import { THREAD } from '../platform/settings.ts';
+import { YIELDING } from '../scheduler/await.ts';
+import { noteRemoteWake } from '../scheduler/balance.ts';
+import { throwIfCancelled } from '../scheduler/cancel.ts';
+import { state } from '../scheduler/state.ts';
+import { BODY, Failure, PARKED, type Task } from '../scheduler/task.ts';
+import { setTimeoutLazily, Timeout } from '../scheduler/timers.ts';
+import { Listener, type Wait } from '../scheduler/wait-queue.ts';
+import { checkDelay } from '../sync/arguments.ts';
+import { defineMessage } from '../threads/inbox.ts';
+import type { Pid } from './pid.ts';
+import { Signal } from './signals.ts';
+
+const SEND = 'send this message';
+const REPLY = 'reply with this value';
+
+/** By id, the waits whose questions have left this thread. An answer that finds none is too late. */
+const abroad = new Map<number, Asking>();
+let lastId = 0;
+
+class Asking extends Timeout implements Wait {
+  readonly reason = 'an answer';
+  isOver = false;
+  private id = 0;
+  /** Takes it out of the queue for a place in a full mailbox. */
+  leaveQueue: (() => void) | null = null;
+
+  idAbroad(): number {
+    if (this.id === 0 && !this.isOver) {
+      do lastId = (lastId % 2 ** 30) + 1;
+      while (abroad.has(lastId));
+      this.id = lastId;
+      abroad.set(lastId, this);
+    }
+    return this.id;
+  }
+
+  /** The input is a value or a Failure. */
+  end(input: unknown): void {
+    if (this.isOver === true) return;
+    this.withdraw();
+    this.waitingTask.wait = YIELDING;
+    this.waitingTask.wake(input);
+  }
+
+  wake(): void {
+    this.end(new Failure(new TimedOut(`No answer came within ${this.delay} ms`)));
+  }
+
+  withdraw(): boolean {
+    this.isOver = true;
+    this.disarm();
+    if (this.id !== 0) abroad.delete(this.id);
+    this.leaveQueue?.();
+    return true;
+  }
+
+  finish(_task: Task, input: unknown): unknown {
+    return input;
+  }
+}
+
+/** What a process receives when it is asked. Only the first answer counts. */
+export class Question<M = unknown> {
+  readonly message: M;
+  /** @internal */
+  isAnswered = false;
+  /** The wait itself while it is on this thread, and else its thread and id. */
+  private readonly asking: Asking | null;
+  private readonly thread: number;
+  private readonly id: number;
+
+  /** @internal */
+  constructor(message: M, asking: Asking | null, thread: number, id: number) {
+    this.message = message;
+    this.asking = asking;
+    this.thread = thread;
+    this.id = id;
+  }
+
+  reply(value?: unknown): void {
+    this.answer(value, 0);
+  }
+
+  /** Makes `ask` throw a copy of the error. */
+  reject(error: unknown): void {
+    this.answer(error, 1);
+  }
+
+  private answer(value: unknown, failed: 0 | 1): void {
+    if (this.isAnswered === true) return;
+    if (this.thread !== THREAD) answerAbroad(this.thread, this.id, packMessage(value, REPLY), (THREAD << 1) | failed);
+    else {
+      const copied = copy(value, REPLY);
+      (this.asking ?? abroad.get(this.id))?.end(failed === 0 ? copied : new Failure(copied));
+    }
+    this.isAnswered = true;
+  }
+
+  static {
+    defineRuntimeShape(Question, ['message', 'isAnswered'], {
+      seed: ({ asking, thread, id }) => [thread, asking === null ? id : asking.idAbroad()],
+      create: (thread: number, id: number) => new Question(undefined, null, thread, id),
+      movesOnly: true,
+    });
+  }
+}
+
+const answerAbroad = defineMessage((id, packed, threadAndFailed) => {
+  const value = consume(packed);
+  const asking = abroad.get(id);
+  if (asking === undefined) return;
+  const thread = threadAndFailed >> 1;
+  // Many may ask one process, so they go to it. Two processes that ask each other must not swap places.
+  if ((asking.waitingTask.flags & BODY) === 0 || thread < THREAD) noteRemoteWake(asking.waitingTask, thread);
+  asking.end(threadAndFailed & 1 ? new Failure(value) : value);
+});
+
+const exited = (reason: ExitReason, unread: boolean): Exited => Object.assign(new Exited(reason), { unread });
+
+export function refuseQuestion(question: Question, reason: ExitReason, unread: boolean): void {
+  if (!question.isAnswered) question.reject(exited(reason, unread));
+}
+
+export function ask(pid: Pid, message: unknown, timeout: number = Number.POSITIVE_INFINITY): unknown {
+  checkDelay("ask's timeout", timeout);
+  throwIfCancelled();
+  const task = state.current as Task;
+  if (task.context?.process === pid) throw new Error('A process cannot ask itself: it would wait for its own answer');
+  state.operations++;
+  const asking = new Asking(task, timeout);
+  if (pid.room !== undefined) sendWhenRoom(pid, asking, copy(message, SEND));
+  else if (!send(pid, asking, message)) throw exited('noproc', true);
+  task.wait = asking;
+  task.flags |= PARKED;
+  setTimeoutLazily(asking);
+  return SUSPEND;
+}
+
+/** False if the process has ended. */
+function send(pid: Pid, asking: Asking, message: unknown): boolean {
+  const process = pid.reach();
+  if (process !== null) {
+    process.mailbox.put(new Question(copy(message, SEND), asking, THREAD, 0));
+    return true;
+  }
+  let isSent = false;
+  try {
+    isSent = pid.postAbroad(new Signal('ask', THREAD, asking.idAbroad(), message));
+    return isSent;
+  } finally {
+    if (!isSent) asking.withdraw();
+  }
+}
+
+function sendWhenRoom(pid: Pid, asking: Asking, message: unknown): void {
+  const room = pid.room as NonNullable<Pid['room']>;
+  const listener = new Listener(() => {
+    asking.leaveQueue = null;
+    if (asking.isOver) room.release();
+    else if (!send(pid, asking, message)) {
+      asking.isOver = false;
+      asking.end(new Failure(exited('noproc', true)));
+    }
+  });
+  if (!room.acquireOr(1, listener)) asking.leaveQueue = () => room.queues()[0].withdraw(listener);
+  else if (!send(pid, asking, message)) throw exited('noproc', true);
+}

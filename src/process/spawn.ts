@@ -1,0 +1,174 @@
+// `spawn` and `isolate`: start a process on a copy of what its body captures. Rule 4 of the contract.
+//
+// On a worker it starts in place, and may move later. The main thread packs it for the first worker that is free.
+import type { Code, Environment } from '../code/code.ts';
+import { compiledCodeOf } from '../code/code.ts';
+import { envOf } from '../code/stamp.ts';
+import { flattenBody, isolationHooks } from '../heap/isolation.ts';
+import { checkWatched } from '../heap/patches.ts';
+import { Rebuilder } from '../heap/rebuild.ts';
+import { obstacleToFreedom } from '../heap/sharing.ts';
+import { THREAD } from '../platform/settings.ts';
+import { cancelTask, isCancelPending } from '../scheduler/cancel.ts';
+import { Context, currentContext } from '../scheduler/context.ts';
+import { addDependant } from '../scheduler/fibers.ts';
+import { wakeUp } from '../scheduler/idle.ts';
+import { currentLocals } from '../scheduler/locals.ts';
+import { migrationHooks, Parcel } from '../scheduler/migration.ts';
+import { BOOLEAN_RULE, checkOptions, DELAY_RULE, type OptionRules } from '../scheduler/options.ts';
+import { listenToEnd } from '../scheduler/outcome.ts';
+import { type RunQueues, usual } from '../scheduler/run-queues.ts';
+import {
+  cancelOnAbort,
+  checkBody,
+  launch,
+  queuesFrom,
+  spawnHooks,
+  TASK_OPTIONS,
+  type TaskHandle,
+  whenAborted,
+} from '../scheduler/spawn.ts';
+import { state } from '../scheduler/state.ts';
+import { BODY, DETACHED, FREE, type Locals, SHIELDED, Task } from '../scheduler/task.ts';
+import { Listener } from '../scheduler/wait-queue.ts';
+import { MAX_COUNT } from '../sync/arguments.ts';
+import { Semaphore } from '../sync/semaphore.ts';
+import { offerProcesses } from '../threads/process-queue.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
+import { currentPid } from './main-process.ts';
+import { Pid } from './pid.ts';
+import { Process } from './process.ts';
+import { guardCallbacks } from './resources.ts';
+import { addLink, type Ties } from './ties.ts';
+import type * as api from './types.ts';
+
+const SPAWN_OPTIONS: OptionRules = {
+  ...TASK_OPTIONS,
+  link: BOOLEAN_RULE,
+  timeout: DELAY_RULE,
+  grace: DELAY_RULE,
+  mailbox: [
+    'a whole number from 1',
+    (value) => Number.isInteger(value) && (value as number) >= 1 && (value as number) <= MAX_COUNT >> 1,
+  ],
+};
+
+/** What a new process needs beside its body. Most need none. */
+interface Setup {
+  label: string | undefined;
+  timeout: number | undefined;
+  grace: number | undefined;
+  link: Pid | undefined;
+  locals: Locals;
+}
+
+function setupFrom(options: api.SpawnOptions | undefined): Setup | undefined {
+  const locals = currentLocals();
+  if (options === undefined && locals === undefined) return undefined;
+  const { name, timeout, grace, link } = options ?? {};
+  return { label: name, timeout, grace, link: link ? currentPid() : undefined, locals };
+}
+
+/** Makes the task the body of a process on this thread. */
+function establish(
+  body: Task,
+  pid: Pid,
+  queues: RunQueues,
+  env: Environment,
+  copies: Ties['copies'],
+  setup: Setup | undefined,
+): void {
+  const code = body.code as Code;
+  body.value = code.twin === undefined ? code.factory(env) : env;
+  body.setContext(new Context(pid, queues));
+  const process = new Process(pid, body);
+  if (copies !== undefined) process.ties.copies = copies;
+  if (setup === undefined) return;
+  const { label, timeout, grace, link, locals } = setup;
+  Object.assign(process.ties, { label, timeout, grace });
+  if (link) addLink(process, link);
+  if (label !== undefined || locals !== undefined) Object.assign(body.more, { name: label, locals });
+}
+
+type Launch = [env: Environment, copies: Ties['copies'], setup: Setup | undefined];
+
+migrationHooks.onLaunch = (body, reader) => {
+  const { context } = body;
+  const pid = (context?.process as Pid | null | undefined) ?? new Pid(THREAD, undefined);
+  establish(body, pid, context?.queues ?? usual, ...(reader.next() as Launch));
+  // Until now the thread that spawned it has counted it.
+  counters[COUNTERS.processes]--;
+  pid.reach();
+};
+
+isolationHooks.currentCopies = () => (currentContext()?.process as Pid | undefined)?.process?.ties.copies;
+if (THREAD !== 0) guardCallbacks();
+
+/** Returns the body's task. A process that is `isolated` gets a pid only where it runs, unless it needs one here. */
+function start(body: unknown, options: api.SpawnOptions | undefined, isolated: boolean): Task {
+  checkBody(body, "A process's body");
+  if (options !== undefined) checkOptions(options, SPAWN_OPTIONS);
+  spawnHooks.onFirstUse?.();
+  if (THREAD === 0) checkWatched();
+  const code = compiledCodeOf(body as object);
+  const env = code && envOf(body as object);
+  const setup = setupFrom(options);
+  const needsNoCopy = THREAD !== 0 && code !== undefined && obstacleToFreedom(code, env) === undefined;
+  const list = needsNoCopy ? undefined : flattenBody(body as object, setup);
+
+  const task = new Task(code as Code, undefined, isolated ? FREE | BODY : FREE | BODY | DETACHED);
+  const queues = queuesFrom(currentContext(), options);
+  const needsPid = THREAD !== 0 || !isolated || options?.link || options?.mailbox;
+  const pid = needsPid
+    ? new Pid(THREAD, options?.mailbox === undefined ? undefined : new Semaphore(options.mailbox))
+    : null;
+  counters[COUNTERS.tasks]++;
+  const isLinked = setup?.link?.signal('link', pid as Pid);
+  if (THREAD === 0) {
+    task.setContext(pid === null && queues === usual ? null : new Context(pid, queues));
+    const parcel = new Parcel();
+    parcel.addLaunch(task, list as unknown[]);
+    counters[COUNTERS.processes]++;
+    offerProcesses([parcel.seal()]);
+    wakeUp();
+  } else {
+    const [ownEnv, copies] = list === undefined ? [env, undefined] : (new Rebuilder(list).next() as Launch);
+    establish(task, pid as Pid, queues, ownEnv, copies, setup);
+    launch(task);
+  }
+  if (isLinked === false) pid?.signal('linked-exit', setup?.link as Pid, 0, 'noproc');
+  return task;
+}
+
+/** Starts a process with a private heap, on a copy of what it captures. Never on the main thread. */
+export function spawn<M = never, R = unknown>(
+  body: (me: api.Self<M>) => R,
+  options?: api.SpawnOptions,
+): api.Pid<M, Awaited<R>> {
+  const pid = start(body, options, false).context?.process as Pid;
+  if (options?.signal) pid.whenEnded(whenAborted(options.signal, () => pid.signal('cancel', THREAD)));
+  return pid as unknown as api.Pid<M, Awaited<R>>;
+}
+
+/** Runs `body` in a process of its own and gives its result. Cancelling the task, or its caller, ends the process. */
+export function isolate<R>(body: () => R, options?: api.SpawnOptions): TaskHandle<Awaited<R>> {
+  const task = start(body, options, true);
+  const caller = state.current;
+  const owner = currentContext()?.process;
+  if (options?.signal) cancelOnAbort(task, options.signal);
+  if (caller !== null) task.more.owner = caller;
+  // Clean-up runs to its end, and so does what it waits for.
+  if ((caller !== null && (caller.flags & SHIELDED) === 0) || (caller === null && owner)) {
+    if (caller !== null) addDependant(caller, task);
+    owner?.adopt(task);
+    listenToEnd(
+      task,
+      new Listener(() => {
+        caller?.extras?.fibers?.delete(task);
+        owner?.release(task);
+      }),
+    );
+    if (caller !== null && isCancelPending(caller)) cancelTask(task, caller.extras?.cancelReason);
+  }
+  return task as unknown as TaskHandle<Awaited<R>>;
+}

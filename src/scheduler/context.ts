@@ -1,0 +1,57 @@
+// What a task inherits from the one that starts it, beside its task-locals: its process, priority and group.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Handle } from '../heap/handle.ts';
+import type { RunQueues } from './run-queues.ts';
+import { state } from './state.ts';
+import type { Task } from './task.ts';
+
+/** A process, as the scheduler sees it on any thread. */
+export interface Owner extends Handle {
+  /** The task has begun on this thread. It may leave, but its handle stays. */
+  adopt(task: Task): void;
+  release(task: Task): void;
+  /** Nobody awaits the error. */
+  fail(error: unknown): void;
+  // These are about the task that runs the process's body, and are called on its thread.
+  bodyArgument(): unknown;
+  onBodyCancelled(reason: unknown): void;
+  onBodyEnded(body: Task, outcome: unknown): void;
+  /** What must move with the body's heap, or nothing if the process cannot move now. */
+  belongings(): unknown;
+  depart(): void;
+  arrive(body: Task, belongings: unknown): void;
+}
+
+/** Tasks of the main program at normal priority have none. */
+export class Context {
+  readonly process: Owner | null;
+  readonly queues: RunQueues;
+
+  constructor(process: Owner | null, queues: RunQueues) {
+    this.process = process;
+    this.queues = queues;
+  }
+}
+
+/** For a process's callbacks, which run outside tasks. Made on first use, because it slows every promise. */
+let storage: AsyncLocalStorage<Context> | undefined;
+
+export const currentContext = (): Context | null =>
+  state.current === null ? (storage?.getStore() ?? null) : state.current.context;
+
+/** Runs `body` as code of no process. */
+export function outsideContext<R>(body: () => R): R {
+  const task = state.current;
+  const context = task?.context ?? null;
+  if (task !== null && context !== null) task.context = new Context(null, context.queues);
+  try {
+    return storage === undefined ? body() : storage.exit(body);
+  } finally {
+    if (task !== null) task.context = context;
+  }
+}
+
+export function inContext<R>(context: Context, body: () => R): R {
+  storage ??= new AsyncLocalStorage();
+  return storage.run(context, body);
+}

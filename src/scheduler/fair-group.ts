@@ -1,0 +1,94 @@
+// Groups share the processors as under Linux's CFS: the one with the least *virtual runtime* goes next, and running
+// adds to it in inverse proportion to the group's weight. All threads use one account, so shares hold across them.
+import { inspect } from 'node:util';
+import { Handle } from '../heap/handle.ts';
+import { createRecord, defineRecordKind } from '../heap/records.ts';
+import { reals, reserve, words } from '../platform/region.ts';
+import { MAX_THREADS } from '../platform/settings.ts';
+import { lock, unlock } from '../platform/word-lock.ts';
+import { checkOptions, type OptionRules, STRING_RULE } from './options.ts';
+import type { RunQueues } from './run-queues.ts';
+
+export const PRIORITIES = ['max', 'high', 'normal', 'low'] as const;
+export type Priority = (typeof PRIORITIES)[number];
+
+const LOCK = 0;
+const NICE = 1;
+// Doubles, in milliseconds. They are written under LOCK, and read without it as advice.
+const VIRTUAL_TIME = 2;
+const CPU_TIME = 4;
+/** For each thread and priority, how many of the group's tasks can run. */
+const LOADS = 6;
+const GROUP_WORDS = LOADS + MAX_THREADS * PRIORITIES.length;
+
+/** Each step of `nice` is worth a quarter more time, which gives Linux's table of weights. */
+const NICE_STEP = 1.25;
+
+export interface FairGroup {
+  /** The milliseconds for which its tasks have run, on all threads. */
+  readonly cpuTime: number;
+}
+
+export class Group extends Handle implements FairGroup {
+  address: number;
+  name: string | undefined = undefined;
+  /** This thread's queues for it, by priority. */
+  readonly queues: RunQueues[] = [];
+
+  constructor(address: number) {
+    super();
+    this.address = address;
+  }
+
+  get cpuTime(): number {
+    return reals[(this.address + CPU_TIME) >> 1];
+  }
+
+  get virtualTime(): number {
+    return reals[(this.address + VIRTUAL_TIME) >> 1];
+  }
+
+  /** Adds running time, and brings the virtual runtime up to at least `floor`. */
+  charge(ms: number, floor: number): void {
+    const { address } = this;
+    lock(address + LOCK);
+    reals[(address + CPU_TIME) >> 1] += ms;
+    reals[(address + VIRTUAL_TIME) >> 1] = Math.max(this.virtualTime, floor) + ms * NICE_STEP ** words[address + NICE];
+    unlock(address + LOCK);
+  }
+
+  loadOf(thread: number, priority: number): number {
+    return this.address + LOADS + thread * PRIORITIES.length + priority;
+  }
+
+  toRecord(): number {
+    return this.address;
+  }
+
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return `FairGroup ${inspect({ name: this.name, cpuTime: this.cpuTime })}`;
+  }
+}
+
+const KIND = defineRecordKind({ revive: (address) => new Group(address), destroy() {} });
+
+/** For the tasks that were given no group. It has no record, and never travels. */
+export const defaultGroup = new Group(reserve(GROUP_WORDS));
+
+const GROUP_OPTIONS: OptionRules = {
+  name: STRING_RULE,
+  nice: [
+    'a whole number from -20 to 19',
+    (value) => Number.isInteger(value) && (value as number) >= -20 && (value as number) <= 19,
+  ],
+};
+
+/** A handle. Groups share the processors by weight, however many tasks each has. */
+export function fairGroup(options: { name?: string; nice?: number } = {}): FairGroup {
+  checkOptions(options, GROUP_OPTIONS);
+  const group = new Group(0);
+  group.address = createRecord(KIND, GROUP_WORDS, group);
+  group.name = options.name;
+  words[group.address + NICE] = options.nice ?? 0;
+  return group;
+}
