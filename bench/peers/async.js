@@ -1,6 +1,6 @@
 // Plain async/await on one thread.
 import { Channel, go, Mutex, select, WaitGroup } from './async-primitives.js';
-import { residentBytes, runPeer, sleep, times, total } from './harness.js';
+import { CLIENTS, residentBytes, runPeer, sleep, times, total } from './harness.js';
 import {
   addPrice,
   addTax,
@@ -139,6 +139,24 @@ await runPeer({
     let sum = 0;
     for (let i = 0; i < n; i++) sum += await select(channels);
     return sum;
+  },
+
+  async call(n) {
+    const requests = new Channel(CLIENTS); // Room for every client, so no send waits.
+    go(async () => {
+      let count = 0;
+      for (let request = await requests.recv(); request !== undefined; request = await requests.recv()) {
+        if (request.op === 'add') count += request.amount;
+        request.resolve(count);
+      }
+    });
+    const call = (op, amount, note) => new Promise((resolve) => requests.send({ op, amount, note, resolve }));
+    await goAll(CLIENTS, async (client) => {
+      for (let i = client; i < n; i += CLIENTS) await call('add', 1, 'deposit');
+    });
+    const count = await call('get', 0, '');
+    requests.close();
+    return count;
   },
 
   async idle(n, figures) {

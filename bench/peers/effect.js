@@ -1,6 +1,6 @@
 // Effect's fibers and queues on its default scheduler.
 import { Deferred, Effect, Fiber, Latch, Queue, Semaphore } from 'effect';
-import { residentBytes, runPeer, times, total } from './harness.js';
+import { CLIENTS, residentBytes, runPeer, times, total } from './harness.js';
 import { fanoutTask, fibSequential, now, SPINNERS, share, spin } from './kernels.js';
 
 const fn = Effect.fnUntraced;
@@ -43,6 +43,22 @@ const fib = fn(function* (n) {
   const right = yield* fib(n - 2);
   return (yield* Fiber.join(left)) + right;
 });
+
+const serveCounter = fn(function* (requests) {
+  const next = Queue.take(requests);
+  let count = 0;
+  for (;;) {
+    const { op, amount, answer } = yield* next;
+    if (op === 'add') count += amount;
+    yield* Deferred.succeed(answer, count);
+  }
+});
+
+const callCounter = (requests, op, amount, note) =>
+  Effect.suspend(() => {
+    const answer = Deferred.makeUnsafe();
+    return Queue.offer(requests, { op, amount, note, answer }).pipe(Effect.andThen(Deferred.await(answer)));
+  });
 
 await runPeer(
   {
@@ -116,6 +132,19 @@ await runPeer(
       let sum = 0;
       for (let i = 0; i < n; i++) sum += yield* races[i % 4];
       return sum;
+    }),
+
+    call: fn(function* (n) {
+      const requests = yield* Queue.bounded(CLIENTS);
+      yield* Effect.forkChild(serveCounter(requests));
+      const deposit = callCounter(requests, 'add', 1, 'deposit');
+      yield* runAll(
+        CLIENTS,
+        fn(function* (client) {
+          for (let i = client; i < n; i += CLIENTS) yield* deposit;
+        }),
+      );
+      return yield* callCounter(requests, 'get', 0, '');
     }),
 
     idle: fn(function* (n, figures) {

@@ -8,6 +8,21 @@ export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 export const total = (numbers) => numbers.reduce((sum, number) => sum + number, 0);
 
+/** How many callers share the server in `call`. */
+export const CLIENTS = 100;
+/** How many jobs are under way at once in `isolate-concurrent`. */
+export const IN_FLIGHT = 1000;
+
+/** Sums what `run` gives for each number below `count`, with `lanes` calls under way at a time. */
+export async function sumInLanes(count, lanes, run) {
+  const sums = times(lanes, async (lane) => {
+    let sum = 0;
+    for (let i = lane; i < count; i += lanes) sum += await run(i);
+    return sum;
+  });
+  return total(await Promise.all(sums));
+}
+
 export async function residentBytes() {
   // Only on demand: a changed flag makes V8 reject its code cache, which slows every thread started later.
   setFlagsFromString('--expose-gc');
@@ -18,7 +33,10 @@ export async function residentBytes() {
   return process.memoryUsage.rss();
 }
 
-/** A workload takes a size and a record for extra figures. `execute` turns what it returns into a promise. */
+/**
+ * A workload takes a size and a record for extra figures, where one that times only a part of itself sets `ms`.
+ * `execute` turns what it returns into a promise.
+ */
 export async function runPeer(workloads, execute = (promise) => promise) {
   const [name, warmUpSize, size] = process.argv.slice(2);
   if (!Object.hasOwn(workloads, name) || size === undefined) {

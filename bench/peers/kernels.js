@@ -23,6 +23,10 @@ export function fanoutRange([from, to]) {
   return sum;
 }
 
+export const fanoutEach = (indices) => indices.map(fanoutTask);
+
+export const increment = (number) => number + 1;
+
 // The tree is uneven twice over: its halves differ in size, and one leaf in 64 costs a hundred times the others.
 export const treeSplit = (from, to) => from + 1 + Math.floor(((to - from - 1) * ((from + to) % 16)) / 16);
 export const treeLeaf = (index) => xorshift(index + 1, index % 64 === 0 ? 50_000 : 500);
@@ -45,6 +49,17 @@ export function spin(deadline) {
   let bits = 1;
   while (now() < deadline) bits = xorshift(bits, 100_000);
   return bits !== 0 ? 1 : 0; // Never 0; using it keeps the loop alive.
+}
+
+/** Spins until `until`, and returns how many equal pieces of work it began after `from`. */
+export function countWork(from, until) {
+  let pieces = 0;
+  let bits = 1;
+  for (let time = now(); time < until; time = now()) {
+    bits = xorshift(bits, 10_000);
+    if (time >= from) pieces++;
+  }
+  return bits !== 0 ? pieces : 0; // As in `spin`.
 }
 
 export const SPINNERS = 8;

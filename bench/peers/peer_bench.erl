@@ -1,16 +1,20 @@
 %% The Erlang peer. It speaks the protocol that harness.js describes.
 %% Not named `peer`: OTP 25 has a module of that name, and its kernel needs it to boot.
 -module(peer_bench).
--export([main/1]).
+-behaviour(gen_server).
+-export([main/1, init/1, handle_call/3, handle_cast/2]).
 
 -define(U32, 16#FFFFFFFF).
 -define(SPINNERS, 8).
+-define(CLIENTS, 100).
+
+-record(request, {op, amount = 0, note = <<>>}).
 
 %% A workload returns Result, or {Result, ExtraFigures}.
 workloads() ->
     #{"spawn" => fun spawn_n/1, "skynet" => fun skynet/1, "pingpong" => fun pingpong/1,
       "ring" => fun ring/1, "select" => fun select/1, "idle" => fun idle/1, "timers" => fun timers/1,
-      "fib" => fun fib/1, "fanout" => fun fanout/1, "latency" => fun latency/1}.
+      "fib" => fun fib/1, "fanout" => fun fanout/1, "latency" => fun latency/1, "call" => fun call/1}.
 
 main([Name, WarmUpSize, Size]) ->
     Workload = maps:get(Name, workloads()),
@@ -111,6 +115,29 @@ consume(N, A, B, C, D, Sum) ->
         {D, V} -> D ! taken
     end,
     consume(N - 1, A, B, C, D, Sum + V).
+
+call(N) ->
+    Parent = self(),
+    {ok, Counter} = gen_server:start_link(?MODULE, 0, []),
+    start(?CLIENTS, fun(First) -> deposit(Counter, First, N), Parent ! 1 end),
+    ?CLIENTS = gather(?CLIENTS),
+    Count = gen_server:call(Counter, #request{op = get}),
+    ok = gen_server:stop(Counter),
+    Count.
+
+deposit(_, I, N) when I >= N -> ok;
+deposit(Counter, I, N) ->
+    gen_server:call(Counter, #request{op = add, amount = 1, note = <<"deposit">>}, infinity),
+    deposit(Counter, I + ?CLIENTS, N).
+
+init(Count) -> {ok, Count}.
+
+handle_call(#request{op = get}, _From, Count) -> {reply, Count, Count};
+handle_call(#request{op = add, amount = Amount}, _From, Count) ->
+    Sum = Count + Amount,
+    {reply, Sum, Sum}.
+
+handle_cast(_Request, Count) -> {noreply, Count}.
 
 idle(N) ->
     Parent = collector(),

@@ -1,13 +1,13 @@
-// A worker pool at its best: started before the clock, with the work cut into batches by hand.
+// A worker pool at its best: started before the clock, with bulk work cut into batches by hand.
 import { availableParallelism } from 'node:os';
 import { Piscina } from 'piscina';
-import { runPeer, times, total } from './harness.js';
+import { IN_FLIGHT, runPeer, sumInLanes, times, total } from './harness.js';
 import { now } from './kernels.js';
 
 const threads = Number(process.env.POOL_THREADS ?? availableParallelism());
 const batches = threads * 16;
-// Short batches need pipelining to hide the round trip; long ones balance better without it.
-const tasksInFlight = process.argv[2] === 'fanout' ? 64 : 1;
+// Short tasks need pipelining to hide the round trip; long ones balance better without it.
+const tasksInFlight = ['fanout', 'parallel-map', 'isolate-concurrent'].includes(process.argv[2]) ? 64 : 1;
 
 const pool = new Piscina({
   filename: new URL('./kernels.js', import.meta.url).href,
@@ -18,7 +18,11 @@ const pool = new Piscina({
   recordTiming: false,
 });
 
-const sumOnPool = async (name, inputs) => total(await Promise.all(inputs.map((input) => pool.run(input, { name }))));
+const runOnPool = (name, inputs) => Promise.all(inputs.map((input) => pool.run(input, { name })));
+const sumOnPool = async (name, inputs) => total(await runOnPool(name, inputs));
+const sumOneByOne = (n, lanes) => sumInLanes(n, lanes, (i) => pool.run(i, { name: 'increment' }));
+
+const splitRange = (n) => times(batches, (i) => [Math.floor((n * i) / batches), Math.floor((n * (i + 1)) / batches)]);
 
 // Largest calls first, so that the small ones even out the finish.
 function splitFib(n) {
@@ -38,9 +42,16 @@ await sumOnPool('spin', deadlines);
 await runPeer({
   fib: (n) => sumOnPool('fibSequential', splitFib(n)),
 
-  async fanout(n) {
-    const ranges = times(batches, (i) => [Math.floor((n * i) / batches), Math.floor((n * (i + 1)) / batches)]);
-    return (await sumOnPool('fanoutRange', ranges)) >>> 0;
+  fanout: async (n) => (await sumOnPool('fanoutRange', splitRange(n))) >>> 0,
+
+  'isolate-serial': (n) => sumOneByOne(n, 1),
+  'isolate-concurrent': (n) => sumOneByOne(n, IN_FLIGHT),
+
+  // Unlike in `fanout`, every item goes out and every result comes back.
+  async 'parallel-map'(n) {
+    const items = times(n, (i) => i);
+    const slices = splitRange(n).map(([from, to]) => items.slice(from, to));
+    return total([].concat(...(await runOnPool('fanoutEach', slices)))) >>> 0;
   },
 });
 await pool.destroy();

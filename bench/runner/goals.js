@@ -21,6 +21,14 @@ export const extraAtMost = (most, unit) => ({
   isMet: (extra) => extra <= most,
 });
 
+/** For a figure that is itself a distance from the ideal, and so has no baseline. */
+export const atMost = (most, unit) => ({
+  compare: (heddle) => heddle,
+  format: (distance) => `${formatFigure(distance, unit)} off`,
+  text: `≤ ${most} ${unit} off`,
+  isMet: (distance) => distance <= most,
+});
+
 export const GOAL_COLUMNS = ['Workload', 'Heddle', 'Against', 'Its figure', 'Comparison', 'Goal', 'Met'];
 
 /** A row under GOAL_COLUMNS. `shortfall` names a condition, other than the figure, that Heddle missed. */

@@ -23,13 +23,16 @@ const library = (name) => ({
   findVersion: () => packageVersion(benchPath('node_modules', name, 'package.json')),
 });
 
-/** `findVersion` gives undefined when the peer is missing. A peer runs every workload unless `runs` says otherwise. */
+/**
+ * `findVersion` gives undefined when the peer is missing.
+ * A peer runs every scheduler workload unless `runs` says otherwise. Process workloads name their own entrants.
+ */
 export const PEERS = {
   heddle: {
     title: 'Heddle',
     install: 'npm run build',
     findVersion: () => (existsSync(HEDDLE_CLI) ? packageVersion(projectPath('package.json')) : undefined),
-    command: (args, threads) => heddleCommand(threads, source('heddle.ts'), ...args),
+    command: (args, threads, program = 'heddle.ts') => heddleCommand(threads, source(program), ...args),
   },
   go: {
     title: 'Go',
@@ -78,10 +81,16 @@ export const PEERS = {
     command: (args) => nodeCommand(source('effect.js'), ...args),
   },
   piscina: {
-    title: 'Piscina, batched',
+    title: 'Piscina',
     ...library('piscina'),
     runs: ['fib', 'fanout'],
     command: (args, threads) => ({ ...nodeCommand(source('piscina.js'), ...args), env: { POOL_THREADS: threads } }),
+  },
+  postmessage: {
+    title: 'postMessage',
+    runs: [],
+    findVersion: nodeVersion,
+    command: (args) => nodeCommand(source('post-message.js'), ...args),
   },
   sequential: {
     title: 'sequential',

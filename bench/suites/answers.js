@@ -1,4 +1,5 @@
-// What the scheduler workloads must compute, by other means than the peers use.
+// What the workloads must compute, by other means than the peers use.
+import { RECORD_BYTES, VARIANTS } from '../peers/messages.js';
 
 export const sumBelow = (n) => (n * (n - 1)) / 2;
 
@@ -46,3 +47,14 @@ function isPrime(number) {
 }
 
 export const sumOfPrimesBelow = (limit) => sumOver(limit, (number) => (isPrime(number) ? number : 0));
+
+const RECORD_TEXT_LENGTH = 'Customer 000000'.length + 'customer.000000@example.com'.length;
+const MEAN_OF_A_TO_J = 101.5;
+
+const MESSAGE_CHECKSUMS = {
+  records: (bytes, variant) => sumBelow(bytes / RECORD_BYTES) + (bytes / RECORD_BYTES) * (RECORD_TEXT_LENGTH + variant),
+  string: (bytes, variant) => bytes * (MEAN_OF_A_TO_J + variant),
+  typed: (bytes, variant) => sumBelow(bytes / 4) + (bytes / 4) * variant,
+};
+
+export const messageSum = (kind, bytes, n) => sumOver(n, (i) => MESSAGE_CHECKSUMS[kind](bytes, i % VARIANTS));

@@ -14,7 +14,7 @@ type figures map[string]any
 var workloads = map[string]func(size int, extra figures) int{
 	"spawn": spawn, "skynet": skynet, "pingpong": pingpong, "ring": ring, "mpmc": mpmc, "select": selectFour,
 	"timers": timers, "mutex": mutex, "fib": fib, "fanout": fanout, "latency": latency, "idle": idle,
-	"pipeline": pipeline, "sieve": sieve, "tree": tree,
+	"pipeline": pipeline, "sieve": sieve, "tree": tree, "call": call,
 }
 
 func usage() {
