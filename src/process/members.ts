@@ -2,46 +2,72 @@
 //
 // Each thread lists the tasks that began on it. One that has moved is reached through its handle, which stays.
 // A thread other than the process's own tells it when its list fills and when it empties.
-import { objectOf, release, retain } from '../heap/records.ts';
+import type { ExitReason } from '../errors.ts';
+import { consume, pack } from '../heap/pack.ts';
 import { THREAD } from '../platform/settings.ts';
 import { cancelForAnyReason } from '../scheduler/cancel.ts';
 import { killTask } from '../scheduler/kill.ts';
-import { BODY, FIBER, MEMBER, type Task } from '../scheduler/task.ts';
+import { state } from '../scheduler/state.ts';
+import { BODY, CANCELLED, FIBER, MEMBER, SHIELDED, SPARED, type Task } from '../scheduler/task.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import type { Pid } from './pid.ts';
 
+/** What becomes of a process's tasks: they are cancelled for the reason, or killed. */
+export type Fate = ExitReason | typeof KILL;
+export const KILL = 'kill';
+
+/** Clean-up runs to its end, and so must the tasks and scopes that it waits for. */
+function isCleaningUp(): boolean {
+  const flags = state.current?.flags ?? 0;
+  return (flags & (flags & CANCELLED ? SHIELDED : SPARED)) !== 0;
+}
+
+/** The processes whose clean-up has started tasks on this thread. */
+const sparing = new WeakSet<Pid>();
+
 export function adoptMember(pid: Pid, task: Task): void {
+  const isSpared = isCleaningUp();
   // The handle of a process that it has isolated has that one's context.
-  if ((task.flags & BODY) === 0) task.flags |= MEMBER;
+  if ((task.flags & BODY) === 0) task.flags |= isSpared ? MEMBER | SPARED : MEMBER;
+  if (isSpared) sparing.add(pid);
   pid.members ??= new Set();
   pid.members.add(task);
-  if (pid.process !== null) {
-    // An async call belongs to its caller, and is cancelled only with that one.
-    const ending = task.flags & FIBER && task.extras?.owner ? null : pid.process.ending;
-    if (ending !== null) cancelForAnyReason(task, ending.reason);
-  } else if (pid.members.size === 1 ? !pid.signal('attach', THREAD, THREAD) : pid.isDead) end(task, true, undefined);
+  if (pid.resident === null && pid.members.size === 1 && !pid.signal('attach', THREAD, THREAD)) pid.fate = KILL;
+  // An async call belongs to its caller, and is cancelled only with that one.
+  const isExempt = isSpared || (task.flags & FIBER && task.extras?.owner);
+  if (pid.fate === KILL || (pid.fate !== null && !isExempt)) end(pid, task);
 }
 
 export function releaseMember(pid: Pid, task: Task): void {
-  if (!pid.members?.delete(task) || pid.members.size > 0) return;
-  if (pid.process !== null) pid.process.endIfEmpty();
-  else pid.signal('detach', THREAD, THREAD);
+  if (!pid.members?.delete(task)) return;
+  if (pid.resident !== null) pid.resident.endIfEmpty();
+  else if (pid.members.size === 0) pid.signal('detach', THREAD, THREAD);
 }
 
-function end(task: Task, kills: boolean, reason: unknown): void {
-  if (kills && (task.flags & BODY) === 0) killTask(task);
-  else cancelForAnyReason(task, reason);
+function end(pid: Pid, task: Task): void {
+  if (pid.fate !== KILL) return cancelForAnyReason(task, pid.fate);
+  if ((task.flags & BODY) === 0) return killTask(task);
+  // That is another process, which has a grace of its own.
+  cancelForAnyReason(task, 'killed');
+  releaseMember(pid, task);
 }
 
-export function endMembers(pid: Pid, kills: boolean, reason: unknown): void {
-  if (pid.members !== null) for (const task of [...pid.members]) end(task, kills, reason);
+/** It holds for those that begin on this thread later, too. */
+export function endMembers(pid: Pid, fate: Fate): void {
+  if (pid.fate === KILL) return;
+  pid.fate = fate;
+  for (const task of [...(pid.members ?? [])]) if (fate === KILL || (task.flags & SPARED) === 0) end(pid, task);
 }
 
-export function endMembersOn(thread: number, pid: Pid, kills: boolean): void {
-  askToEndMembers(thread, retain(pid.toRecord()), kills ? 1 : 0);
+/** Once the clean-up that started them is over. */
+export function endSparedMembers(pid: Pid): void {
+  if (!sparing.has(pid)) return;
+  for (const { flags } of pid.members ?? []) if ((flags & (SPARED | CANCELLED)) !== SPARED) return;
+  for (const task of [...(pid.members ?? [])]) end(pid, task);
 }
 
-const askToEndMembers = defineMessage((address, kills) => {
-  endMembers(objectOf(address) as Pid, kills === 1, undefined);
-  release(address);
-});
+export function endMembersOn(thread: number, pid: Pid, fate: Fate): void {
+  askToEndMembers(thread, pack([pid, fate]));
+}
+
+const askToEndMembers = defineMessage((packed) => endMembers(...(consume(packed) as [Pid, Fate])));

@@ -14,27 +14,29 @@ import { noteRemoteWake } from '../scheduler/balance.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import type { Owner } from '../scheduler/context.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
-import { handOver } from '../scheduler/outcome.ts';
+import { killTask } from '../scheduler/kill.ts';
+import { copyOutcome, handOver } from '../scheduler/outcome.ts';
 import { state } from '../scheduler/state.ts';
-import { DETACHED, Failure, KILLED, type Task } from '../scheduler/task.ts';
+import { DETACHED, Failure, type Task } from '../scheduler/task.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
 import { definePrimitive, defineSignal, Primitive, VALUES } from '../sync/primitive.ts';
 import type { Semaphore } from '../sync/semaphore.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { listLength, listPush, listShift } from '../threads/shared-list.ts';
 import { currentPid } from './main-process.ts';
-import { adoptMember, releaseMember } from './members.ts';
+import { adoptMember, type Fate, releaseMember } from './members.ts';
 import { type Ending, Process } from './process.ts';
 import { ask } from './questions.ts';
 import { reportCrash } from './reports.ts';
 import { Signal, type SignalKind } from './signals.ts';
 
 export const IN_TRANSIT = -1;
-// The bits of `mode`.
+/** The lowest bit of `mode`. The rest count those who wait for its outcome, or have had it. */
 const DEAD = 1;
-const JOINED = 2;
+const JOINER = 2;
 
 const ENDED = defineSignal('process ended');
+const ALL = Number.POSITIVE_INFINITY;
 const SEND = 'send this message';
 const REASONS = ['normal', 'shutdown', 'killed', 'noproc', 'noconnection', 'timeout', 'heap_limit'];
 
@@ -44,6 +46,10 @@ const residents = new Map<number, Pid>();
 export class Pid extends Primitive implements Owner {
   /** Set while the process lives on this thread. */
   process: Process | null = null;
+  /** The same, but it stays while the tasks of a killed one are being taken off their threads. */
+  resident: Process | null = null;
+  /** Set once this thread has heard that the process is ending. */
+  fate: Fate | null = null;
   /** The process's tasks that began on this thread, without its body. */
   members: Set<Task> | null = null;
   /** The thread that spawned it. */
@@ -124,18 +130,23 @@ export class Pid extends Primitive implements Owner {
   }
 
   /** Between `enter` and `leave`. */
-  private takeAll(): number[] {
+  private take(most: number): number[] {
     const packed: number[] = [];
-    while (this.address !== 0 && listLength(this.address + VALUES) > 0) packed.push(listShift(this.address + VALUES));
+    const count = this.address === 0 ? 0 : Math.min(listLength(this.address + VALUES), most);
+    while (packed.length < count) packed.push(listShift(this.address + VALUES));
     return packed;
   }
 
   drain(): void {
-    const process = this.process as Process;
-    this.enter();
-    const packed = this.takeAll();
-    this.leave();
-    process.acceptAll(packed.map(consume));
+    // A message that leaves a bounded mailbox lets a waiting sender in at once, who must find the rest in the list.
+    const most = this.room === undefined ? ALL : 1;
+    for (let process = this.resident; process !== null; process = this.resident) {
+      this.enter();
+      const packed = this.take(most);
+      this.leave();
+      process.acceptAll(packed.map(consume));
+      if (packed.length < most) return;
+    }
   }
 
   get isDead(): boolean {
@@ -147,12 +158,12 @@ export class Pid extends Primitive implements Owner {
   get wasJoined(): boolean {
     this.enter();
     this.leave();
-    return (this.mode & JOINED) !== 0;
+    return this.mode >= JOINER;
   }
 
   /** The process begins to live on this thread. */
   settle(process: Process): void {
-    this.process = process;
+    this.process = this.resident = process;
     this.enter();
     this.count = THREAD;
     this.leave();
@@ -162,9 +173,9 @@ export class Pid extends Primitive implements Owner {
   /** Returns what had been sent to the process and not yet handed over. */
   bury(ending: Ending): unknown[] {
     const packed = this.address === 0 ? 0 : pack(ending);
-    this.process = null;
+    this.process = this.resident = null;
     this.enter();
-    const undelivered = this.takeAll();
+    const undelivered = this.take(ALL);
     this.mode |= DEAD;
     this.count = packed;
     // The record frees it.
@@ -191,11 +202,16 @@ export class Pid extends Primitive implements Owner {
   awaitEnd(): unknown {
     throwIfCancelled();
     this.enter();
-    this.mode |= JOINED;
     const isDead = (this.mode & DEAD) !== 0;
+    this.mode = isDead ? DEAD | JOINER : this.mode + JOINER;
     if (!isDead) this.queues()[0].park(undefined);
     this.leave();
     return isDead ? this.interpret() : SUSPEND;
+  }
+
+  /** A join that was given up hears of no crash. */
+  override afterWithdrawal(): void {
+    this.mode -= JOINER;
   }
 
   whenEnded(action: () => void): void {
@@ -223,7 +239,7 @@ export class Pid extends Primitive implements Owner {
 
   override moveTo(address: number): void {
     super.moveTo(address);
-    if (this.process !== null) residents.set(address, this);
+    if (this.resident !== null) residents.set(address, this);
     const { ending } = this;
     this.ending = null;
     if (ending !== null) this.bury(ending);
@@ -238,7 +254,12 @@ export class Pid extends Primitive implements Owner {
   }
 
   fail(error: unknown): void {
-    if (!this.signal('fail', THREAD, 0, error)) reportCrash(undefined, error);
+    const copied = (copyOutcome(new Failure(error)) as Failure).error;
+    if (!this.post(new Signal('fail', THREAD, 0, copied))) this.report(error);
+  }
+
+  report(error: unknown): void {
+    reportCrash(this.resident?.ties.label, error);
   }
 
   bodyArgument(): unknown {
@@ -250,7 +271,7 @@ export class Pid extends Primitive implements Owner {
   }
 
   onBodyEnded(body: Task, outcome: unknown): void {
-    if (this.process !== null) this.process.onBodyEnded(outcome);
+    if (this.resident !== null) this.resident.onBodyEnded(outcome);
     else if ((body.flags & DETACHED) === 0) handOver(body, this.outcome());
   }
 
@@ -261,7 +282,7 @@ export class Pid extends Primitive implements Owner {
   depart(): void {
     this.toRecord();
     this.process?.leaveThread();
-    this.process = null;
+    this.process = this.resident = null;
     this.enter();
     this.count = IN_TRANSIT;
     this.leave();
@@ -288,7 +309,10 @@ defineWaiting(Pid, 'ask', ask);
 
 /** A process that kills itself stops there and then. */
 const twinOfKill: Twin = (_env, pid: Pid) => {
+  const task = state.current as Task;
   pid.kill();
-  return (state.current as Task).flags & KILLED ? SUSPEND : undefined;
+  if (task.context?.process !== pid) return undefined;
+  killTask(task);
+  return SUSPEND;
 };
 stamp(Pid.prototype.kill, { twin: twinOfKill }, undefined);

@@ -1,20 +1,21 @@
 // A living process, on its thread: its life from start to end, and what it does with each signal.
 //
-// It runs until it has a reason to end. It then *stops*: its tasks are cancelled, and when the last has ended, or its
-// grace has, it *dies*. Only then do its links and monitors hear, so nothing of it runs after they have.
+// It runs until it has a reason to end. It then *stops*: its tasks are cancelled, or killed if its grace runs out. When
+// the last has ended it *dies*. Only then do its links and monitors hear, so nothing of it runs, or holds a lock, after.
 import { inspect } from 'node:util';
 import { Cancelled, type ExitReason } from '../errors.ts';
 import { now } from '../platform/clock.ts';
+import { THREAD } from '../platform/settings.ts';
 import { cancelForAnyReason } from '../scheduler/cancel.ts';
 import { killTask } from '../scheduler/kill.ts';
 import { copyOutcome, handOver, takeUnobservedOf } from '../scheduler/outcome.ts';
-import { DETACHED, DONE, Failure, type Task } from '../scheduler/task.ts';
+import { DETACHED, Failure, KILLED, RETURNED, type Task } from '../scheduler/task.ts';
 import { Alarm } from '../scheduler/timers.ts';
 import { MAX_COUNT } from '../sync/arguments.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { Mailbox } from './mailbox.ts';
 import { endMainProgram } from './main-process.ts';
-import { endMembers, endMembersOn } from './members.ts';
+import { endMembers, endMembersOn, endSparedMembers, type Fate, KILL } from './members.ts';
 import type { Pid } from './pid.ts';
 import { Question, refuseQuestion } from './questions.ts';
 import { reportCrash, reportUnlessJoined } from './reports.ts';
@@ -25,6 +26,8 @@ import { breakTies, handleTieSignal, newTies, type Ties } from './ties.ts';
 
 /** In milliseconds. */
 const DEFAULT_GRACE = 1000;
+/** How long a killed process waits for a task whose thread is stuck in code that is not compiled. */
+const STUCK_AFTER = 1000;
 
 export interface Ending {
   reason: ExitReason;
@@ -45,6 +48,9 @@ function endingOf(outcome: unknown): Ending {
   };
 }
 
+const isCrash = (ending: Ending | null): boolean =>
+  ending?.threw === true && ending.reason !== 'normal' && !(ending.result instanceof Cancelled);
+
 type Belongings = [messages: unknown[], ties: Ties | null, self: Self | null];
 
 export class Process {
@@ -56,15 +62,16 @@ export class Process {
   /** What most processes never need. */
   private lazyTies: Ties | null = null;
   private lazySelf: Self | null = null;
-  /** For its timeout, and then for its grace. */
+  /** For its timeout, then for its grace, and last for stuck tasks. */
   private alarm: Alarm | null = null;
+  /** It is stopping, and its time for that is limited. */
+  private isBounded = false;
 
   constructor(pid: Pid, body: Task | null) {
     this.pid = pid;
     this.body = body;
     this.mailbox = new Mailbox(pid.room);
     pid.settle(this);
-    if (body !== null) counters[COUNTERS.processes]++;
   }
 
   get ties(): Ties {
@@ -88,13 +95,13 @@ export class Process {
   }
 
   private watchDeadline(deadline: number): void {
-    if (this.ending === null) this.alarm = new Alarm(deadline, () => this.stop(endingFor('timeout'), true));
+    if (!this.isBounded) this.alarm = new Alarm(deadline, () => this.stop(endingFor('timeout'), true));
   }
 
   /** A signal may end the process, and those after it are then for a dead one. */
   acceptAll(values: unknown[]): void {
     for (const value of values) {
-      if (this.pid.process === this) this.accept(value);
+      if (this.pid.resident === this) this.accept(value);
       else this.refuse(value);
     }
   }
@@ -120,8 +127,12 @@ export class Process {
           ? this.stop(endingOf(new Failure(detail)), true)
           : reportCrash(this.lazyTies?.label, detail);
       case 'attach':
+        // It has moved to that thread since, and sees the list for itself.
+        if (id === THREAD) return;
         this.ties.threads = [...(this.ties.threads ?? []), id];
-        return this.ending === null ? undefined : endMembersOn(id, this.pid, false);
+        return this.pid.fate === null ? undefined : endMembersOn(id, this.pid, this.pid.fate);
+      case 'own':
+        return this.pid.process === null ? this.refuse(value) : handleTieSignal(this, value);
       case 'detach':
         this.ties.threads = this.ties.threads?.filter((thread) => thread !== id);
         return this.endIfEmpty();
@@ -151,65 +162,94 @@ export class Process {
       // A result that cannot be copied is an error only to whoever asks for it.
       const isLost = copied instanceof Failure && !(outcome instanceof Failure);
       this.stop(isLost ? { reason: 'normal', threw: true, result: copied.error } : endingOf(copied), true);
-    } else if (isNews && this.ending.reason !== 'killed') reportCrash(this.lazyTies?.label, outcome.error);
+    } else if (isNews && this.pid.fate !== KILL) reportCrash(this.lazyTies?.label, outcome.error);
     this.endIfEmpty();
   }
 
   /** The first reason wins. With `isBounded`, the process is killed if its clean-up outlasts its grace. */
   stop(ending: Ending, isBounded: boolean): void {
-    const { body, pid } = this;
+    const { body } = this;
     if (body === null) return endMainProgram(ending.reason);
-    if (this.ending !== null) return;
-    this.ending = ending;
-    this.alarm?.cancel();
-    this.alarm = null;
+    const isFirst = this.ending === null;
+    this.ending ??= ending;
     if (this.isEmpty) return;
+    if (isBounded && !this.isBounded)
+      this.allow(this.lazyTies?.grace ?? DEFAULT_GRACE, () => this.kill(this.ending as Ending));
+    if (!isFirst) return;
     cancelForAnyReason(body, ending.reason);
-    endMembers(pid, false, ending.reason);
-    for (const thread of this.lazyTies?.threads ?? []) endMembersOn(thread, pid, false);
-    if (isBounded && pid.process === this)
-      this.alarm = new Alarm(now() + (this.lazyTies?.grace ?? DEFAULT_GRACE), () => this.kill(ending));
+    this.endTasks(ending.reason);
+  }
+
+  private allow(ms: number, then: () => void): void {
+    this.isBounded = true;
+    this.alarm?.cancel();
+    this.alarm = new Alarm(now() + ms, then);
+  }
+
+  private endTasks(fate: Fate): void {
+    for (const thread of this.lazyTies?.threads ?? []) endMembersOn(thread, this.pid, fate);
+    endMembers(this.pid, fate);
+  }
+
+  private get hasOnlyOwnMembers(): boolean {
+    return ((this.body as Task).flags & RETURNED) !== 0 && !this.lazyTies?.threads?.length;
   }
 
   private get isEmpty(): boolean {
-    return ((this.body as Task).flags & DONE) !== 0 && !this.pid.members?.size && !this.lazyTies?.threads?.length;
+    return this.hasOnlyOwnMembers && !this.pid.members?.size;
   }
 
   endIfEmpty(): void {
+    const { pid } = this;
+    if (this.ending === null || !this.hasOnlyOwnMembers) return;
+    if (pid.members?.size) return endSparedMembers(pid);
     // A thread may have said that it has tasks, in a signal that is still in the list.
-    if (this.ending !== null && this.isEmpty && this.pid.reach() === this && this.isEmpty) this.die(this.ending);
+    if (pid.address !== 0) pid.drain();
+    if (pid.resident === this && this.isEmpty) this.die();
   }
 
   kill(ending: Ending): void {
     const { body, pid } = this;
     if (body === null) return endMainProgram(ending.reason);
-    if (this.ending?.threw && this.ending !== ending) reportCrash(this.lazyTies?.label, this.ending.result);
+    if (pid.process === null) return;
+    if (this.ending !== ending && isCrash(this.ending)) reportCrash(this.lazyTies?.label, this.ending?.result);
     this.ending = ending;
-    this.die(ending);
+    // Until it dies, signals reach it as they do from other threads.
+    pid.toRecord();
+    this.leaveTheLiving();
+    this.allow(STUCK_AFTER, () => this.die());
     killTask(body);
-    endMembers(pid, true, undefined);
-    for (const thread of this.lazyTies?.threads ?? []) endMembersOn(thread, pid, true);
+    this.endTasks(KILL);
+    this.endIfEmpty();
   }
 
-  private die(ending: Ending): void {
+  /** From here on its callbacks do not run. Whoever hears of its end finds its names free and its port closed. */
+  private leaveTheLiving(): void {
+    if (this.pid.process === null) return;
+    this.pid.process = null;
+    if (this.lazyTies !== null) releaseResources(this.lazyTies);
+  }
+
+  private die(): void {
     const { pid, lazyTies: ties } = this;
     const body = this.body as Task;
+    const ending = this.ending as Ending;
     const { reason, threw, result } = ending;
     this.alarm?.cancel();
     counters[COUNTERS.processes]--;
-    // First, so that whoever hears of its end finds its names free and its port closed.
-    if (ties !== null) releaseResources(ties);
+    this.leaveTheLiving();
     const undelivered = pid.bury(ending);
-    const isCrash = threw && reason !== 'normal' && !(result instanceof Cancelled);
-    if (isCrash && body.flags & DETACHED) reportUnlessJoined(pid, ties?.label, result);
+    if (isCrash(ending) && body.flags & DETACHED) reportUnlessJoined(pid, ties?.label, result);
     for (const error of takeUnobservedOf(pid)) reportCrash(ties?.label, error);
     if (ties !== null) breakTies(pid, ties, reason);
     this.mailbox.close(reason);
     for (const value of undelivered) this.refuse(value);
     // Whoever waits for room may now find that there is no process.
     pid.room?.release(MAX_COUNT >> 1);
-    if ((body.flags & (DONE | DETACHED)) === DONE)
-      handOver(body, threw || reason !== 'normal' ? pid.outcome() : result);
+    if ((body.flags & (RETURNED | DETACHED)) !== RETURNED) return;
+    // Its caller hears of the kill as of any other failure.
+    body.flags &= ~KILLED;
+    handOver(body, threw || reason !== 'normal' ? pid.outcome() : result);
   }
 
   /** Answers what reached the process too late, as if it had come just before its end. */
@@ -220,7 +260,7 @@ export class Process {
     if (kind === 'ask') refuseQuestion(new Question(detail, null, from as number, id), reason, true);
     else if (kind === 'link') (from as Pid).signal('linked-exit', this.pid, 0, reason);
     else if (kind === 'monitor') (from as Pid).signal('down', this.pid, id, reason);
-    else if (kind === 'attach') endMembersOn(id, this.pid, true);
+    else if (kind === 'attach') endMembersOn(id, this.pid, KILL);
     else if (kind === 'fail') reportCrash(this.lazyTies?.label, detail);
     else if (kind === 'own') (detail as Disposable)[Symbol.dispose]();
   }
@@ -233,7 +273,6 @@ export class Process {
 
   leaveThread(): void {
     this.alarm?.cancel();
-    counters[COUNTERS.processes]--;
   }
 
   static restore(pid: Pid, body: Task, belongings: unknown): void {

@@ -1,8 +1,11 @@
 // The one report of a crash.
 import { inspect } from 'node:util';
 import { consume, packMessage } from '../heap/pack.ts';
+import { now } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { THREAD } from '../platform/settings.ts';
+import { contenders } from '../scheduler/run-queues.ts';
+import { Alarm } from '../scheduler/timers.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import type { Pid } from './pid.ts';
 
@@ -14,11 +17,19 @@ export const reportCrash = (label: string | undefined, error: unknown): void => 
 /** Whoever joins the process gets its error. Its spawner may be about to, so the spawner's thread decides. */
 export function reportUnlessJoined(pid: Pid, label: string | undefined, error: unknown): void {
   if (pid.wasJoined) return;
-  if (pid.origin === THREAD) reportCrash(label, error);
+  if (pid.origin === THREAD) decide(pid, describe(label, error));
   else askToReport(pid.origin, packMessage([pid, describe(label, error)], 'report a crash'));
 }
 
+/** In milliseconds: the time that a spawner which was preempted gets to reach its `join`. */
+const PATIENCE = 50;
+
+function decide(pid: Pid, text: string): void {
+  const report = (): void => void (pid.wasJoined || writeWhole(2, text));
+  if (contenders.some(({ preempted }) => preempted.length > 0)) new Alarm(now() + PATIENCE, report);
+  else report();
+}
+
 const askToReport = defineMessage((packed) => {
-  const [pid, text] = consume(packed) as [Pid, string];
-  if (!pid.wasJoined) writeWhole(2, text);
+  decide(...(consume(packed) as [Pid, string]));
 });

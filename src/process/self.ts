@@ -38,18 +38,24 @@ export class Self {
     return process;
   }
 
+  /** The process, once it knows of the links that others have made or undone. */
+  private get informed(): Process {
+    this.pid.reach();
+    return this.process;
+  }
+
   tryReceive(match?: Match): { value: unknown } | undefined {
     if (match !== undefined) checkFunction('The test of a message', match);
-    const value = this.pid.reach()?.mailbox.takeFirst(match, 0);
+    const value = this.informed.mailbox.takeFirst(match, 0);
     return value === NOBODY ? undefined : { value };
   }
 
   link(other: Pid): void {
-    link(this.process, checkPid(other));
+    link(this.informed, checkPid(other));
   }
 
   unlink(other: Pid): void {
-    unlink(this.process, checkPid(other));
+    unlink(this.informed, checkPid(other));
   }
 
   get trapExits(): boolean {

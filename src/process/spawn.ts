@@ -96,8 +96,6 @@ migrationHooks.onLaunch = (body, reader) => {
   const { context } = body;
   const pid = (context?.process as Pid | null | undefined) ?? new Pid(THREAD, undefined);
   establish(body, pid, context?.queues ?? usual, ...(reader.next() as Launch));
-  // Until now the thread that spawned it has counted it.
-  counters[COUNTERS.processes]--;
   pid.reach();
 };
 
@@ -123,18 +121,20 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
     ? new Pid(THREAD, options?.mailbox === undefined ? undefined : new Semaphore(options.mailbox))
     : null;
   counters[COUNTERS.tasks]++;
+  counters[COUNTERS.processes]++;
   const isLinked = setup?.link?.signal('link', pid as Pid);
   if (THREAD === 0) {
     task.setContext(pid === null && queues === usual ? null : new Context(pid, queues));
     const parcel = new Parcel();
     parcel.addLaunch(task, list as unknown[]);
-    counters[COUNTERS.processes]++;
     offerProcesses([parcel.seal()]);
     wakeUp();
   } else {
     const [ownEnv, copies] = list === undefined ? [env, undefined] : (new Rebuilder(list).next() as Launch);
     establish(task, pid as Pid, queues, ownEnv, copies, setup);
     launch(task);
+    // Its link may have died before it had a thread to be told on.
+    if (isLinked) pid?.reach();
   }
   if (isLinked === false) pid?.signal('linked-exit', setup?.link as Pid, 0, 'noproc');
   return task;

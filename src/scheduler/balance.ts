@@ -10,8 +10,6 @@ import { offerProcesses, processQueue } from '../threads/process-queue.ts';
 import { offerParcels, ownRing } from '../threads/stealing.ts';
 import {
   bootingCount,
-  COUNTERS,
-  counters,
   hungryCount,
   type Lane,
   loadOf,
@@ -24,7 +22,8 @@ import { addThread, canAddThread } from '../threads/workers.ts';
 import type { Deque } from './deque.ts';
 import { isLoose, Parcel, sendParcel } from './migration.ts';
 import { contenders, NORMAL, type RunQueues, runnableCount, serving, usual } from './run-queues.ts';
-import { BODY, FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { state } from './state.ts';
+import { FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
 
 // Times are in microseconds.
 /** A coarse task runs at least this long for each switch or `go`, and three times as long for each operation. */
@@ -79,7 +78,8 @@ export function noteIdle(): void {
   backlogAtLastOffer = words[loadOf(THREAD)] = words[usual.group.loadOf(THREAD, NORMAL)] = 0;
 }
 
-const laneOf = (task: Task): Lane => (task.flags & BODY ? PROCESSES : TASKS);
+/** No task of a process may hold up the main thread. */
+const laneOf = (task: Task): Lane => (task.context?.process ? PROCESSES : TASKS);
 
 /** Called once a period. `running` is 1 if a task is running, beside those in the queues. */
 export function shareWork(time: number, running: number): void {
@@ -94,7 +94,7 @@ export function shareWork(time: number, running: number): void {
     words[queues.group.loadOf(THREAD, queues.priority)] = ownLoad;
     if (time - backlogSince < BACKLOG || queues.size === 0) continue;
     if (ownRing.isEmpty) offer(queues, TASKS, time, Math.max(ownLoad, 2));
-    if (counters[COUNTERS.processes] > 0 && THREAD !== 0 && processQueue.isEmpty)
+    if (state.hasProcesses && THREAD !== 0 && processQueue.isEmpty)
       offer(queues, PROCESSES, time, Math.max(ownLoad, 2));
     if (isDue) evenOut(queues, time, ownLoad);
   }
@@ -185,8 +185,8 @@ function tryToAdd(parcel: Parcel, task: Task, time: number): boolean {
 /** Fine-grained tasks that talk across threads are brought together. The caller sees to it that only one side moves. */
 export function noteRemoteWake(task: Task, waker: number): void {
   const { profile } = task;
-  if ((waker === 0 && task.flags & BODY) || profile.coarseTime >= 0 || ++profile.remoteWakes < WAKES_BEFORE_FOLLOWING)
-    return;
+  if (profile.coarseTime >= 0 || (waker === 0 && laneOf(task) === PROCESSES)) return;
+  if (++profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return;
   if (++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
   task.flags |= FOLLOWING;
   task.more.partnerThread = waker;

@@ -16,8 +16,10 @@ import {
   DONE,
   Failure,
   FREE,
+  KILLED,
   OVERDUE,
   PARKED,
+  RETURNED,
   SHARED,
   SHIELDED,
   type Task,
@@ -59,7 +61,7 @@ export const cancelForAnyReason = (task: Task, reason: unknown): void =>
   );
 
 export function cancelTask(task: Task, given: unknown): void {
-  if (task.flags & (DONE | CANCELLED)) return;
+  if (task.flags & (DONE | RETURNED | CANCELLED | KILLED)) return;
   const reason = task.flags & (FREE | SHARED) ? copy(given, 'cancel a task with this reason') : given;
   task.flags |= CANCELLED;
   if (reason !== undefined) task.more.cancelReason = reason;

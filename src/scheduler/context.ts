@@ -12,6 +12,8 @@ export interface Owner extends Handle {
   release(task: Task): void;
   /** Nobody awaits the error. */
   fail(error: unknown): void;
+  /** The same, when the program is ending anyway. */
+  report(error: unknown): void;
   // These are about the task that runs the process's body, and are called on its thread.
   bodyArgument(): unknown;
   onBodyCancelled(reason: unknown): void;
@@ -30,6 +32,7 @@ export class Context {
   constructor(process: Owner | null, queues: RunQueues) {
     this.process = process;
     this.queues = queues;
+    if (process !== null) state.hasProcesses = true;
   }
 }
 

@@ -22,7 +22,7 @@ const LOADS = 6;
 const GROUP_WORDS = LOADS + MAX_THREADS * PRIORITIES.length;
 
 /** Each step of `nice` is worth a quarter more time, which gives Linux's table of weights. */
-const NICE_STEP = 1.25;
+const COSTS = Array.from({ length: 40 }, (_, index) => 1.25 ** (index - 20));
 
 export interface FairGroup {
   /** The milliseconds for which its tasks have run, on all threads. */
@@ -48,12 +48,17 @@ export class Group extends Handle implements FairGroup {
     return reals[(this.address + VIRTUAL_TIME) >> 1];
   }
 
+  /** The virtual runtime that a millisecond adds. */
+  get cost(): number {
+    return COSTS[words[this.address + NICE] + 20];
+  }
+
   /** Adds running time, and brings the virtual runtime up to at least `floor`. */
   charge(ms: number, floor: number): void {
     const { address } = this;
     lock(address + LOCK);
     reals[(address + CPU_TIME) >> 1] += ms;
-    reals[(address + VIRTUAL_TIME) >> 1] = Math.max(this.virtualTime, floor) + ms * NICE_STEP ** words[address + NICE];
+    reals[(address + VIRTUAL_TIME) >> 1] = Math.max(this.virtualTime, floor) + ms * this.cost;
     unlock(address + LOCK);
   }
 

@@ -21,8 +21,10 @@ import {
   OBSERVED,
   OUTSIDE,
   RANKED,
+  RETURNED,
   RIVAL,
   SHIELDED,
+  SPARED,
   STARTED,
   Task,
   YIELD_AT_AWAIT,
@@ -35,7 +37,7 @@ const FORKING = briefWait('an async call to reach its first await');
 
 /** It has stopped between two awaits. */
 export const isMidSection = ({ wait, flags }: Task): boolean =>
-  (wait === null || wait === FORKING || wait === NEEDING_THREAD) && (flags & DONE) === 0;
+  (wait === null || wait === FORKING || wait === NEEDING_THREAD) && (flags & (DONE | RETURNED)) === 0;
 
 /** Lets a task await a fiber's promise without a trip through the event loop. */
 class FiberPromise extends OnObject {
@@ -83,7 +85,7 @@ export function promiseOfFiber(fiber: Task): Promise<unknown> {
 
 /** A fiber shares its parent's cancellation, and its shelter from it. */
 function newFiber(parent: Task | null, heap: Heap | null): Task {
-  const inherited = parent === null ? OUTSIDE : parent.flags & (CANCELLED | SHIELDED);
+  const inherited = parent === null ? OUTSIDE : parent.flags & (CANCELLED | SHIELDED | SPARED);
   const fiber = new Task(null, undefined, STARTED | FIBER | inherited);
   fiber.setContext(currentContext());
   if (parent !== null) {

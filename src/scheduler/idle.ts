@@ -50,13 +50,20 @@ function look(): boolean {
 /** A process may be stuck in a package for long, so a worker takes more at once only while the last ones were quick. */
 const batch = { size: 1, takenAt: 0 };
 
-export function takeProcesses(): void {
+function takeProcesses(): void {
   if (processQueue.isEmpty) return;
   const time = now();
   batch.size = time - batch.takenAt < QUICK_BATCH ? Math.min(2 * batch.size, MAX_BATCH) : 1;
   batch.takenAt = time;
   for (const parcel of processQueue.take(table.threadCount() - 1, batch.size)) openParcel(parcel);
   if (!processQueue.isEmpty) table.wakeOneHungry(table.PROCESSES);
+}
+
+/** For a busy worker. It may have been the one that was woken for a process, and found other work first. */
+export function seeToProcesses(): void {
+  if (processQueue.isEmpty) return;
+  if (table.hungryCount(table.PROCESSES) > 0) table.wakeOneHungry(table.PROCESSES);
+  else if (table.bootingCount() === 0) takeProcesses();
 }
 
 /** Returns whether there is a task to run now. */

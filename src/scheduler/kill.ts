@@ -3,14 +3,15 @@ import { NativeCode } from '../code/frames.ts';
 import { Exited } from '../errors.ts';
 import { YIELDING } from './await.ts';
 import { cancelTask } from './cancel.ts';
+import { lockOf, loopHeap, NEEDING_THREAD, unblock } from './heaps.ts';
 import { killAbroad } from './migration.ts';
 import { finishTask } from './outcome.ts';
 import { limitFuel, state } from './state.ts';
-import { AWAY, DONE, Failure, FIBER, KILLED, PARKED, type Task } from './task.ts';
+import { AWAY, DONE, Failure, FIBER, KILLED, PARKED, RETURNED, type Task } from './task.ts';
 
 /** The scheduler reaps the task when it next comes up. A wake-up that is on its way must arrive first. */
 export function killTask(task: Task): void {
-  if (task.flags & (DONE | KILLED)) return;
+  if (task.flags & (DONE | RETURNED | KILLED)) return;
   task.flags |= KILLED;
   if (task.flags & AWAY) return killAbroad(task);
   if (task === state.current) limitFuel(-1);
@@ -18,6 +19,13 @@ export function killTask(task: Task): void {
     if (dependant.flags & FIBER) killTask(dependant);
     else cancelTask(dependant, undefined);
   }
+  // It need not wait for a heap that is held. The others that do will queue again.
+  if (task.heap !== null) unblock(task.wait === NEEDING_THREAD ? loopHeap : lockOf(task.heap));
+  if (task !== state.current) endWait(task);
+}
+
+/** For a task that has been killed, perhaps as it ran. */
+export function endWait(task: Task): void {
   if (task.flags & PARKED && task.wait?.withdraw(task)) {
     task.wait = YIELDING;
     task.wake(undefined);

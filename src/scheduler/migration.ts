@@ -35,6 +35,7 @@ import {
   KILLED,
   type Locals,
   SHIELDED,
+  SPARED,
   STARTED,
   Task,
   UNWATCHED,
@@ -62,7 +63,7 @@ export const migrationHooks: {
   onLaunch?: (body: Task, reader: Rebuilder) => void;
 } = {};
 
-const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND;
+const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND | SPARED;
 /** Copying this many bytes or characters costs about as much as one entry of a list. */
 const BYTES_PER_ENTRY = 256;
 
@@ -280,7 +281,8 @@ export function sendOutcomeHome(task: Task, outcome: unknown): void {
   const { ticket } = task.more;
   task.flags |= DONE;
   visitors.delete(ticket);
-  returnTicket(words[ticket + HOME], ticket, ...packOutcome(outcome));
+  const [failed, packed] = packOutcome(outcome);
+  returnTicket(words[ticket + HOME], ticket, failed | (task.flags & KILLED), packed);
 }
 
 const returnTicket = defineMessage((ticket, failed, packed) => {
@@ -289,5 +291,6 @@ const returnTicket = defineMessage((ticket, failed, packed) => {
   discard(words[ticket + REASON]);
   free(ticket);
   const value = consume(packed);
-  settle(handle, failed ? new Failure(value) : value);
+  handle.flags |= failed & KILLED;
+  settle(handle, failed & 1 ? new Failure(value) : value);
 });

@@ -25,6 +25,7 @@ import {
   KILLED,
   MEMBER,
   OBSERVED,
+  RETURNED,
   SHARED,
   type Task,
   UNWATCHED,
@@ -48,7 +49,7 @@ function finishAnyTask(task: Task, outcome: unknown): void {
   if (flags & FIBER) extras?.owner?.extras?.fibers?.delete(task);
   else counters[COUNTERS.tasks]--;
   if (flags & BODY) {
-    task.flags |= DONE;
+    task.flags |= RETURNED;
     task.context?.process?.onBodyEnded(task, outcome);
   } else handOver(task, flags & UNWATCHED && !(outcome instanceof Failure) ? undefined : outcome);
 }
@@ -189,9 +190,12 @@ export function forgetUnobserved(task: Task): void {
   unobserved.delete(unobservedByTask.get(task) as Unobserved);
 }
 
-/** For the end of the program. */
-export const unobservedErrors = (): unknown[] =>
-  [...unobserved].filter(({ task }) => !task || !isObservedElsewhere(task)).map(({ error }) => error);
+/** For the end of the program. Gives the main program's, and reports the others, which decide no exit code. */
+export function unobservedErrors(): unknown[] {
+  const entries = [...unobserved].filter(({ task }) => !task || !isObservedElsewhere(task));
+  for (const { process, error } of entries) process?.report(error);
+  return entries.filter(({ process }) => process === null).map(({ error }) => error);
+}
 
 /** Takes out the failures of an ended process's tasks, which nothing can await any more. */
 export function takeUnobservedOf(process: Owner): unknown[] {

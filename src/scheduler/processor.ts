@@ -10,14 +10,14 @@ import { settings, THREAD } from '../platform/settings.ts';
 import { collectIfGrown } from '../threads/collection.ts';
 import { readLetters } from '../threads/inbox.ts';
 import { ownRing, takeGlobal } from '../threads/stealing.ts';
-import { bootingCount, COUNTERS, counters, hungryCount, PROCESSES, TASKS, takes } from '../threads/table.ts';
+import { COUNTERS, counters, TASKS, takes } from '../threads/table.ts';
 import { yieldsAtAwait } from './await.ts';
 import { follow, noteIdle, sample, shareWork } from './balance.ts';
 import { interruptIfCancelled } from './cancel.ts';
 import { isMidSection, returnToCaller } from './fibers.ts';
 import { hold, lockOf, loopHeap, unblock } from './heaps.ts';
-import { findWork, goIdle, leaveIdle, takeProcesses } from './idle.ts';
-import { reap } from './kill.ts';
+import { findWork, goIdle, leaveIdle, seeToProcesses } from './idle.ts';
+import { endWait, reap } from './kill.ts';
 import { moveInPlace, openParcel } from './migration.ts';
 import { CROWD, contenders, NORMAL, queuesOf, runnableCount, serving } from './run-queues.ts';
 import { bestQueues, charge, serveBest, startCharging } from './sharing-time.ts';
@@ -195,6 +195,7 @@ function runWithCare(task: Task): boolean {
 }
 
 function tidyAfter(task: Task): void {
+  if (task.flags & KILLED) endWait(task);
   if (task.flags & IN_HEAP) leaveHeap(task);
   if (settings.stress && task.frame !== null && (task.wait === null || queuesOf(task).woken.peek() === task))
     moveInPlace(task);
@@ -256,7 +257,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
 
   const waiting = runnableCount();
   pollEvents(time);
-  if (THREAD !== 0 && hungryCount(PROCESSES) + bootingCount() === 0) takeProcesses();
+  if (THREAD !== 0) seeToProcesses();
   if (++period.count % SHARED_QUEUE_INTERVAL === 0 && takes(THREAD, TASKS))
     for (const parcel of [...takeGlobal(), ...ownRing.takeHalf()]) openParcel(parcel);
   period.isUrgent = runnableCount() > waiting || (period.isUrgent && serving.queues.woken.length > 0);

@@ -7,7 +7,7 @@ import { THREAD } from '../platform/settings.ts';
 import { contenders, NORMAL, type RunQueues, serving, usual } from './run-queues.ts';
 
 // In milliseconds.
-/** How far behind its rivals a group may stay. One that has slept, or cannot use its share, saves up no more. */
+/** How far behind a rival a group may stay, in the lighter one's time. One that has slept saves up no more. */
 const MAX_LAG = 20;
 const MAX_LOW_CREDIT = 1;
 const NORMAL_TURNS_FOR_EACH_LOW = 7;
@@ -27,13 +27,13 @@ export function charge(time: number): void {
   accounts[CHARGED_UNTIL] = time;
   if (contenders.length === 1) return;
   const { priority, group } = serving.queues;
-  // The least of its rivals: the greatest may be one that has just run on at a very low weight.
-  let leastRival = Number.POSITIVE_INFINITY;
+  // Against each rival: two groups that wake together must not vouch for each other's savings.
+  let floor = 0;
   for (const rival of contenders) {
     if (rival.priority === priority && rival.group !== group && rival.size > 0)
-      leastRival = Math.min(leastRival, rival.group.virtualTime);
+      floor = Math.max(floor, rival.group.virtualTime - MAX_LAG * Math.max(group.cost, rival.group.cost));
   }
-  group.charge(elapsed, Number.isFinite(leastRival) ? leastRival - MAX_LAG : 0);
+  group.charge(elapsed, floor);
   if (priority < NORMAL) return;
   const credit = accounts[LOW_CREDIT] + (priority === NORMAL ? elapsed / NORMAL_TURNS_FOR_EACH_LOW : -elapsed);
   accounts[LOW_CREDIT] = Math.max(-MAX_LOW_CREDIT, Math.min(credit, MAX_LOW_CREDIT));

@@ -17,6 +17,8 @@ export const state = {
   awake: false,
   /** Promise callbacks are due, which run only once the scheduler returns. */
   promisesDue: false,
+  /** A task of some process has been on this thread. */
+  hasProcesses: false,
 };
 
 /** Takes back fuel beyond the limit, without counting it as spent. */

@@ -57,6 +57,10 @@ export const UNWATCHED = 1 << 23;
 export const KILLED = 1 << 24;
 /** It was sent to a thread to do something there. */
 export const BOUND = 1 << 25;
+/** A body whose code has ended. It is DONE only when its process has died, and its outcome is known. */
+export const RETURNED = 1 << 26;
+/** Clean-up started it, so the stopping of its process does not cancel it. */
+export const SPARED = 1 << 27;
 
 /** An error as an outcome, or as the input of a task that must throw it. */
 export class Failure {

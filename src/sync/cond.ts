@@ -4,7 +4,10 @@ import { defineWaiting } from '../scheduler/fibers.ts';
 import { defineCleanUp, defineSequel } from '../scheduler/sequels.ts';
 import { WaitQueue } from '../scheduler/wait-queue.ts';
 import { isLocked, lock, Mutex } from './mutex.ts';
-import { definePrimitive, Primitive } from './primitive.ts';
+import { definePrimitive, defineSignal, Primitive } from './primitive.ts';
+
+/** Wakes a waiter that was the only one to be woken. */
+const CHOSEN = defineSignal('chosen');
 
 const thenUnshield = defineSequel(unshield);
 /** Even a cancelled waiter gets the lock back, because its caller will unlock it. */
@@ -32,7 +35,7 @@ export class Cond extends Primitive {
 
   signal(): void {
     this.enter();
-    this.#waiters.wakeOne();
+    this.#waiters.wakeOne(CHOSEN);
     this.leave();
   }
 
@@ -40,6 +43,14 @@ export class Cond extends Primitive {
     this.enter();
     this.#waiters.wakeAll();
     this.leave();
+  }
+
+  /** @internal */
+  override interpret(): undefined {}
+
+  /** @internal */
+  takeBack(_queue: WaitQueue, value: unknown): void {
+    if (value === CHOSEN) this.signal();
   }
 
   /** @internal */

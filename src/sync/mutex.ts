@@ -113,10 +113,13 @@ const thenUnlock = defineCleanUp(
   (mutex, notHeld) => notHeld.has(mutex) || (isLocked(mutex) && mutex.unlock()),
 );
 const runLocked = defineSequel((mutex: Mutex, body: unknown) => thenUnlock(mutex, () => awaitCall(body)));
+const runBody = defineSequel((body: unknown) => awaitCall(body));
 
 function run(mutex: Mutex, body: unknown): unknown {
   checkFunction("Mutex.run's body", body);
-  return runLocked(lock(mutex) ?? awaitValue(undefined), mutex, body);
+  if (lock(mutex) === SUSPEND) return runLocked(SUSPEND, mutex, body);
+  // It holds the lock, and may be cancelled or killed at this await.
+  return thenUnlock(mutex, () => runBody(awaitValue(undefined), body, undefined));
 }
 
 definePrimitive(Mutex);

@@ -10,7 +10,7 @@ import { currentHeap } from '../scheduler/heaps.ts';
 import { checkOptions, DELAY_RULE, LIMIT_RULE, type OptionRules, SIGNAL_RULE } from '../scheduler/options.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
 import { type go, launch, type TaskOptions, taskFor, whenAborted } from '../scheduler/spawn.ts';
-import { Failure, type Task } from '../scheduler/task.ts';
+import { Failure, KILLED, type Task } from '../scheduler/task.ts';
 import { Alarm } from '../scheduler/timers.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
 import { checkFunction } from './arguments.ts';
@@ -57,9 +57,9 @@ class Nursery extends WaitQueue {
     this.#cleanUps.push(() => alarm.cancel());
   }
 
-  /** A cancelled caller still waits for the scope's tasks to end. */
+  /** A cancelled caller still waits for the scope's tasks to end. So does a killed one, whose tasks must not clean up. */
   override withdraw(caller: Task): boolean {
-    this.#cancelFor(caller.extras?.cancelReason);
+    if ((caller.flags & KILLED) === 0) this.#cancelFor(caller.extras?.cancelReason);
     return false;
   }
 
