@@ -77,7 +77,7 @@ export type Intrinsic =
   | 'iteratorKey'
   | 'arrayValues'
   | 'typedArrayValues'
-  | 'openIterator'
+  | 'checkIterator'
   | 'nextOf'
   | 'iteratorResult'
   | 'closeIterator'

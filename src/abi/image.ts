@@ -11,7 +11,7 @@ export const DEFINE_MODULE = `${PREFIX}define`;
 export const CELL_VALUE = `${PREFIX}v`;
 /** The private fields that tie a function to its code and environment. Twins read them at each call site. */
 export const CODE_FIELD = `#${PREFIX}code`;
-export const ENV_FIELD = `#${PREFIX}env`;
+export const ENV_FIELD = `#${PREFIX}captured`;
 /** Followed by a code's index, these name its twin and the function that resumes the twin's frames. */
 export const TWIN_NAME = `${PREFIX}t`;
 export const RESUME_NAME = `${PREFIX}r`;

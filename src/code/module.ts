@@ -80,12 +80,27 @@ export class Module {
   /** Evaluates the twin script. */
   link(): void {
     if (this.#linked) return;
+    if (!this.isForeign) this.#fixSlots();
     const script = evaluate(`${this.image.script}\n//# sourceURL=${SCRIPT_SCHEME}${this.url}`) as TwinScript;
     for (const [index, [factory, twin, resume]] of script(this, this.slots, intrinsics).entries()) {
       const code = Object.defineProperty(this.codes[index], 'twin', { value: twin });
       Object.assign(code, { resume, guarded: code.info.guarded === true, factory });
     }
     this.#linked = true;
+  }
+
+  /** V8 folds a constant property into optimised code, and all that is constant behind it. */
+  #fixSlots(): void {
+    const fixed: PropertyDescriptorMap = {};
+    for (const [index, { key, global, from, mutable, late }] of this.info.slots.entries()) {
+      if (global || from !== undefined || mutable || (late && !this.settled.has(index))) continue;
+      try {
+        fixed[key] = { value: this.slots[key] };
+      } catch {
+        // It is not initialised yet, and keeps its getter.
+      }
+    }
+    this.#slots = Object.create(Object.create(this.slots, fixed));
   }
 
   settle(slot: number): void {

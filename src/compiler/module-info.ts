@@ -25,7 +25,7 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
     node.type === 'AwaitExpression' || (node.type === 'ForOfStatement' && node.await);
   return {
     codes: analysis.units.map((unit) => describeCode(analysis, unit, twins.get(unit))),
-    slots: analysis.slots.map(({ index, source, variable, ...slot }) => slot),
+    slots: analysis.slots.map(({ index, source, variable, constant, ...slot }) => slot),
     uses: analysis.uses,
     ...exported,
     writes,

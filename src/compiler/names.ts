@@ -13,6 +13,9 @@ export const ENV = `${PREFIX}env`;
 export const SELF = `${PREFIX}self`;
 export const PARENT_CLASS = `${PREFIX}parent`;
 export const COMPUTED_KEYS = `${PREFIX}keys`;
+/** For the moment between the receiver of an array method and the call. */
+export const RECEIVER = `${PREFIX}receiver`;
+export const CALLBACK = `${PREFIX}callback`;
 export const DEFAULT_EXPORT = `${PREFIX}default`;
 
 export const intrinsic = (name: Intrinsic): string => `${PREFIX}_${name}`;

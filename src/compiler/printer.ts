@@ -18,16 +18,28 @@ import {
   memberName,
   type Node,
   privateOwnerOf,
+  runnerOf,
   someInBody,
   thisOwnerOf,
 } from './ast.ts';
 import { printClass } from './classes.ts';
 import { isIsland } from './lifting.ts';
-import { cellName, DEFAULT_EXPORT, factoryName, intrinsic, namesIn, newCell, quote, SLOTS } from './names.ts';
+import {
+  CALLBACK,
+  cellName,
+  DEFAULT_EXPORT,
+  factoryName,
+  intrinsic,
+  namesIn,
+  newCell,
+  quote,
+  RECEIVER,
+  SLOTS,
+} from './names.ts';
 import { lastAtMost } from './parse.ts';
 import { type References, selfKeyOf } from './references.ts';
 import { mark, verbatim } from './source-map.ts';
-import type { CallSites } from './twin/call-sites.ts';
+import { type CallSites, isQuickVisit } from './twin/call-sites.ts';
 import { type Analysis, kitName, type Unit } from './units.ts';
 import type { Variable } from './variables.ts';
 
@@ -137,7 +149,10 @@ export class Printer {
     return (
       (condition === undefined ? '' : `${condition}${this.references.module}.expose();`) +
       this.#prologue(node) +
-      this.#kits(node)
+      this.#kits(node) +
+      (someInBody(node.body, (inner) => isQuickVisit(inner, this.analysis) && runnerOf(inner) === node)
+        ? `let ${RECEIVER},${CALLBACK};`
+        : '')
     );
   }
 
@@ -157,6 +172,7 @@ export class Printer {
   #rewrite(node: Node): string | undefined {
     const slot = this.references.root && this.analysis.slotByNode.get(node);
     if (slot && node.type === 'ImportExpression') return `${SLOTS}.${slot.key}(${this.#list(childrenOf(node))})`;
+    if (slot?.constant) return `(${slot.constant})`;
     if (slot) return withoutThis(node, `${SLOTS}.${slot.key}`);
     if (!this.#native && isIsland(node, this.analysis.lifting)) return this.#island(node);
     if (isFunction(node)) return this.#functionInPlace(node);
@@ -312,6 +328,15 @@ export class Printer {
     return `(${this.references.module}.own(${mark(node.start)}${this.splice(node)}))`;
   }
 
+  /** An array only calls its callback, so that needs no stamp, and V8 can inline it as it would have. */
+  #visit(node: acorn.CallExpression, callee: acorn.MemberExpression): string {
+    const [callback, ...rest] = node.arguments;
+    const unit = this.analysis.unitByNode.get(callback) as Unit;
+    const stamp = this.#stamp(unit, CALLBACK, this.references.environment(unit));
+    const made = `(${CALLBACK}=(0,${mark(callback.start)}${this.function(callback as FunctionNode)}),${this.references.module}.isArray(${RECEIVER})||${stamp},${CALLBACK})`;
+    return `(${RECEIVER}=${this.#list([callee.object])}).${this.print(callee.property)}(${[made, ...rest.map((argument) => this.#list([argument]))]})`;
+  }
+
   #call(node: acorn.CallExpression): string | undefined {
     const { callee } = node;
     const { module } = this.references;
@@ -326,6 +351,7 @@ export class Printer {
       return `${module}.${call}goLiteral(${this.references.code(unit)},${this.references.environment(unit)},${rest})`;
     }
     if (callee.type !== 'MemberExpression') return undefined;
+    if (this.#native && isQuickVisit(node, this.analysis)) return this.#visit(node, callee);
     const isRace = this.analysis.isGlobal(callee.object, 'Promise') && /^(race|any)$/.test(memberName(callee) ?? '');
     if (isRace && node.arguments[0]?.type === 'ArrayExpression' && node.arguments.length === 1) {
       return `${this.print(callee)}(${module}.rivals(${this.print(node.arguments[0])}))`;

@@ -57,6 +57,8 @@ export interface Slot extends SlotInfo {
   /** The expression that reads it at the module's top level. */
   source: string;
   variable?: Variable;
+  /** The text of its value, if that is a number which it has before any task can run. */
+  constant?: string;
 }
 
 export const THIS_KEY = `${PREFIX}this`;
@@ -79,6 +81,7 @@ export class Analysis {
   readonly kitsByHost = new Map<Node, Set<Unit>>();
   readonly #slotByKey = new Map<string, Slot>();
   readonly #useByText = new Map<string, number>();
+  #firstRun: number | undefined;
   readonly #depths = new Map<Variable, number>();
 
   constructor(parsed: Parsed) {
@@ -147,6 +150,7 @@ export class Analysis {
       name: variable.name,
       source: variable.name,
       variable,
+      constant: this.#constantOf(variable),
       ...this.importOf(variable.declaration),
       mutable: this.#evalMayAssign(variable) || variable.writes.some((write) => runnerOf(write).type !== 'Program'),
       late: variable.writes.length > 0,
@@ -157,6 +161,20 @@ export class Analysis {
   /** The runtime resolves a module's imports through it, to find which are packages. */
   addResolveSlot(): void {
     this.#slot(RESOLVE_SLOT, () => ({ name: 'import.meta.resolve', source: 'import.meta.resolve' }));
+  }
+
+  #constantOf(variable: Variable): string | undefined {
+    const declarator = initialiserOf(variable);
+    if (variable.kind !== 'const' || variable.writes.length > 0 || declarator.type !== 'VariableDeclarator')
+      return undefined;
+    const { id, init } = declarator;
+    if (id !== variable.declaration || init?.type !== 'Literal' || typeof init.value !== 'number') return undefined;
+    // Only a statement that runs code can lead to a read in the dead zone.
+    this.#firstRun ??=
+      this.parsed.nodes.find(
+        (node) => /^(Call|New|Await)Expression$/.test(node.type) && runnerOf(node).type === 'Program',
+      )?.start ?? Number.POSITIVE_INFINITY;
+    return declarator.end < this.#firstRun ? init.raw : undefined;
   }
 
   #evalMayAssign({ scope, kind }: Variable): boolean {

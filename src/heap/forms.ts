@@ -18,6 +18,9 @@ export class Form extends Tag {
   readonly map: (original: Fields, convert: (field: unknown) => unknown) => object;
   /** Assigns each field the reader's next value. */
   readonly fill: (object: object, reader: { value(): unknown }) => void;
+  /** Gives the writer each field, and makes an object of the reader's next values. */
+  readonly write: (object: object, writer: { value(field: unknown): void }) => void;
+  readonly read: (reader: { value(): unknown }) => object;
   /** Its packed keys, once another thread needs them. They are never freed. */
   address = 0;
 
@@ -26,13 +29,16 @@ export class Form extends Tag {
     const literal = (field: (key: string) => string): string => `{${quoted.map((key) => `${key}:${field(key)}`)}}`;
     const converted = literal((key) => `typeof(v=o[${key}])==="number"||typeof v==="string"?v:f(v)`);
     const assignments = quoted.map((key) => `o[${key}]=r.value();`).join('');
-    const [create, map, fill] = new Function(
-      `return[()=>(${literal(() => 'void 0')}),(o,f)=>{let v;return${converted}},(o,r)=>{${assignments}}]`,
+    const writes = quoted.map((key) => `w.value(o[${key}]);`).join('');
+    const [create, map, fill, write, read] = new Function(
+      `return[()=>(${literal(() => 'void 0')}),(o,f)=>{let v;return${converted}},(o,r)=>{${assignments}},(o,w)=>{${writes}},r=>(${literal(() => 'r.value()')})]`,
     )();
     super({ create, skipsProperties: true } satisfies Shape<object>, false);
     this.keys = keys;
     this.map = map;
     this.fill = fill;
+    this.write = write;
+    this.read = read;
   }
 }
 

@@ -1,7 +1,7 @@
 // Writes a flattened value to shared memory, and reads it on any thread.
 //
 // A *packed* value is one word: 0 for `undefined`, an odd number for a small integer, or the address of a block.
-// A block holds its header, one word for each entry, then doubles, records, raw bytes and all its text as one string.
+// `tree-codec.ts` writes most blocks. One that is written here holds its header, one word for each entry, then doubles, records, raw bytes and all its text as one string.
 import { types } from 'node:util';
 import { Code } from '../code/code.ts';
 import { NativeCode, nativeCodes } from '../code/frames.ts';
@@ -19,6 +19,7 @@ import { Rebuilder } from './rebuild.ts';
 import { objectOf, release, retain } from './records.ts';
 import { Bytes, Tag } from './shapes.ts';
 import { recordOfBuffer } from './shared-buffers.ts';
+import { packTree, recordsOfTree, TREE, TreeReader } from './tree-codec.ts';
 
 export type Packed = number;
 
@@ -67,10 +68,12 @@ const isSmall = (value: unknown): value is number =>
 
 /** Packs a copy under rule 5. Throws an IsolationError. */
 export function packMessage(value: unknown, action: string): Packed {
-  // Holding it will take a small block, under a lock. If there is no room, this is the place to say so.
-  free(allocateForMessage(2));
-  if (value === undefined || isSmall(value)) return pack(value);
-  return packList(flattenMessage(value, action), allocateForMessage);
+  if (value === undefined || isSmall(value)) {
+    // Holding it will take a small block, under a lock. If there is no room, this is the place to say so.
+    free(allocateForMessage(2));
+    return pack(value);
+  }
+  return packTree(value) || packList(flattenMessage(value, action), allocateForMessage);
 }
 
 /** Packs a value that is known to be copyable. */
@@ -86,12 +89,14 @@ export function pack(value: unknown): Packed {
 /** A new copy. The packed value stays. */
 export function unpack(packed: Packed): unknown {
   if (packed & 1) return packed >> 1;
-  return packed === 0 ? undefined : new Rebuilder(unpackList(packed)).next();
+  if (packed === 0) return undefined;
+  return words[packed] === TREE ? new TreeReader(packed).value() : new Rebuilder(unpackList(packed)).next();
 }
 
 export function discard(packed: Packed): void {
   if (packed === 0 || packed & 1) return;
-  const records = recordsOf(packed);
+  // Both kinds of block count their records in the same word.
+  const records = words[packed] === TREE ? recordsOfTree(packed) : recordsOf(packed);
   for (let i = 0; i < words[packed + RECORD_COUNT]; i++) release(words[records + i]);
   free(packed);
 }
@@ -107,12 +112,12 @@ const recordsOf = (block: number): number => numbersOf(block) + 2 * words[block 
 
 const formsByAddress = new Map<number, Form>();
 
-function addressOfForm(form: Form): number {
+export function addressOfForm(form: Form): number {
   form.address ||= packList(form.keys);
   return form.address;
 }
 
-function formAt(address: number): Form {
+export function formAt(address: number): Form {
   let form = formsByAddress.get(address);
   if (form === undefined) {
     form = new Form(unpackList(address) as string[]);

@@ -7,25 +7,33 @@ import { awaitValue, yieldIfDue } from '../scheduler/await.ts';
 import { Channel } from '../sync/channel.ts';
 import { STEP, type Stepped } from '../sync/step.ts';
 
-const isObject = (value: unknown): value is object => Object(value) === value;
-
-export function openIterator(source: unknown, method: unknown, text: string): Iterator<unknown> {
-  if (typeof method !== 'function') throw new TypeError(`${text} is not iterable`);
-  const iterator = method.call(source);
-  if (!isObject(iterator)) throw new TypeError('Result of the Symbol.iterator method is not an object');
-  return iterator as Iterator<unknown>;
+/** `iterator` is what the source's method gave, or DONE if it has none. */
+export function checkIterator(iterator: unknown, text: string): Iterator<unknown> {
+  if (typeof iterator === 'object' ? iterator !== null : typeof iterator === 'function')
+    return iterator as Iterator<unknown>;
+  throw new TypeError(
+    iterator === DONE ? `${text} is not iterable` : 'Result of the Symbol.iterator method is not an object',
+  );
 }
 
-const BUILT_IN_NEXTS = new Set(
-  [[].values(), new Map().values(), new Set().values(), ''[Symbol.iterator](), (function* () {})()].map(
-    ({ next }) => next,
-  ),
-);
+const { next: nextOfArray } = [].values();
+const { next: nextOfMap } = new Map().values();
+const { next: nextOfSet } = new Set().values();
+const { next: nextOfString } = ''[Symbol.iterator]();
+const { next: nextOfGenerator } = (function* () {})();
 
 /** A loop reads `next` once. It reads a built-in one on each turn instead, so that V8 inlines the call. */
 export function nextOf({ next }: Iterator<unknown>): unknown {
+  if (
+    next === nextOfSet ||
+    next === nextOfMap ||
+    next === nextOfArray ||
+    next === nextOfString ||
+    next === nextOfGenerator
+  )
+    return undefined;
   if (typeof next !== 'function') throw new TypeError(`${String(next)} is not a function`);
-  return BUILT_IN_NEXTS.has(next) ? undefined : next;
+  return next;
 }
 
 export function iteratorResult(result: unknown): IteratorResult<unknown> {
@@ -57,7 +65,7 @@ export function openAsyncIterator(
   const asyncMethod = source?.[Symbol.asyncIterator];
   const method = asyncMethod ?? source?.[Symbol.iterator];
   if (typeof method !== 'function') throw new TypeError(`${text} is not async iterable`);
-  const iterator = openIterator(source, method, text);
+  const iterator = checkIterator(Reflect.apply(method, source, []), text);
   return { iterator, next: iterator.next, isAsync: method === asyncMethod };
 }
 

@@ -30,6 +30,7 @@ provideToCompiledCode(intrinsics, {
   expose: exposeCurrentHeap,
   rivals: markRivals,
   own,
+  isArray: Array.isArray,
 });
 
 Object.defineProperty(globalThis, DEFINE_MODULE, {

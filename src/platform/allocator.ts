@@ -7,6 +7,7 @@ import { lock, unlock } from './word-lock.ts';
 const HEADER = 2;
 /** In words: 8, 12, 16, 24, 32, … */
 const SIZES = Array.from({ length: 50 }, (_, index) => (index % 2 === 0 ? 8 : 12) * 2 ** (index >> 1));
+const SMALL_CLASSES = Uint8Array.from({ length: 128 }, (_, count) => SIZES.findIndex((size) => size >= count + HEADER));
 const CACHED_CLASSES = 13;
 const BATCH = 32;
 
@@ -31,7 +32,7 @@ export const allocate = (count: number): number => allocateBelow(words.length, c
 export const allocateForMessage = (count: number): number => allocateBelow(END_FOR_MESSAGES, count);
 
 function allocateBelow(end: number, count: number): number {
-  let sizeClass = 0;
+  let sizeClass = count < SMALL_CLASSES.length ? SMALL_CLASSES[count] : 0;
   while (SIZES[sizeClass] < count + HEADER) sizeClass++;
   const cache = sizeClass < CACHED_CLASSES ? caches[sizeClass] : [];
   if (cache.length === 0) refill(cache, sizeClass, sizeClass < CACHED_CLASSES ? BATCH : 1, end);

@@ -5,7 +5,9 @@ import { INLINED_ARRAY_METHODS } from '../../abi/calls.ts';
 import {
   childrenOf,
   closest,
+  contains,
   type FunctionNode,
+  isClass,
   isFunction,
   isLoop,
   isPattern,
@@ -16,6 +18,7 @@ import {
   type Node,
   privateOwnerOf,
   rootOf,
+  runnerOf,
 } from '../ast.ts';
 import { isIsland } from '../lifting.ts';
 import { selfKeyOf } from '../references.ts';
@@ -141,6 +144,9 @@ export class CallSites {
     if (analysis.isHeddle(callee, 'select') && demand === 'awaited' && hasLiteralCases(call)) return { kind: 'select' };
     if (this.#isArrayFrom(call)) return { kind: 'array-from' };
     if (this.isNative(callee)) return { kind: 'plain' };
+    const borrowed =
+      memberName(callee) === 'call' ? this.#knownCallee((callee as acorn.MemberExpression).object) : undefined;
+    if (borrowed && !this.hasTwin(borrowed)) return { kind: 'plain' };
     const known = this.#knownCallee(callee);
     if (known && !this.hasTwin(known)) return { kind: 'plain' };
     if (known) return { kind: known.owner ? 'private' : 'direct', callee: known };
@@ -184,6 +190,18 @@ export class CallSites {
 
 export const hasSpread = (call: acorn.CallExpression): boolean =>
   call.arguments.some(({ type }) => type === 'SpreadElement');
+
+/** A call like `list.map(() => …)`, in the body of a function, where it can have variables. */
+export function isQuickVisit(node: Node, analysis: Analysis): boolean {
+  if (node.type !== 'CallExpression' || !isArrayMethodCall(node) || mayShortCircuit(node)) return false;
+  const runner = runnerOf(node);
+  const { object } = node.callee as acorn.MemberExpression;
+  const isInBody =
+    isFunction(runner) && contains(runner.body, node) && !closest(node, (at) => isClass(at) && contains(runner, at));
+  const [callback] = node.arguments;
+  const isLiteral = callback.type === 'ArrowFunctionExpression' && analysis.unitByNode.has(callback);
+  return isInBody && isLiteral && object.type !== 'Super' && !analysis.slotByNode.has(node.callee);
+}
 
 function isArrayMethodCall(call: acorn.CallExpression): boolean {
   const name = memberName(call.callee) ?? '';

@@ -2,7 +2,7 @@
 import type * as acorn from 'acorn';
 import { FUEL } from '../../abi/calls.ts';
 import { CELL_VALUE } from '../../abi/image.ts';
-import { type FunctionNode, isLoop, type Node } from '../ast.ts';
+import { closest, type FunctionNode, isLoop, type Node } from '../ast.ts';
 import { factoryName, intrinsic, newCell, quote } from '../names.ts';
 import type { Printer } from '../printer.ts';
 import { mark } from '../source-map.ts';
@@ -40,9 +40,10 @@ export class Statements {
       if (!variable || variable.cell) this.#bind(target, name);
       return target === parameter ? name : `...${name}`;
     });
+    const isInLoop = (use: Node): boolean => closest(use, (at) => at === node || isLoop(at)) !== node;
     // A `var` keeps its value from one turn of a loop to the next, so it is live from the start.
     for (const variable of variables) {
-      if (variable.kind === 'var' && !variable.cell)
+      if (variable.kind === 'var' && !variable.cell && variable.references.some(isInLoop))
         this.#out.add({ kind: 'plain', text: `${references.name(variable)};` });
     }
     const unit = references.root as Unit;
@@ -285,7 +286,9 @@ export class Statements {
     const source = out.keep(this.#value(node.right));
     const method = `(${SCRATCH}=${source}?.[${intrinsic('iteratorKey')}])`;
     const isIndexed = `${method}===${intrinsic('arrayValues')}||${SCRATCH}===${intrinsic('typedArrayValues')}`;
-    const open = `${mark(node.right.start)}${intrinsic('openIterator')}(${source},${SCRATCH},${this.#sourceOf(node.right)})`;
+    // The call is written out, so that V8 inlines it.
+    const opened = `typeof ${SCRATCH}==="function"?${intrinsic('call')}(${SCRATCH},${source}):${intrinsic('DONE')}`;
+    const open = `${mark(node.right.start)}${intrinsic('checkIterator')}(${opened},${this.#sourceOf(node.right)})`;
     const iterator = out.keep(`${isIndexed}?void 0:${open}`);
     // An iterator needs no index, so that variable holds its `next`, or nothing if that is a built-in's.
     const index = out.keep(`${iterator}===void 0?0:${intrinsic('nextOf')}(${iterator})`);

@@ -1,0 +1,305 @@
+// Packs the commonest messages in one pass: trees of ordinary objects, arrays, typed arrays and handles.
+// At anything else, an alias included, it gives up, and `flatten` takes over. It runs no code of the user's.
+//
+// A block holds its header, its entries, its records, the short strings as one text, and then the long parts.
+import { allocateForMessage } from '../platform/allocator.ts';
+import { bytes, region, words } from '../platform/region.ts';
+import { formOf } from './forms.ts';
+import { Handle } from './handle.ts';
+import { isOrdinaryArray, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
+import { addressOfForm, formAt } from './pack.ts';
+import { objectOf, retain } from './records.ts';
+
+/** The first word of a block of this kind. In the other kind it is a count. */
+export const TREE = -1;
+const ENTRY_COUNT = 1;
+const RECORD_COUNT = 2;
+const TEXT_LENGTH = 3;
+const HEADER = 4;
+
+// An entry's low bits are its type, and the rest its operand.
+const TYPE_BITS = 4;
+const INTEGER = 0;
+/** Followed by the two words of a double. */
+const NUMBER = 1;
+const CONSTANT = 2;
+const SHORT_STRING = 3;
+const LONG_STRING = 4;
+const WIDE_STRING = 5;
+const ARRAY = 6;
+/** Followed by the address of its form. */
+const OBJECT = 7;
+const HANDLE = 8;
+/** Followed by its length in bytes. */
+const VIEW = 9;
+
+const CONSTANTS = [undefined, null, false, true];
+const VIEWS = [Uint8Array, Int32Array, Float64Array, Float32Array, Uint32Array, Uint16Array, Int16Array, Int8Array];
+const VIEW_PROTOTYPES: object[] = VIEWS.map(({ prototype }) => prototype);
+
+const MAX_DEPTH = 64;
+const MAX_LENGTH = 2 ** 24;
+/** Up to this length a loop beats a call into Node. */
+const MAX_SHORT = 48;
+const SEARCHED_OBJECTS = 16;
+/** A string keeps alive the text that it was cut from, so that is read in pieces. */
+const TEXT_PIECE = 2048;
+const KEPT_DRAFT = 2 ** 14;
+const WIDE = /[\u0100-\uffff]/;
+
+const double = new Float64Array(1);
+const halves = new Int32Array(double.buffer);
+const aligned = (byteCount: number): number => (byteCount + 7) & ~7;
+
+class TreeWriter {
+  entries = new Int32Array(KEPT_DRAFT);
+  text = new Uint8Array(KEPT_DRAFT);
+  entryCount = 0;
+  textLength = 0;
+  longBytes = 0;
+  depth = 0;
+  isVouched = false;
+  hasFailed = false;
+  /** Strings, each after its encoding, and views. */
+  readonly longParts: (string | Uint8Array)[] = [];
+  readonly handles: Handle[] = [];
+  readonly seen: unknown[] = [];
+  seenMany: Set<unknown> | null = null;
+
+  put(word: number): void {
+    if (this.entryCount === this.entries.length)
+      this.entries = grown(this.entries, new Int32Array(2 * this.entryCount));
+    this.entries[this.entryCount++] = word;
+  }
+
+  value(value: unknown): void {
+    if (typeof value === 'number') this.number(value);
+    else if (typeof value === 'string') this.string(value);
+    else if (value === undefined || value === null || typeof value === 'boolean')
+      this.put((CONSTANTS.indexOf(value) << TYPE_BITS) | CONSTANT);
+    else if (typeof value !== 'object' || this.hasFailed === true || ++this.depth > MAX_DEPTH) this.hasFailed = true;
+    else {
+      this.object(value);
+      this.depth--;
+    }
+  }
+
+  number(value: number): void {
+    if (Object.is((value << TYPE_BITS) >> TYPE_BITS, value)) return this.put((value << TYPE_BITS) | INTEGER);
+    double[0] = value;
+    this.put(NUMBER);
+    this.put(halves[0]);
+    this.put(halves[1]);
+  }
+
+  string(value: string): void {
+    const { length } = value;
+    if (length <= MAX_SHORT) {
+      if (this.textLength + length > this.text.length)
+        this.text = grown(this.text, new Uint8Array(2 * this.text.length));
+      const { text, textLength } = this;
+      let bits = 0;
+      for (let i = 0; i < length; i++) {
+        const code = value.charCodeAt(i);
+        text[textLength + i] = code;
+        bits |= code;
+      }
+      if (bits < 256) {
+        this.textLength += length;
+        return this.put((length << TYPE_BITS) | SHORT_STRING);
+      }
+    }
+    const isWide = WIDE.test(value);
+    this.longParts.push(isWide ? 'utf16le' : 'latin1', value);
+    this.addLong(isWide ? 2 * length : length);
+    this.put((length << TYPE_BITS) | (isWide ? WIDE_STRING : LONG_STRING));
+  }
+
+  addLong(byteCount: number): void {
+    if (byteCount > MAX_LENGTH || this.longBytes > 4 * MAX_LENGTH) this.hasFailed = true;
+    else this.longBytes += aligned(byteCount);
+  }
+
+  object(value: object): void {
+    if (isOrdinaryObject(value, this.isVouched)) {
+      const form = formOf(value);
+      if (form === undefined || !this.isNew(value)) this.hasFailed = true;
+      else {
+        this.put(OBJECT);
+        this.put(addressOfForm(form));
+        form.write(value, this);
+      }
+    } else if (isOrdinaryArray(value, this.isVouched)) {
+      if (this.entryCount + value.length > MAX_LENGTH || !this.isNew(value)) this.hasFailed = true;
+      this.put((value.length << TYPE_BITS) | ARRAY);
+      for (let i = 0; i < value.length && this.hasFailed === false; i++) this.value(value[i]);
+    } else if (ArrayBuffer.isView(value)) this.view(value);
+    else if (value instanceof Handle && value.share()) this.put(((this.handles.push(value) - 1) << TYPE_BITS) | HANDLE);
+    else this.hasFailed = true;
+  }
+
+  /** Only a view of the whole of a buffer that nothing else in the message names. */
+  view(view: ArrayBufferView): void {
+    const { buffer, byteLength } = view;
+    const type = VIEW_PROTOTYPES.indexOf(Object.getPrototypeOf(view));
+    const isWhole =
+      buffer.constructor === ArrayBuffer && buffer.byteLength === byteLength && !(buffer as ArrayBuffer).resizable;
+    if (type < 0 || !isWhole || byteLength === 0 || !this.isNew(buffer)) this.hasFailed = true;
+    else {
+      this.longParts.push(new Uint8Array(buffer));
+      this.addLong(byteLength);
+      this.put((type << TYPE_BITS) | VIEW);
+      this.put(byteLength);
+    }
+  }
+
+  isNew(value: unknown): boolean {
+    const { seen } = this;
+    if (seen.length < SEARCHED_OBJECTS) return !seen.includes(value) && seen.push(value) > 0;
+    this.seenMany ??= new Set(seen);
+    return this.seenMany.size < this.seenMany.add(value).size;
+  }
+
+  /** Fills all but the records. */
+  toBlock(): number {
+    const { entries, entryCount, text, textLength, longParts } = this;
+    const head = (HEADER + entryCount + this.handles.length) * 4;
+    const block = allocateForMessage((aligned(head + textLength) + this.longBytes) / 4);
+    words[block] = TREE;
+    words[block + ENTRY_COUNT] = entryCount;
+    words[block + RECORD_COUNT] = this.handles.length;
+    words[block + TEXT_LENGTH] = textLength;
+    for (let i = 0; i < entryCount; i++) words[block + HEADER + i] = entries[i];
+    let offset = block * 4 + head;
+    if (textLength > 256) bytes.set(text.subarray(0, textLength), offset);
+    else for (let i = 0; i < textLength; i++) bytes[offset + i] = text[i];
+    offset = aligned(offset + textLength);
+    for (let i = 0; i < longParts.length; i++) {
+      const part = longParts[i];
+      if (typeof part !== 'string') bytes.set(part, offset);
+      offset += aligned(
+        typeof part === 'string' ? bytes.write(longParts[++i] as string, offset, part as BufferEncoding) : part.length,
+      );
+    }
+    return block;
+  }
+
+  reset(): void {
+    if (this.entries.length > KEPT_DRAFT) this.entries = new Int32Array(KEPT_DRAFT);
+    if (this.text.length > KEPT_DRAFT) this.text = new Uint8Array(KEPT_DRAFT);
+    this.entryCount = this.textLength = this.longBytes = this.depth = 0;
+    this.hasFailed = false;
+    this.seenMany = null;
+    empty(this.longParts);
+    empty(this.seen);
+    empty(this.handles);
+  }
+}
+
+function grown<T extends Int32Array | Uint8Array>(old: T, larger: T): T {
+  larger.set(old);
+  return larger;
+}
+
+/** Setting the length is a call into V8. */
+function empty(list: unknown[]): void {
+  while (list.length > 0) list.pop();
+}
+
+let writer: TreeWriter | undefined;
+
+/** The block, or 0 if the value is not such a tree. */
+export function packTree(value: unknown): number {
+  writer ??= new TreeWriter();
+  let block = 0;
+  let handles: Handle[] | undefined;
+  try {
+    writer.isVouched = typeof value === 'object' && isVouchedFor();
+    writer.value(value);
+    if (writer.hasFailed === true) return 0;
+    block = writer.toBlock();
+    if (writer.handles.length > 0) handles = writer.handles.slice();
+  } finally {
+    writer.reset();
+  }
+  // Last, because a handle that moves to shared memory packs what it holds.
+  if (handles !== undefined)
+    for (let i = 0; i < handles.length; i++) words[recordsOfTree(block) + i] = retain(handles[i].toRecord());
+  return block;
+}
+
+export const recordsOfTree = (block: number): number => block + HEADER + words[block + ENTRY_COUNT];
+
+export class TreeReader {
+  private readonly records: number;
+  private at: number;
+  /** In bytes. */
+  private textAt: number;
+  private readonly textEnd: number;
+  private longAt: number;
+  private piece = '';
+  private pieceAt = 0;
+
+  constructor(block: number) {
+    this.at = block + HEADER;
+    this.records = recordsOfTree(block);
+    this.textAt = (this.records + words[block + RECORD_COUNT]) * 4;
+    this.textEnd = this.textAt + words[block + TEXT_LENGTH];
+    this.longAt = aligned(this.textEnd);
+  }
+
+  value(): unknown {
+    const entry = words[this.at++];
+    const operand = entry >> TYPE_BITS;
+    switch (entry & ((1 << TYPE_BITS) - 1)) {
+      case INTEGER:
+        return operand;
+      case NUMBER:
+        halves[0] = words[this.at++];
+        halves[1] = words[this.at++];
+        return double[0];
+      case CONSTANT:
+        return CONSTANTS[operand];
+      case SHORT_STRING:
+        return this.shortString(operand);
+      case LONG_STRING:
+        return bytes.toString('latin1', this.longAt, this.skipLong(operand));
+      case WIDE_STRING:
+        return bytes.toString('utf16le', this.longAt, this.skipLong(2 * operand));
+      case ARRAY: {
+        const items: unknown[] = [];
+        for (let i = 0; i < operand; i++) items.push(this.value());
+        return items;
+      }
+      case OBJECT:
+        return formAt(words[this.at++]).read(this);
+      case HANDLE:
+        return objectOf(words[this.records + operand]);
+      default:
+        return this.view(VIEWS[operand], words[this.at++]);
+    }
+  }
+
+  private shortString(length: number): string {
+    if (this.pieceAt + length > this.piece.length) {
+      this.piece = bytes.toString('latin1', this.textAt, Math.min(this.textAt + TEXT_PIECE, this.textEnd));
+      this.pieceAt = 0;
+    }
+    this.textAt += length;
+    this.pieceAt += length;
+    return this.piece.slice(this.pieceAt - length, this.pieceAt);
+  }
+
+  /** Returns where the part ends. */
+  private skipLong(byteCount: number): number {
+    const end = this.longAt + byteCount;
+    this.longAt = aligned(end);
+    return end;
+  }
+
+  private view(type: (typeof VIEWS)[number], byteLength: number): unknown {
+    const shared = new (type as Int32ArrayConstructor)(region, this.longAt, byteLength / type.BYTES_PER_ELEMENT);
+    this.skipLong(byteLength);
+    return shared.slice();
+  }
+}
