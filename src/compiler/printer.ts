@@ -1,7 +1,6 @@
 // Prints code in its plain form: the user's own text, with cells for the variables that need them, and each closure
 // stamped with its code and environment. Twins print their expressions here too.
 import type * as acorn from 'acorn';
-import { privateAccessor } from '../abi/calls.ts';
 import { CELL_VALUE, PREFIX, toPosition } from '../abi/image.ts';
 import {
   type ClassNode,
@@ -13,29 +12,17 @@ import {
   isClass,
   isForEach,
   isFunction,
-  isTarget,
   keyName,
   memberName,
   type Node,
-  privateOwnerOf,
   runnerOf,
   someInBody,
   thisOwnerOf,
 } from './ast.ts';
 import { printClass } from './classes.ts';
 import { isIsland } from './lifting.ts';
-import {
-  CALLBACK,
-  cellName,
-  DEFAULT_EXPORT,
-  factoryName,
-  intrinsic,
-  namesIn,
-  newCell,
-  quote,
-  RECEIVER,
-  SLOTS,
-} from './names.ts';
+import { callOutsideClass, outsideClass } from './members.ts';
+import { CALLBACK, cellName, DEFAULT_EXPORT, factoryName, namesIn, newCell, quote, RECEIVER, SLOTS } from './names.ts';
 import { lastAtMost } from './parse.ts';
 import { type References, selfKeyOf } from './references.ts';
 import { mark, verbatim } from './source-map.ts';
@@ -171,7 +158,7 @@ export class Printer {
 
   #rewrite(node: Node): string | undefined {
     const slot = this.references.root && this.analysis.slotByNode.get(node);
-    if (slot && node.type === 'ImportExpression') return `${SLOTS}.${slot.key}(${this.#list(childrenOf(node))})`;
+    if (slot && node.type === 'ImportExpression') return `${SLOTS}.${slot.key}(${this.list(childrenOf(node))})`;
     if (slot?.constant) return `(${slot.constant})`;
     if (slot) return withoutThis(node, `${SLOTS}.${slot.key}`);
     if (!this.#native && isIsland(node, this.analysis.lifting)) return this.#island(node);
@@ -192,7 +179,7 @@ export class Printer {
       case 'MemberExpression':
       case 'AssignmentExpression':
       case 'BinaryExpression':
-        return this.#outsideClass(node) ?? this.#assignedClosure(node) ?? this.#checkedAssignment(node);
+        return outsideClass(this, node) ?? this.#assignedClosure(node) ?? this.#checkedAssignment(node);
       case 'UnaryExpression':
         // Its operand may become a variable or a property.
         return node.operator === 'delete' && !/^(Member|Chain)Expression$/.test(node.argument.type)
@@ -226,7 +213,7 @@ export class Printer {
     return text;
   }
 
-  #list(nodes: Node[]): string {
+  list(nodes: Node[]): string {
     return nodes.map((node) => (node.type === 'SpreadElement' ? this.print(node) : `(${this.print(node)})`)).join();
   }
 
@@ -283,7 +270,7 @@ export class Printer {
     if (node.type !== 'AssignmentExpression' || node.operator !== '=') return undefined;
     const variable = this.analysis.variableOf(node.left);
     if (variable?.cell !== 'mutable' || !variable.checked) return undefined;
-    return this.references.assignChecked(variable, this.#list([node.right]));
+    return this.references.assignChecked(variable, this.list([node.right]));
   }
 
   #stamp(unit: Unit, text: string, environment: string): string {
@@ -320,7 +307,7 @@ export class Printer {
   /** A twin's text is there twice, to run and to resume, but a template must give the same strings each time. */
   #taggedTemplate({ tag, quasi }: acorn.TaggedTemplateExpression): string {
     const strings = this.constant(`(s=>s)\`${quasi.quasis.map((part) => this.splice(part)).join(`\${0}`)}\``);
-    return `((${this.print(tag)})(${strings},${this.#list(quasi.expressions)}))`;
+    return `((${this.print(tag)})(${strings},${this.list(quasi.expressions)}))`;
   }
 
   #owned(node: acorn.CallExpression | acorn.NewExpression): string | undefined {
@@ -334,7 +321,7 @@ export class Printer {
     const unit = this.analysis.unitByNode.get(callback) as Unit;
     const stamp = this.#stamp(unit, CALLBACK, this.references.environment(unit));
     const made = `(${CALLBACK}=(0,${mark(callback.start)}${this.function(callback as FunctionNode)}),${this.references.module}.isArray(${RECEIVER})||${stamp},${CALLBACK})`;
-    return `(${RECEIVER}=${this.#list([callee.object])}).${this.print(callee.property)}(${[made, ...rest.map((argument) => this.#list([argument]))]})`;
+    return `(${RECEIVER}=${this.list([callee.object])}).${this.print(callee.property)}(${[made, ...rest.map((argument) => this.list([argument]))]})`;
   }
 
   #call(node: acorn.CallExpression): string | undefined {
@@ -345,67 +332,19 @@ export class Printer {
       const unit = this.sites.literalBodyOf(node);
       const isDetached =
         node.parent.type === 'ExpressionStatement' || (node.parent as acorn.UnaryExpression).operator === 'void';
-      const rest = `${toPosition(...this.analysis.parsed.locate(node.start))},${isDetached},${this.#list(options)}`;
+      const rest = `${toPosition(...this.analysis.parsed.locate(node.start))},${isDetached},${this.list(options)}`;
       const call = mark(node.start);
-      if (!unit) return `${module}.${call}go(${this.#list([body])},${rest})`;
+      if (!unit) return `${module}.${call}go(${this.list([body])},${rest})`;
       return `${module}.${call}goLiteral(${this.references.code(unit)},${this.references.environment(unit)},${rest})`;
     }
     if (callee.type !== 'MemberExpression') return undefined;
-    if (this.#native && isQuickVisit(node, this.analysis)) return this.#visit(node, callee);
+    const isInTwin = this.references.locals !== undefined && runnerOf(node) === this.references.root?.node;
+    if (!isInTwin && isQuickVisit(node, this.analysis)) return this.#visit(node, callee);
     const isRace = this.analysis.isGlobal(callee.object, 'Promise') && /^(race|any)$/.test(memberName(callee) ?? '');
     if (isRace && node.arguments[0]?.type === 'ArrayExpression' && node.arguments.length === 1) {
       return `${this.print(callee)}(${module}.rivals(${this.print(node.arguments[0])}))`;
     }
-    if (this.#isLiftedSuper(callee)) {
-      const operands = [this.references.this(thisOwnerOf(node)), this.#list(node.arguments)];
-      return `${this.print(callee)}${node.optional ? '?' : ''}.call(${operands})`;
-    }
-    const kit = this.#kitFor(callee.property);
-    if (!kit) return undefined;
-    const operands = this.#list([callee.object, ...node.arguments]);
-    return node.optional ? `${this.print(callee)}?.call(${operands})` : `${kit('call')}(${operands})`;
-  }
-
-  /** Lifted code is outside its class's body, so it reaches private and `super` members through the kit. */
-  #outsideClass(
-    node: acorn.MemberExpression | acorn.AssignmentExpression | acorn.BinaryExpression,
-  ): string | undefined {
-    if (node.type === 'BinaryExpression') {
-      const kit = this.#kitFor(node.left);
-      return kit && `${kit('has')}(${this.#list([node.right])})`;
-    }
-    if (node.type === 'AssignmentExpression') {
-      const { left, right, operator } = node;
-      const kit = left.type === 'MemberExpression' && operator === '=' ? this.#kitFor(left.property) : undefined;
-      return kit && `${kit('set')}(${this.#list([(left as acorn.MemberExpression).object, right])})`;
-    }
-    if (this.#isLiftedSuper(node)) {
-      const root = this.references.root as Unit;
-      const isStatic = (root.node.parent as acorn.MethodDefinition).static;
-      const home = `${this.references.kit(root.owner as Unit)}.cls${isStatic ? '' : '.prototype'}`;
-      const key = node.computed ? this.#list([node.property]) : quote(memberName(node) as string);
-      if (isCallee(node)) return `${intrinsic('prototypeOf')}(${home})[${key}]`;
-      return `(${intrinsic('superGet')}(${home},${key},${this.references.this(root.node)}))`;
-    }
-    const kit = this.#kitFor(node.property);
-    if (!kit) return undefined;
-    const object = this.#list([node.object]);
-    return isTarget(node)
-      ? `${intrinsic('reference')}(${kit('get')},${kit('set')},${object}).value`
-      : `(${kit('get')}(${object}))`;
-  }
-
-  #isLiftedSuper(node: acorn.MemberExpression): boolean {
-    const { root, locals } = this.references;
-    return node.object.type === 'Super' && locals !== undefined && thisOwnerOf(node) === root?.node;
-  }
-
-  #kitFor(name: Node): ((action: Parameters<typeof privateAccessor>[0]) => string) | undefined {
-    if (name.type !== 'PrivateIdentifier') return undefined;
-    const { owner } = privateOwnerOf(name);
-    if (!this.references.isOutside(owner)) return undefined;
-    const kit = this.references.kit(this.analysis.unitByNode.get(owner) as Unit);
-    return (action) => `${kit}.${privateAccessor(action, name.name)}`;
+    return callOutsideClass(this, node, callee);
   }
 
   #head(node: FunctionNode): string {
