@@ -20,6 +20,9 @@ const GUARANTEES = {
   readersAndWriters: 'a shared RWMutex keeps writers alone and strands no waiter',
   semaphore: 'a shared Semaphore neither loses nor invents permits',
   condition: 'a shared Cond misses no broadcast',
+  processQueue: 'each process in the queue runs once, on a worker, and the program waits for it',
+  migrating: "a process that keeps moving gets every message, in its sender's order",
+  dying: 'a question to a process that moves and is killed is answered or refused',
 };
 
 for (const [scenario, title] of Object.entries(GUARANTEES)) {

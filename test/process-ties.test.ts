@@ -276,6 +276,25 @@ testFromBothSides('a signal ends a process, whether it aborts early or late', as
   assert.equal(await reasonOf(spawn(forEver, { signal: controller.signal })), 'shutdown');
 });
 
+testCleanly('a process that clean-up has isolated outlasts an exit signal to its caller, but not a kill', async () => {
+  const pids = chan(1);
+  const parent = spawn(async () => {
+    try {
+    } finally {
+      await isolate(async () => {
+        await pids.send(self().pid);
+        for await (const question of self()) question.reply('alive');
+      });
+    }
+  });
+  const child = await pids.recv();
+  parent.exit();
+  await sleep(10);
+  assert.equal(await child.ask('?'), 'alive');
+  parent.kill();
+  assert.ok((await reasonOf(child)) instanceof Cancelled);
+});
+
 testFromBothSides('an isolated process ends with its caller, whether that is cancelled or killed', async () => {
   const pids = chan(9);
   const caller = () => isolate(() => pids.trySend(self().pid) && forEver());

@@ -24,17 +24,21 @@ function isCleaningUp(): boolean {
 
 /** The processes whose clean-up has started tasks on this thread. */
 const sparing = new WeakSet<Pid>();
+/** The handles of the processes that clean-up has isolated. SPARED on one of those would be that process's own. */
+const sparedHandles = new WeakSet<Task>();
+
+const isSpared = (task: Task): boolean => (task.flags & BODY ? sparedHandles.has(task) : (task.flags & SPARED) !== 0);
 
 export function adoptMember(pid: Pid, task: Task): void {
-  const isSpared = isCleaningUp();
   // The handle of a process that it has isolated has that one's context.
-  if ((task.flags & BODY) === 0) task.flags |= isSpared ? MEMBER | SPARED : MEMBER;
-  if (isSpared) sparing.add(pid);
+  if ((task.flags & BODY) === 0) task.flags |= isCleaningUp() ? MEMBER | SPARED : MEMBER;
+  else if (isCleaningUp() || (state.current?.flags ?? 0) & SHIELDED) sparedHandles.add(task);
+  if (isSpared(task)) sparing.add(pid);
   pid.members ??= new Set();
   pid.members.add(task);
   if (pid.resident === null && pid.members.size === 1 && !pid.signal('attach', THREAD, THREAD)) pid.fate = KILL;
   // An async call belongs to its caller, and is cancelled only with that one.
-  const isExempt = isSpared || (task.flags & FIBER && task.extras?.owner);
+  const isExempt = isSpared(task) || (task.flags & FIBER && task.extras?.owner);
   if (pid.fate === KILL || (pid.fate !== null && !isExempt)) end(pid, task);
 }
 
@@ -56,13 +60,13 @@ function end(pid: Pid, task: Task): void {
 export function endMembers(pid: Pid, fate: Fate): void {
   if (pid.fate === KILL) return;
   pid.fate = fate;
-  for (const task of [...(pid.members ?? [])]) if (fate === KILL || (task.flags & SPARED) === 0) end(pid, task);
+  for (const task of [...(pid.members ?? [])]) if (fate === KILL || !isSpared(task)) end(pid, task);
 }
 
 /** Once the clean-up that started them is over. */
 export function endSparedMembers(pid: Pid): void {
   if (!sparing.has(pid)) return;
-  for (const { flags } of pid.members ?? []) if ((flags & (SPARED | CANCELLED)) !== SPARED) return;
+  for (const task of pid.members ?? []) if (!isSpared(task) || task.flags & CANCELLED) return;
   for (const task of [...(pid.members ?? [])]) end(pid, task);
 }
 

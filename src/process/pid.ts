@@ -8,7 +8,9 @@ import { SUSPEND } from '../code/frames.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
 import { Exited, type ExitReason } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
-import { consume, discard, pack, packMessage, unpack } from '../heap/pack.ts';
+import { flatten } from '../heap/flatten.ts';
+import { consume, discard, packList, packMessage, unpack } from '../heap/pack.ts';
+import { release } from '../heap/records.ts';
 import { THREAD } from '../platform/settings.ts';
 import { noteRemoteWake } from '../scheduler/balance.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
@@ -172,7 +174,7 @@ export class Pid extends Primitive implements Owner {
 
   /** Returns what had been sent to the process and not yet handed over. */
   bury(ending: Ending): unknown[] {
-    const packed = this.address === 0 ? 0 : pack(ending);
+    const packed = this.address === 0 ? 0 : this.packEnding(ending);
     this.process = this.resident = null;
     this.enter();
     const undelivered = this.take(ALL);
@@ -185,6 +187,15 @@ export class Pid extends Primitive implements Owner {
     this.leave();
     if (this.address !== 0) residents.delete(this.address);
     return undelivered.map(consume);
+  }
+
+  /** The record holds the ending, which must not hold the record in turn. A packed value holds each record once. */
+  private packEnding(ending: Ending): number {
+    const list: unknown[] = [];
+    flatten(ending, 'heap', list);
+    const packed = packList(list);
+    if (list.includes(this)) release(this.address);
+    return packed;
   }
 
   /** A copy of its result, or a Failure. The process has ended. */
@@ -275,8 +286,8 @@ export class Pid extends Primitive implements Owner {
     else if ((body.flags & DETACHED) === 0) handOver(body, this.outcome());
   }
 
-  belongings(): unknown {
-    return this.members?.size ? undefined : this.process?.belongings();
+  belongings(maxMessages: number): unknown {
+    return this.members?.size ? undefined : this.process?.belongings(maxMessages);
   }
 
   depart(): void {

@@ -265,10 +265,10 @@ export class Process {
     else if (kind === 'own') (detail as Disposable)[Symbol.dispose]();
   }
 
-  belongings(): Belongings | undefined {
+  belongings(maxMessages: number): Belongings | undefined {
     const ties = this.lazyTies;
     const isTied = this.ending !== null || ties?.resources !== undefined || ties?.threads?.length;
-    return isTied ? undefined : [this.mailbox.contents(), ties, this.lazySelf];
+    return isTied || this.mailbox.length > maxMessages ? undefined : [this.mailbox.contents(), ties, this.lazySelf];
   }
 
   leaveThread(): void {

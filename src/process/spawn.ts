@@ -157,18 +157,18 @@ export function isolate<R>(body: () => R, options?: api.SpawnOptions): TaskHandl
   const owner = currentContext()?.process;
   if (options?.signal) cancelOnAbort(task, options.signal);
   if (caller !== null) task.more.owner = caller;
-  // Clean-up runs to its end, and so does what it waits for.
-  if ((caller !== null && (caller.flags & SHIELDED) === 0) || (caller === null && owner)) {
-    if (caller !== null) addDependant(caller, task);
+  if (caller !== null || owner) {
+    const leave = (): void => {
+      caller?.extras?.fibers?.delete(task);
+      owner?.release(task);
+    };
+    listenToEnd(task, new Listener(leave));
     owner?.adopt(task);
-    listenToEnd(
-      task,
-      new Listener(() => {
-        caller?.extras?.fibers?.delete(task);
-        owner?.release(task);
-      }),
-    );
-    if (caller !== null && isCancelPending(caller)) cancelTask(task, caller.extras?.cancelReason);
+  }
+  // Clean-up runs to its end, and so does what it waits for.
+  if (caller !== null && (caller.flags & SHIELDED) === 0) {
+    addDependant(caller, task);
+    if (isCancelPending(caller)) cancelTask(task, caller.extras?.cancelReason);
   }
   return task as unknown as TaskHandle<Awaited<R>>;
 }

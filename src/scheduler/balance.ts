@@ -98,6 +98,7 @@ export function shareWork(time: number, running: number): void {
       offer(queues, PROCESSES, time, Math.max(ownLoad, 2));
     if (isDue) evenOut(queues, time, ownLoad);
   }
+  if (isDue && contenders.length > 2) spreadOut(time);
 }
 
 /** Gives up to half of the tasks to threads that have none, or starts such a thread. */
@@ -139,6 +140,20 @@ function evenOut(queues: RunQueues, time: number, load: number): void {
       excess > 0 ? packTasks(queues, time, excess, (task) => laneOf(task) === lane && isCoarse(task)) : [];
     for (const parcel of parcels) sendParcel(lightest, parcel);
     if (parcels.length > 0) return;
+  }
+}
+
+/** Groups of one task each look even to `evenOut`, however many crowd one thread. This moves one of them. */
+function spreadOut(time: number): void {
+  const waiting = contenders.filter((queues) => queues.size > 0 || queues === serving.queues);
+  for (let thread = 0; thread < threadCount(); thread++) {
+    const load = words[loadOf(thread)];
+    if (thread === THREAD || load <= 0 || load + 2 > waiting.length) continue;
+    for (const queues of waiting) {
+      if (words[queues.group.loadOf(thread, queues.priority)] > 0) continue;
+      const [parcel] = packTasks(queues, time, 1, (task) => takes(thread, laneOf(task)) && isCoarse(task));
+      if (parcel !== undefined) return sendParcel(thread, parcel);
+    }
   }
 }
 

@@ -18,8 +18,8 @@ export interface Owner extends Handle {
   bodyArgument(): unknown;
   onBodyCancelled(reason: unknown): void;
   onBodyEnded(body: Task, outcome: unknown): void;
-  /** What must move with the body's heap, or nothing if the process cannot move now. */
-  belongings(): unknown;
+  /** What must move with the body's heap, or nothing if the process cannot move now or has too many messages. */
+  belongings(maxMessages: number): unknown;
   depart(): void;
   arrive(body: Task, belongings: unknown): void;
 }

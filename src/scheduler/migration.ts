@@ -136,7 +136,7 @@ export class Parcel {
     const list = this.#list;
     const start = list.length;
     const { code, extras, flags } = task;
-    const belongings = flags & BODY ? task.context?.process?.belongings() : null;
+    const belongings = flags & BODY ? task.context?.process?.belongings(maxEntries) : null;
     if (belongings === undefined) return false;
     const keys = flags & (STARTED | BODY) || extras?.name || extras?.locals ? undefined : plainKeysOf(code);
     list.push(0, code, flags & TRAVELLING_FLAGS, keys === undefined ? WHOLE : BY_KEYS);
@@ -244,12 +244,14 @@ function restore(task: Task, [value, frame, depth, name, locals, belongings]: Sa
 
 export const sendParcel = defineMessage(openParcel);
 
+const MAX_STRESS_ENTRIES = 5000;
+
 /** For the stress setting: the task's heap goes through shared memory and back. */
 export function moveInPlace(task: Task): void {
   const list: unknown[] = [];
-  const belongings = task.flags & BODY ? task.context?.process?.belongings() : null;
+  const belongings = task.flags & BODY ? task.context?.process?.belongings(MAX_STRESS_ENTRIES) : null;
   const saved = [task.value, task.frame, task.depth, undefined, undefined, belongings];
-  if (belongings === undefined || !isLoose(task) || !flattenWithin(saved, list, 5000)) return;
+  if (belongings === undefined || !isLoose(task) || !flattenWithin(saved, list, MAX_STRESS_ENTRIES)) return;
   if (belongings) task.context?.process?.depart();
   restore(task, consume(packList(list)) as Saved);
   counters[COUNTERS.migrations]++;

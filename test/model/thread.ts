@@ -14,6 +14,7 @@ import type { Figures } from './check.ts';
 import { runEventLoop } from './clock.ts';
 import { collectEverything } from './collector.ts';
 import { awaitTurn, beginSchedule, ME, progress, start, THREADS, unblock } from './lockstep.ts';
+import * as processScenarios from './process-scenarios.ts';
 import * as queueScenarios from './queue-scenarios.ts';
 import { ascending, forgetNotes, note, noted, type Scenario } from './scenario.ts';
 import * as syncScenarios from './sync-scenarios.ts';
@@ -22,7 +23,7 @@ import * as syncScenarios from './sync-scenarios.ts';
 list('heddle', { ...api });
 
 const SCHEDULES_PER_COLLECTION = 10;
-const scenarios: Record<string, Scenario> = { ...queueScenarios, ...syncScenarios };
+const scenarios: Record<string, Scenario> = { ...queueScenarios, ...syncScenarios, ...processScenarios };
 const scenario = scenarios[start.scenario];
 
 const play = defineMessage(async (shared) => {

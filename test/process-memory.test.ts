@@ -1,0 +1,98 @@
+// For the full run: MEMORY_COUNT=1000000 node --import ./dist/register.js test/process-memory.test.ts
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { CLI, folderWith, node } from './support/run.ts';
+
+const COUNT = Number(process.env.MEMORY_COUNT ?? 40_000);
+const ROUNDS = 20;
+
+/** Loaded before Heddle, to get hold of the shared memory. What has ever been used of it is no longer zero. */
+const SPY = `
+  const Real = SharedArrayBuffer;
+  let words;
+  globalThis.SharedArrayBuffer = function (bytes) {
+    if (bytes < 2 ** 24) return new Real(bytes);
+    globalThis.SharedArrayBuffer = Real;
+    words = new Int32Array(new Real(bytes));
+    return words.buffer;
+  };
+  export function sharedBytes() {
+    let end = 0;
+    for (let at = 0; at < end + 2 ** 19; at++) if (words[at] !== 0) end = at;
+    return 4 * end;
+  }`;
+
+const program = (round: string) => `
+  import { setImmediate } from 'node:timers/promises';
+  import { sharedBytes } from './spy.js';
+  import { chan, Down, go, isolate, self, sleep, spawn } from 'heddle';
+  const COUNT = ${COUNT / ROUNDS};
+
+  /** Each process ends in one of five ways, with a link, a monitor, a name, a deadline, a task or a message. */
+  async function processes() {
+    const me = self();
+    me.trapExits = true;
+    for (let made = 0; made < COUNT; made += 100) {
+      const results = [];
+      for (let i = 0; i < 20; i++) {
+        const name = 'name' + i;
+        results.push(isolate(() => [name], { timeout: 1e9 }), spawn((me) => (me.register(name), me.pid)).join());
+        spawn((me) => (go(() => sleep(1e9)), me.receive()), { link: true }).send({ name });
+        const [killed, stopped] = [spawn((me) => me.receive({ match: () => false })), spawn(() => sleep(1e9))];
+        killed.send({ unread: killed });
+        me.monitor(killed);
+        me.monitor(stopped);
+        killed.kill();
+        stopped.exit();
+      }
+      await Promise.all(results);
+      for (let i = 0; i < 60; i++) await me.receive();
+    }
+  }
+
+  const drain = spawn(async (me) => { for await (const reply of me) reply.trySend({ never: 'read' }); });
+  async function channels() {
+    for (let made = 0; made < COUNT; made += 100) {
+      let last;
+      for (let i = 0; i < 100; i++) drain.send((last = chan(1)));
+      await last.recv();
+    }
+  }
+
+  // Only a full collection lets go of a handle. A process cannot name \`gc\`, so it goes through Function.
+  async function collect() {
+    const heapUsed = () => Reflect.get(Object, 'constructor')('gc(); return process.memoryUsage().heapUsed')();
+    await setImmediate();
+    heapUsed();
+    await setImmediate();
+    await setImmediate();
+    return heapUsed();
+  }
+  const samples = [];
+  for (let round = 0; round < ${ROUNDS}; round++) {
+    await ${round};
+    const heaps = [await collect(), await isolate(collect)];
+    samples.push([sharedBytes(), ...heaps]);
+  }
+  console.log(JSON.stringify(samples));`;
+
+for (const [what, round] of [
+  ['processes made and ended by the main program', 'processes()'],
+  ['processes made and ended by a process', 'isolate(processes)'],
+  ['channels sent to a process and dropped', 'channels()'],
+]) {
+  test(`${COUNT} ${what} leave the heaps and shared memory flat`, async (context) => {
+    const cwd = folderWith({ 'spy.js': SPY, 'app.ts': program(round) });
+    const args = ['--expose-gc', '--import', './spy.js', CLI, 'run', '--threads', '1', 'app.ts'];
+    const { code, stdout, stderr } = await node(args, { cwd, timeout: 120_000 + COUNT / 2 });
+    assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
+    const samples: number[][] = JSON.parse(stdout);
+    const leastOf = (from: number, kind: number) =>
+      Math.min(...samples.slice(from, from + 4).map((each) => each[kind]));
+    const [shared, ...heaps] = [0, 1, 2].map((kind) => (leastOf(16, kind) - leastOf(6, kind)) / (COUNT / 2));
+    const growth = `Bytes for each: ${shared.toFixed(2)} of shared memory, ${heaps.map((heap) => heap.toFixed(2))} of the heaps`;
+    context.diagnostic(growth);
+    // The smallest block of shared memory has 32 bytes. The heaps also gain optimised code.
+    assert.ok(shared < 12 && Math.max(...heaps) < 25, growth);
+  });
+}
