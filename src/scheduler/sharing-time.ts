@@ -10,6 +10,8 @@ import { contenders, NORMAL, type RunQueues, serving, usual } from './run-queues
 /** How far behind a rival a group may stay, in the lighter one's time. One that has slept saves up no more. */
 const MAX_LAG = 20;
 const MAX_LOW_CREDIT = 1;
+/** A longer one is mostly a wait for the CPU. Counted whole it would favour `low`, whose debt is bounded. */
+const LONGEST_TURN = 0.5;
 const NORMAL_TURNS_FOR_EACH_LOW = 7;
 
 const accounts = new Float64Array(2);
@@ -35,7 +37,8 @@ export function charge(time: number): void {
   }
   group.charge(elapsed, floor);
   if (priority < NORMAL) return;
-  const credit = accounts[LOW_CREDIT] + (priority === NORMAL ? elapsed / NORMAL_TURNS_FOR_EACH_LOW : -elapsed);
+  const turn = Math.min(elapsed, LONGEST_TURN);
+  const credit = accounts[LOW_CREDIT] + (priority === NORMAL ? turn / NORMAL_TURNS_FOR_EACH_LOW : -turn);
   accounts[LOW_CREDIT] = Math.max(-MAX_LOW_CREDIT, Math.min(credit, MAX_LOW_CREDIT));
 }
 
