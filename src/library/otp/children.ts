@@ -4,6 +4,8 @@ import { Down, Exit, type ExitReason, type Pid, type Self, TimedOut } from 'hedd
 /** In milliseconds. */
 export const WORKER_SHUTDOWN = 5000;
 export const RESTART_WINDOW = 5000;
+const MAX_PAUSE = 100;
+
 export const MAX_RESTARTS = 3;
 
 export const isOrderly = (reason: ExitReason): boolean => reason === 'normal' || reason === 'shutdown';
@@ -12,7 +14,8 @@ export const isOrderly = (reason: ExitReason): boolean => reason === 'normal' ||
 export class Intensity {
   readonly #most: number;
   readonly #within: number;
-  #times: number[] = [];
+  /** Oldest first. */
+  readonly #times: number[] = [];
 
   constructor(most: number, within: number) {
     this.#most = most;
@@ -21,12 +24,17 @@ export class Intensity {
 
   get count(): number {
     const since = performance.now() - this.#within;
-    this.#times = this.#times.filter((time) => time > since);
+    while (this.#times[0] <= since) this.#times.shift();
     return this.#times.length;
   }
 
   get isExceeded(): boolean {
     return this.count > this.#most;
+  }
+
+  /** A wait between failed restarts, short enough that they still add up to too many. */
+  get pause(): number {
+    return Math.min(this.#within / (4 * (this.#most + 1)) || 0, MAX_PAUSE);
   }
 
   /** Returns whether this one is still within the limit. */

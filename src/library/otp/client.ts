@@ -1,8 +1,14 @@
 // The caller's side of a server: `call` and `cast`, over a *route* that knows where the server is.
 import { Exited, freeze, type Pid, registered, sleep, TimedOut } from 'heddle';
 
+type NotCallable = 'onMessage' | 'onStop' | 'then' | symbol;
+
 type Methods<S, Reply extends boolean> = {
-  [K in keyof S as S[K] extends (...args: never[]) => unknown ? K : never]: S[K] extends (...args: infer A) => infer R
+  [K in keyof S as K extends NotCallable
+    ? never
+    : S[K] extends (...args: never[]) => unknown
+      ? K
+      : never]: S[K] extends (...args: infer A) => infer R
     ? (...args: A) => Reply extends true ? Promise<Awaited<R>> : undefined
     : never;
 };

@@ -2,15 +2,16 @@
 import {
   Cancelled,
   Exit,
-  Exited,
   type ExitReason,
   type Pid,
   Question,
   type Self,
   type SpawnOptions,
+  self,
   spawn,
 } from 'heddle';
 import { type Invocation, isInvocation, PidRoute, type Server, ServerHandle } from './client.ts';
+import { awaitStart, exitWith, mustEndFor, STOP, startedBy, stop } from './lifecycle.ts';
 
 /** Thrown from a method, it goes to the caller and the server lives. Any other error crashes the server. */
 export class Refusal extends Error {
@@ -28,63 +29,10 @@ interface Hooks {
   onStop?(reason: ExitReason): unknown;
 }
 
-export const STOP = 'heddle/otp: stop';
-const START = 'heddle/otp: start';
+/** A question that a server ignores. Asking it tells a process whether it is that server. */
+export const PROBE = 'heddle/otp: probe';
 
-/** The process asks nothing of its starter before this question has come, so it can answer with its error. */
-export async function startedBy<T>(me: Self<unknown>, start: () => T): Promise<{ value: Awaited<T> } | undefined> {
-  const starter = (await me.receive({
-    match: (mail) => mail instanceof Question && mail.message === START,
-  })) as Question;
-  try {
-    const value = await start();
-    starter.reply();
-    return { value };
-  } catch (error) {
-    starter.reject(error);
-    return undefined;
-  }
-}
-
-/** Waits for a process that began with `startedBy`. If that fails, or the wait is cancelled, the process has ended. */
-export async function awaitStart(pid: Pid<unknown>): Promise<void> {
-  let hasStarted = false;
-  try {
-    await pid.ask(START);
-    hasStarted = true;
-  } catch (error) {
-    if (error instanceof Cancelled) pid.exit('shutdown');
-    throw error;
-  } finally {
-    if (!hasStarted) await ended(pid);
-  }
-}
-
-/** Why the process ended, once it has. */
-export async function ended(pid: Pid<never>): Promise<ExitReason> {
-  try {
-    await pid.join();
-    return 'normal';
-  } catch (error) {
-    // The error may be the process's own, or this task's cancellation.
-    await whileNotCancelled();
-    return error instanceof Exited ? error.reason : error instanceof Error ? error : new Error(String(error));
-  }
-}
-
-const whileNotCancelled = (): Promise<unknown> => Promise.all([undefined]);
-
-/** Asks a server, supervisor or pool to stop, and waits until it has ended. */
-export async function stop(pid: Pid<unknown>): Promise<void> {
-  try {
-    await pid.ask(STOP);
-  } catch (error) {
-    // It answers by ending.
-    if (!(error instanceof Exited)) throw error;
-  }
-}
-
-export async function serve(me: Self<unknown>, object: Hooks): Promise<void> {
+export async function serve(me: Self<unknown>, parent: Pid, object: Hooks): Promise<void> {
   let reason: ExitReason = 'normal';
   try {
     for await (const mail of me) {
@@ -92,10 +40,10 @@ export async function serve(me: Self<unknown>, object: Hooks): Promise<void> {
       const message = question === undefined ? mail : question.message;
       if (isInvocation(message)) await invoke(object, message, question);
       else if (message === STOP) return;
-      else if (mail instanceof Exit && !mail.linked && mail.reason !== 'normal') {
+      else if (mail instanceof Exit && mustEndFor(mail, parent)) {
         reason = mail.reason;
         return exitWith(me, reason);
-      } else await object.onMessage?.(mail);
+      } else if (message !== PROBE) await object.onMessage?.(mail);
     }
   } catch (error) {
     reason = (error instanceof Cancelled ? (error.cause ?? 'shutdown') : error) as ExitReason;
@@ -103,12 +51,6 @@ export async function serve(me: Self<unknown>, object: Hooks): Promise<void> {
   } finally {
     await object.onStop?.(reason);
   }
-}
-
-/** Makes this the process's exit reason. The caller then returns. */
-export function exitWith(me: Self<unknown>, reason: ExitReason): void {
-  me.trapExits = false;
-  me.pid.exit(reason);
 }
 
 async function invoke(
@@ -157,12 +99,13 @@ export async function startServer<S extends object>(
   if (typeof create !== 'function')
     throw new TypeError(`startServer needs a function that makes the server, not ${typeof create}`);
   const name = options?.name;
+  const parent = self().pid;
   const pid = spawn(async (me: Self<unknown>) => {
-    const started = await startedBy(me, () => {
+    const started = await startedBy(me, parent, () => {
       if (name !== undefined) me.register(name);
       return createServer(create);
     });
-    if (started) await serve(me, started.value);
+    if (started) await serve(me, parent, started.value);
   }, options);
   await awaitStart(pid);
   return new Running(pid).frozen() as unknown as RunningServer<Awaited<S>>;

@@ -1,6 +1,5 @@
 // Erlang's supervisor: a process that starts its children in order, restarts those that end, and stops them in reverse.
 import {
-  Cancelled,
   Exit,
   type ExitReason,
   freeze,
@@ -8,6 +7,8 @@ import {
   Question,
   type Self,
   type SpawnOptions,
+  self,
+  sleep,
   spawn,
 } from 'heddle';
 import {
@@ -19,7 +20,7 @@ import {
   stopChild,
   WORKER_SHUTDOWN,
 } from './children.ts';
-import { awaitStart, ended, exitWith, STOP, startedBy, stop } from './server.ts';
+import { awaitStart, ended, exitWith, mustEndFor, Overseer, STOP, startedBy, throwIfCancelled } from './lifecycle.ts';
 
 type Started = Pid | { pid: Pid };
 
@@ -49,14 +50,7 @@ export interface ChildStatus {
 type Order = { order: 'list' } | { order: 'start'; spec: ChildSpec } | { order: 'stop'; id: string };
 
 /** A handle. */
-export class Supervisor {
-  readonly pid: Pid;
-
-  /** @internal */
-  constructor(pid: Pid) {
-    this.pid = pid;
-  }
-
+export class Supervisor extends Overseer {
   /** In the order in which they start. */
   children(): Promise<ChildStatus[]> {
     return this.pid.ask({ order: 'list' });
@@ -70,10 +64,6 @@ export class Supervisor {
   /** Stops the child, and forgets it. */
   stopChild(id: string): Promise<void> {
     return this.pid.ask({ order: 'stop', id });
-  }
-
-  stop(): Promise<void> {
-    return stop(this.pid as Pid<unknown>);
   }
 }
 
@@ -93,14 +83,20 @@ class Retry {
 
 class Supervision {
   readonly #me: Self<unknown>;
+  readonly #parent: Pid;
   readonly #strategy: SupervisorSpec['strategy'];
   readonly #intensity: Intensity;
   /** In the order in which they start. */
   readonly #children = new Map<string, Child>();
   readonly #byPid = new Map<Pid, Child>();
 
-  constructor(me: Self<unknown>, { strategy, maxRestarts = MAX_RESTARTS, within = RESTART_WINDOW }: SupervisorSpec) {
+  constructor(
+    me: Self<unknown>,
+    parent: Pid,
+    { strategy, maxRestarts = MAX_RESTARTS, within = RESTART_WINDOW }: SupervisorSpec,
+  ) {
     this.#me = me;
+    this.#parent = parent;
     this.#strategy = strategy;
     this.#intensity = new Intensity(maxRestarts, within);
   }
@@ -151,32 +147,21 @@ class Supervision {
         question.reply();
       }
     } catch (error) {
+      await throwIfCancelled();
       question.reject(error);
     }
   }
 
   async #start(child: Child): Promise<Pid> {
-    const me = this.#me;
-    try {
-      const started = await child.spec.start();
-      const pid = (started as { pid?: Pid } | undefined)?.pid ?? (started as Pid);
-      if (typeof pid?.kill !== 'function')
-        throw new TypeError(`The start function of ${JSON.stringify(child.id)} must give a Pid, or an object with one`);
-      me.link(pid);
-      child.pid = pid;
-      child.shutdown =
-        child.spec.shutdown ?? (started instanceof Supervisor ? Number.POSITIVE_INFINITY : WORKER_SHUTDOWN);
-      this.#byPid.set(pid, child);
-      return pid;
-    } catch (error) {
-      // The end of a process that it had linked to must not pass for that of the supervisor's parent.
-      while (
-        me.tryReceive(
-          (mail) => mail instanceof Exit && mail.linked && !this.#byPid.has(mail.from) && mail.reason instanceof Error,
-        )
-      );
-      throw error;
-    }
+    const started = await child.spec.start();
+    const pid = (started as { pid?: Pid } | undefined)?.pid ?? (started as Pid);
+    if (typeof pid?.kill !== 'function')
+      throw new TypeError(`The start function of ${JSON.stringify(child.id)} must give a Pid, or an object with one`);
+    this.#me.link(pid);
+    child.pid = pid;
+    child.shutdown = child.spec.shutdown ?? (started instanceof Overseer ? Number.POSITIVE_INFINITY : WORKER_SHUTDOWN);
+    this.#byPid.set(pid, child);
+    return pid;
   }
 
   #noteEnd(child: Child): void {
@@ -185,9 +170,10 @@ class Supervision {
     if (child.spec.restart === 'temporary') this.#children.delete(child.id);
   }
 
-  async #onExit({ from, reason: given, linked }: Exit): Promise<ExitReason | undefined> {
+  async #onExit(exit: Exit): Promise<ExitReason | undefined> {
+    const { from, reason: given, linked } = exit;
     const child = linked ? this.#byPid.get(from) : undefined;
-    if (!child) return given === 'normal' ? undefined : given;
+    if (!child) return mustEndFor(exit, this.#parent) ? given : undefined;
     // It ended before the link was made.
     const reason = given === 'noproc' ? await ended(from) : given;
     const { restart = 'permanent' } = child.spec;
@@ -214,8 +200,10 @@ class Supervision {
         await this.#start(child);
         child.restarts++;
       } catch (error) {
-        if (error instanceof Cancelled) throw error;
+        await throwIfCancelled();
         console.error(`heddle: a supervisor could not restart its child ${JSON.stringify(child.id)}\n`, error);
+        // What it needs may be on its way out: a name that a killed supervisor's child holds while it cleans up.
+        await sleep(this.#intensity.pause);
         this.#me.pid.send(new Retry(child.id));
         break;
       }
@@ -238,19 +226,22 @@ function checkChild(spec: ChildSpec): void {
 }
 
 /** Returns once all the children have started. If one fails to, it stops the others and throws that error. */
-export async function supervise(spec: SupervisorSpec & SpawnOptions): Promise<Supervisor> {
+export async function supervise(spec: SupervisorSpec & Omit<SpawnOptions, 'mailbox'>): Promise<Supervisor> {
+  if (typeof spec !== 'object' || spec === null) throw new TypeError('supervise needs an object with "children"');
+  if ('mailbox' in spec) throw new TypeError('A supervisor takes no "mailbox" option');
   const { strategy, maxRestarts, within, children, ...options } = spec;
   checkChoice('strategy', strategy, ['one_for_one', 'one_for_all', 'rest_for_one']);
   checkCount('maxRestarts', maxRestarts ?? 0);
   checkCount('within', within ?? 0);
   if (!Array.isArray(children)) throw new TypeError('"children" must be an array');
   children.forEach(checkChild);
+  const parent = self().pid;
   const pid = spawn(async (me: Self<unknown>) => {
     me.trapExits = true;
-    const supervision = new Supervision(me, { strategy, maxRestarts, within, children });
+    const supervision = new Supervision(me, parent, { strategy, maxRestarts, within, children });
     let reason: ExitReason = 'normal';
     try {
-      const started = await startedBy(me, async () => {
+      const started = await startedBy(me, parent, async () => {
         for (const child of children) await supervision.add(child);
       });
       if (started) reason = await supervision.run();
