@@ -3,7 +3,7 @@
 // All of it but the processes is in the consumer's heap. A batch holds one of `limit` *places* from its start until the
 // consumer takes it, and a free place goes to the lowest index that waits. So memory is bounded, and the batch that an
 // ordered consumer needs next always gets a place.
-import { chan, go, isolate, localChan, type SpawnOptions, stats, type Task, yieldNow } from 'heddle';
+import { chan, go, isolate, localChan, type SpawnOptions, sleep, stats, type Task, yieldNow } from 'heddle';
 import { BATCH_BYTES, BATCH_TIME, type Body, type Failed, type Outcome, runBatch, weigh } from './batch.ts';
 
 export interface ParallelOptions extends Omit<SpawnOptions, 'link' | 'mailbox'> {
@@ -17,6 +17,8 @@ export type Items<T> = Iterable<T> | AsyncIterable<T>;
 
 const MAX_BATCH = 8192;
 const MAX_GROWTH = 4;
+/** In milliseconds. A source that gives its next item within this is closed before the consumer goes on. */
+const PATIENCE = 5;
 
 /** Neighbouring items, from the index `first`. */
 interface Span<T> {
@@ -39,6 +41,8 @@ export class Run<T, R> {
   #size = 1;
 
   readonly #reader: Task<void>;
+  /** The reader leaves by itself once the run is cut, unless it waits for the source, or has yet to ask it. */
+  #mayBeStuck = true;
   readonly #watcher: Task<void> | undefined;
   /** What goes through it is a copy. */
   readonly #copier = chan<T>(1);
@@ -87,8 +91,14 @@ export class Run<T, R> {
 
   /** Returns once the source is closed and the processes have ended. */
   async stop(): Promise<void> {
-    this.#end(undefined);
-    await Promise.allSettled([this.#reader, this.#watcher, ...this.#atWork.keys()]);
+    try {
+      this.#end(undefined);
+    } finally {
+      // As clean-up, which runs to its end in a cancelled caller too.
+      if (this.#mayBeStuck) await sleep(PATIENCE);
+      if (this.#mayBeStuck) this.#reader.cancel();
+      await Promise.allSettled([this.#reader, this.#watcher, ...this.#atWork.keys()]);
+    }
   }
 
   async #endWhenCancelled(): Promise<void> {
@@ -101,6 +111,7 @@ export class Run<T, R> {
 
   async #read(items: Items<T>): Promise<void> {
     let failure: Failed | undefined;
+    this.#mayBeStuck = false;
     try {
       if (Array.isArray(items)) await this.#readArray(items);
       else if (Symbol.asyncIterator in Object(items)) await this.#readAsync(items as AsyncIterable<T>);
@@ -108,6 +119,7 @@ export class Run<T, R> {
     } catch (error) {
       failure = { error };
     }
+    this.#mayBeStuck = false;
     this.#total = this.#fresh.first + this.#fresh.items.length;
     this.#sourceEnd = { failure };
     if (failure && !this.#isOrdered) this.#end(failure);
@@ -117,7 +129,7 @@ export class Run<T, R> {
 
   async #readArray(items: T[]): Promise<void> {
     this.#total = items.length;
-    for (let i = 0; i < items.length; i++) if (this.#add(items[i])) await this.#handOn();
+    for (let i = 0; i < items.length; i++) if (this.#add(items[i]) && !(await this.#handOn())) return;
   }
 
   /** Not `for await`, which would await the items. */
@@ -127,6 +139,7 @@ export class Run<T, R> {
       if (!this.#add(item) && performance.now() < due) continue;
       await this.#handOn();
       await yieldNow();
+      if (this.#isCut) return;
       due = performance.now() + BATCH_TIME;
     }
   }
@@ -134,7 +147,13 @@ export class Run<T, R> {
   /** The next item may never come, so a batch is whatever is there when a place is free. */
   async #readAsync(items: AsyncIterable<T>): Promise<void> {
     try {
-      for await (const item of items) if (this.#add(item) || this.#places > 0) await this.#handOn();
+      this.#mayBeStuck = true;
+      for await (const item of items) {
+        this.#mayBeStuck = false;
+        if (this.#add(item) || this.#places > 0) await this.#handOn();
+        if (this.#isCut) return;
+        this.#mayBeStuck = true;
+      }
     } catch (error) {
       // The iterator of one of Node's streams would close it only after its next chunk.
       const stream = items as { pipe?: unknown; destroy?(): void };
@@ -154,9 +173,16 @@ export class Run<T, R> {
     return this.#fresh.items.push(copy) >= this.#size || this.#freshBytes >= BATCH_BYTES;
   }
 
-  async #handOn(): Promise<void> {
+  get #isCut(): boolean {
+    return this.#cutAt !== Number.POSITIVE_INFINITY;
+  }
+
+  /** Returns once there is room for more items, or false if none is wanted. */
+  async #handOn(): Promise<boolean> {
     this.#startBatches();
-    while (this.#fresh.items.length >= this.#size || this.#freshBytes >= BATCH_BYTES) await this.#taken.recv();
+    while (!this.#isCut && (this.#fresh.items.length >= this.#size || this.#freshBytes >= BATCH_BYTES))
+      await this.#taken.recv();
+    return !this.#isCut;
   }
 
   #startBatches(): void {
@@ -213,7 +239,7 @@ export class Run<T, R> {
   #cut(index: number): void {
     if (index >= this.#cutAt) return;
     this.#cutAt = index;
-    this.#reader.cancel();
+    this.#taken.trySend();
     for (const [task, first] of this.#atWork) if (first >= index) task.cancel();
   }
 
