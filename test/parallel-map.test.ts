@@ -46,6 +46,12 @@ it('results are in order when items end out of order, and none runs on the main 
   );
 });
 
+it('every number crosses unchanged, alone or among other values', async () => {
+  const numbers = range(3000).map((n) => [-0, Number.NaN, 2 ** 53, 0.1, -1 / 0, n][n % 6]);
+  for (const items of [numbers, numbers.with(2000, '1').with(2500, undefined)])
+    assert.deepEqual(await parallelMap(items, (item) => item), items);
+});
+
 it('small items share processes', async () => {
   const pids = await parallelMap(range(20_000), () => self().pid);
   assert.ok(new Set(pids).size < 2000);
@@ -56,7 +62,7 @@ it('items that turn slow are shared out again, and each runs once', async () => 
   const pids = await parallelMap(
     range(3000),
     async (n) => {
-      if (n >= 1000 && n < 1040) await sleep(25);
+      if (n >= 1000 && n < 1040) await sleep(40);
       runs.update(n, (count = 0) => count + 1);
       return self().pid;
     },

@@ -112,7 +112,7 @@ it('it makes only a few huge results ahead, even after many small ones', async (
 it("a slow source's items are not kept back for a batch", async () => {
   const questions = chan(Number.POSITIVE_INFINITY);
   for (const n of range(3000)) questions.trySend(n);
-  let last;
+  let last = -1;
   for await (last of parallelStream(questions, same)) {
     if (last === 3020) questions.close();
     else if (last >= 2999) questions.trySend(last + 1);
@@ -183,7 +183,7 @@ it('a source that is stuck does not hold up its consumer, and is closed as soon 
     }
     await leave(stuck(() => chan().recv()));
     await until(() => state.closed === 1);
-    let release;
+    let release = same;
     await leave(stuck(() => new Promise((resolve) => (release = resolve))));
     assert.equal(state.closed, 1);
     release();

@@ -1,4 +1,5 @@
 // `parallelMap` and `parallelStream`. Like all of the library, it uses only the public API, and Heddle compiles it.
+import { Semaphore } from 'heddle';
 import type { Body } from './parallel/batch.ts';
 import { type Batch, type Items, type ParallelOptions, Run } from './parallel/run.ts';
 
@@ -29,17 +30,23 @@ export async function parallelMap<T, R>(
   } finally {
     await run.stop();
   }
-  const all: R[] = [];
-  for (const { results } of batches.sort((a, b) => a.first - b.first)) all.push(...results);
-  return all as Awaited<R>[];
+  return joined(batches) as Awaited<R>[];
+}
+
+function joined<R>(batches: Batch<R>[]): R[] {
+  const all = new Array<R>(batches.reduce((count, { results }) => count + results.length, 0));
+  for (const { first, results } of batches) for (let i = 0; i < results.length; i++) all[first + i] = results[i];
+  return all;
 }
 
 class Stream<T, R> implements AsyncIterableIterator<R> {
   readonly #begin: () => Run<T, R>;
   #run: Run<T, R> | undefined;
-  #results: R[] = [];
+  #results: ArrayLike<R> = [];
   #taken = 0;
   #isOver = false;
+  readonly #turn = new Semaphore(1);
+  #waiting = 0;
 
   constructor(begin: () => Run<T, R>) {
     this.#begin = begin;
@@ -50,32 +57,39 @@ class Stream<T, R> implements AsyncIterableIterator<R> {
   }
 
   async next(): Promise<IteratorResult<R>> {
-    while (this.#taken === this.#results.length && !this.#isOver) {
-      let results: R[] | undefined;
-      try {
-        this.#run ??= this.#begin();
-        results = (await this.#run.nextBatch())?.results;
-      } finally {
-        if (results === undefined) await this.#stop();
+    if (this.#waiting > 0 || this.#taken === this.#results.length) return this.#nextInTurn();
+    return { done: false, value: this.#results[this.#taken++] };
+  }
+
+  /** Calls of `next` that overlap get their results in the order of the calls. */
+  async #nextInTurn(): Promise<IteratorResult<R>> {
+    let hasTurn = false;
+    let goesOn = false;
+    this.#waiting++;
+    try {
+      await this.#turn.acquire();
+      hasTurn = true;
+      while (this.#taken === this.#results.length) {
+        if (!this.#isOver) this.#run ??= this.#begin();
+        const batch = this.#isOver ? undefined : await this.#run?.nextBatch();
+        if (batch === undefined || this.#isOver) return { done: true, value: undefined };
+        this.#results = batch.results;
+        this.#taken = 0;
       }
-      // Another call of `next` may have brought some meanwhile.
-      this.#results = this.#results.slice(this.#taken).concat(results ?? []);
-      this.#taken = 0;
+      goesOn = true;
+      return { done: false, value: this.#results[this.#taken++] };
+    } finally {
+      if (!goesOn) await this.return();
+      this.#waiting--;
+      if (hasTurn) this.#turn.release();
     }
-    return this.#taken < this.#results.length
-      ? { done: false, value: this.#results[this.#taken++] }
-      : { done: true, value: undefined };
   }
 
   async return(): Promise<IteratorResult<R>> {
     this.#taken = this.#results.length;
-    await this.#stop();
-    return { done: true, value: undefined };
-  }
-
-  async #stop(): Promise<void> {
     this.#isOver = true;
     await this.#run?.stop();
+    return { done: true, value: undefined };
   }
 }
 

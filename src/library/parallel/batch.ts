@@ -4,11 +4,11 @@ import { Binary } from 'heddle';
 export type Body<T, R> = (item: T, index: number) => R;
 
 /** In milliseconds: long beside the cost of a process, and short beside a person's patience. */
-export const BATCH_TIME = 4;
+export const BATCH_TIME = 20;
 /** A batch ends with the item or the result that takes it past this weight. */
 export const BATCH_BYTES = 2 ** 20;
 /** Items may turn slow without warning. A batch then gives the rest back, for other processors to share. */
-const OVERTIME = 5 * BATCH_TIME;
+const OVERTIME = 3 * BATCH_TIME;
 /** Of a large batch, whose items have been quick, only one in sixteen is worth a look at the clock. */
 const LARGE_BATCH = 256;
 const CLOCK_MASK = 15;
@@ -19,13 +19,13 @@ export interface Failed {
 
 export interface Outcome<R> {
   /** For the first so many items: at least one, unless it failed. */
-  results: R[];
+  results: ArrayLike<R>;
   /** That of the item after those. */
   failure: Failed | undefined;
   ms: number;
 }
 
-export async function runBatch<T, R>(items: T[], first: number, body: Body<T, R>): Promise<Outcome<R>> {
+export async function runBatch<T, R>(items: ArrayLike<T>, first: number, body: Body<T, R>): Promise<Outcome<R>> {
   const start = performance.now();
   const mask = items.length > LARGE_BATCH ? CLOCK_MASK : 0;
   const results: R[] = [];
@@ -40,7 +40,16 @@ export async function runBatch<T, R>(items: T[], first: number, body: Body<T, R>
   } catch (error) {
     failure = { error };
   }
-  return { results, failure, ms: performance.now() - start };
+  return { results: compact(results), failure, ms: performance.now() - start };
+}
+
+const FEW = 32;
+
+/** Numbers cross threads ten times faster as one block of bytes. */
+export function compact<T>(values: T[]): ArrayLike<T> {
+  if (values.length < FEW) return values;
+  for (let i = 0; i < values.length; i++) if (typeof values[i] !== 'number') return values;
+  return new Float64Array(values as number[]) as ArrayLike<unknown> as ArrayLike<T>;
 }
 
 const WORD = 8;

@@ -4,7 +4,7 @@
 // consumer takes it, and a free place goes to the lowest index that waits. So memory is bounded, and the batch that an
 // ordered consumer needs next always gets a place.
 import { chan, go, isolate, localChan, type SpawnOptions, sleep, stats, type Task, yieldNow } from 'heddle';
-import { BATCH_BYTES, BATCH_TIME, type Body, type Failed, type Outcome, runBatch, weigh } from './batch.ts';
+import { BATCH_BYTES, BATCH_TIME, type Body, compact, type Failed, type Outcome, runBatch, weigh } from './batch.ts';
 
 export interface ParallelOptions extends Omit<SpawnOptions, 'link' | 'mailbox'> {
   /** How many items may be at work at once. By default, two for each processor. */
@@ -16,7 +16,7 @@ export interface ParallelOptions extends Omit<SpawnOptions, 'link' | 'mailbox'> 
 export type Items<T> = Iterable<T> | AsyncIterable<T>;
 
 const MAX_BATCH = 8192;
-const MAX_GROWTH = 4;
+const MAX_GROWTH = 8;
 /** In milliseconds. A source that gives its next item within this is closed before the consumer goes on. */
 const PATIENCE = 5;
 
@@ -28,7 +28,7 @@ interface Span<T> {
 
 export interface Batch<R> {
   first: number;
-  results: R[];
+  results: ArrayLike<R>;
   failure: Failed | undefined;
 }
 
@@ -129,7 +129,12 @@ export class Run<T, R> {
 
   async #readArray(items: T[]): Promise<void> {
     this.#total = items.length;
-    for (let i = 0; i < items.length; i++) if (this.#add(items[i]) && !(await this.#handOn())) return;
+    const fresh = this.#fresh.items;
+    for (let i = 0; i < items.length; i++) {
+      const item = items[i];
+      const isFull = typeof item === 'number' ? fresh.push(item) >= this.#size : this.#add(item);
+      if (isFull && !(await this.#handOn())) return;
+    }
   }
 
   /** Not `for await`, which would await the items. */
@@ -200,7 +205,7 @@ export class Run<T, R> {
       } else if (span.items.length === 0) this.#leftovers.shift();
       this.#places--;
       const task: Task<void> = go(async () => {
-        const outcome = await attempt(items, first, this.#body, this.#options);
+        const outcome = await attempt(compact(items), first, this.#body, this.#options);
         this.#atWork.delete(task);
         this.#onOutcome({ first, items }, outcome);
       });
@@ -258,7 +263,12 @@ export class Run<T, R> {
 }
 
 /** Returns only once the process has ended, even if the caller is cancelled. */
-async function attempt<T, R>(items: T[], first: number, body: Body<T, R>, options: SpawnOptions): Promise<Outcome<R>> {
+async function attempt<T, R>(
+  items: ArrayLike<T>,
+  first: number,
+  body: Body<T, R>,
+  options: SpawnOptions,
+): Promise<Outcome<R>> {
   let work: Task<Outcome<R>> | undefined;
   try {
     work = isolate(() => runBatch(items, first, body), options);
