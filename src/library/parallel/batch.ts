@@ -45,10 +45,9 @@ export async function runBatch<T, R>(items: ArrayLike<T>, first: number, body: B
 
 const FEW = 32;
 
-/** Numbers cross threads ten times faster as one block of bytes. */
+/** Numbers cross threads faster as one block of bytes. */
 export function compact<T>(values: T[]): ArrayLike<T> {
-  if (values.length < FEW) return values;
-  for (let i = 0; i < values.length; i++) if (typeof values[i] !== 'number') return values;
+  if (values.length < FEW || !values.every(Number.isFinite)) return values;
   return new Float64Array(values as number[]) as ArrayLike<unknown> as ArrayLike<T>;
 }
 

@@ -197,7 +197,7 @@ export class Run<T, R> {
       if (span.items.length === 0 || first >= this.#cutAt) return;
       // The last batches are small, so that no processor is left with a long one.
       const share = this.#total === Number.POSITIVE_INFINITY ? MAX_BATCH : (this.#total - first) / this.#limit;
-      const items = span.items.splice(0, Math.max(1, Math.min(this.#size, Math.ceil(share))));
+      const items = span.items.splice(0, Math.min(this.#size, Math.ceil(Math.max(share, this.#size / MAX_GROWTH))));
       span.first += items.length;
       if (span === this.#fresh) {
         if (span.items.length === 0) this.#freshBytes = 0;
