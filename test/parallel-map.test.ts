@@ -146,8 +146,8 @@ it("a source's error, and what cannot be copied, are thrown", async () => {
   );
   const results = [];
   await assert.rejects(
-    parallelMap([1], (n) => void results.push(n)),
-    /results/,
+    async () => await parallelMap([1], (n) => void results.push(n)),
+    /results.*parallel-map\.test\.ts:\d+/s,
   );
   await assert.rejects(
     parallelMap([1], () => Promise.reject(undefined)),

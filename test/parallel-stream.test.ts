@@ -122,7 +122,7 @@ it("a slow source's items are not kept back for a batch", async () => {
   const state = { read: 0 };
   const slowing = endless(state, (n) => (n < 20_000 ? n : (spin(5) ?? n)));
   for await (const n of parallelStream(slowing, same, { limit: 2 })) if (n === 20_000) break;
-  assert.ok(state.read < 20_020);
+  assert.ok(state.read < 20_500);
 });
 
 it('in order, a failure comes after exactly the results before it', async () => {

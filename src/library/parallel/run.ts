@@ -3,7 +3,18 @@
 // All of it but the processes is in the consumer's heap. A batch holds one of `limit` *places* from its start until the
 // consumer takes it, and a free place goes to the lowest index that waits. So memory is bounded, and the batch that an
 // ordered consumer needs next always gets a place.
-import { chan, go, isolate, localChan, type SpawnOptions, sleep, stats, type Task, yieldNow } from 'heddle';
+import {
+  chan,
+  go,
+  IsolationError,
+  isolate,
+  localChan,
+  type SpawnOptions,
+  sleep,
+  stats,
+  type Task,
+  yieldNow,
+} from 'heddle';
 import { BATCH_BYTES, BATCH_TIME, type Body, compact, type Failed, type Outcome, runBatch, weigh } from './batch.ts';
 
 export interface ParallelOptions extends Omit<SpawnOptions, 'link' | 'mailbox'> {
@@ -19,6 +30,8 @@ const MAX_BATCH = 8192;
 const MAX_GROWTH = 8;
 /** In milliseconds. A source that gives its next item within this is closed before the consumer goes on. */
 const PATIENCE = 5;
+/** In milliseconds. Batches that are not full start this far apart, or a quick source would pay for many tiny ones. */
+const PACE = 5;
 
 /** Neighbouring items, from the index `first`. */
 interface Span<T> {
@@ -50,6 +63,9 @@ export class Run<T, R> {
   readonly #fresh: Span<T> = { first: 0, items: [] };
   #freshBytes = 0;
   readonly #taken = localChan<void>(1);
+  #partialAt = 0;
+  /** Set while it sleeps until then. */
+  #pacer: Task<void> | undefined;
   /** How many items there are, once that is known. */
   #total = Number.POSITIVE_INFINITY;
   #sourceEnd: { failure: Failed | undefined } | undefined;
@@ -85,8 +101,10 @@ export class Run<T, R> {
       this.#startBatches();
       return batch;
     }
-    if (this.#failure) throw this.#failure.error;
-    return undefined;
+    if (!this.#failure) return undefined;
+    // If it is the body that cannot be copied, this throws the same error, but at the consumer's line.
+    if (this.#failure.error instanceof IsolationError) await tryToCopy(this.#body);
+    throw this.#failure.error;
   }
 
   /** Returns once the source is closed and the processes have ended. */
@@ -97,7 +115,7 @@ export class Run<T, R> {
       // As clean-up, which runs to its end in a cancelled caller too.
       if (this.#mayBeStuck) await sleep(PATIENCE);
       if (this.#mayBeStuck) this.#reader.cancel();
-      await Promise.allSettled([this.#reader, this.#watcher, ...this.#atWork.keys()]);
+      await Promise.allSettled([this.#reader, this.#watcher, this.#pacer, ...this.#atWork.keys()]);
     }
   }
 
@@ -155,7 +173,7 @@ export class Run<T, R> {
       this.#mayBeStuck = true;
       for await (const item of items) {
         this.#mayBeStuck = false;
-        if (this.#add(item) || this.#places > 0) await this.#handOn();
+        if (this.#add(item) || (this.#places > 0 && !this.#pacer)) await this.#handOn();
         if (this.#isCut) return;
         this.#mayBeStuck = true;
       }
@@ -167,7 +185,7 @@ export class Run<T, R> {
     }
   }
 
-  /** Each item is copied by itself: a source may use its object again, and items of one batch must share nothing. */
+  /** Returns whether the batch is full. Each item is copied by itself: a source may use its object again, or twice. */
   #add(item: T): boolean {
     let copy = item;
     if (typeof item !== 'number') {
@@ -175,7 +193,12 @@ export class Run<T, R> {
       copy = (this.#copier.tryRecv() as { value: T }).value;
       this.#freshBytes += weigh(copy);
     }
-    return this.#fresh.items.push(copy) >= this.#size || this.#freshBytes >= BATCH_BYTES;
+    this.#fresh.items.push(copy);
+    return this.#isFull;
+  }
+
+  get #isFull(): boolean {
+    return this.#fresh.items.length >= this.#size || this.#freshBytes >= BATCH_BYTES;
   }
 
   get #isCut(): boolean {
@@ -185,8 +208,7 @@ export class Run<T, R> {
   /** Returns once there is room for more items, or false if none is wanted. */
   async #handOn(): Promise<boolean> {
     this.#startBatches();
-    while (!this.#isCut && (this.#fresh.items.length >= this.#size || this.#freshBytes >= BATCH_BYTES))
-      await this.#taken.recv();
+    while (!this.#isCut && this.#isFull) await this.#taken.recv();
     return !this.#isCut;
   }
 
@@ -195,6 +217,7 @@ export class Run<T, R> {
       const span = this.#leftovers[0] ?? this.#fresh;
       const { first } = span;
       if (span.items.length === 0 || first >= this.#cutAt) return;
+      if (span === this.#fresh && !this.#isFull && !this.#sourceEnd && !this.#mayStartPartial()) return;
       // The last batches are small, so that no processor is left with a long one.
       const share = this.#total === Number.POSITIVE_INFINITY ? MAX_BATCH : (this.#total - first) / this.#limit;
       const items = span.items.splice(0, Math.min(this.#size, Math.ceil(Math.max(share, this.#size / MAX_GROWTH))));
@@ -211,6 +234,21 @@ export class Run<T, R> {
       });
       this.#atWork.set(task, first);
     }
+  }
+
+  /** If not now, it tries again when it may. */
+  #mayStartPartial(): boolean {
+    const time = performance.now();
+    if (time >= this.#partialAt) {
+      this.#partialAt = time + PACE;
+      return true;
+    }
+    this.#pacer ??= go(async () => {
+      await sleep(this.#partialAt - time);
+      this.#pacer = undefined;
+      this.#startBatches();
+    });
+    return false;
   }
 
   #onOutcome({ first, items }: Span<T>, { results, failure, ms }: Outcome<R>): void {
@@ -258,9 +296,12 @@ export class Run<T, R> {
     this.#failure = failure;
     this.#finished.close();
     this.#watcher?.cancel();
+    this.#pacer?.cancel();
     this.#cut(0);
   }
 }
+
+const tryToCopy = (body: unknown): Task<string> => isolate(() => typeof body);
 
 /** Returns only once the process has ended, even if the caller is cancelled. */
 async function attempt<T, R>(
