@@ -1,11 +1,13 @@
 // The entry point of a worker thread.
-import { parentPort } from 'node:worker_threads';
+import { getEnvironmentData, parentPort } from 'node:worker_threads';
 import './runtime.ts';
 import { startExplaining } from './diagnostics/explain.ts';
 import { mapStackTraces } from './diagnostics/stack-traces.ts';
 import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
+import { intrinsics } from './link/intrinsics.ts';
 import { redirectWorkerConsole } from './platform/output.ts';
 import { settings, THREAD } from './platform/settings.ts';
+import { processBehindCallback, touchOnWorker } from './process/first-touch.ts';
 import { onWorkerDrained, startWorking } from './scheduler/idle.ts';
 import { reportFailure } from './scheduler/outcome.ts';
 import { culpritOf } from './scheduler/rejections.ts';
@@ -15,8 +17,10 @@ redirectWorkerConsole();
 mapStackTraces();
 if (settings.explain) startExplaining();
 for (const event of ['unhandledRejection', 'uncaughtException'])
-  process.on(event, (error) => reportFailure(error, culpritOf(error)));
+  process.on(event, (error) => reportFailure(error, culpritOf(error) ?? processBehindCallback() ?? null));
 process.exit = exitProgram;
+process.argv[1] = getEnvironmentData('heddle:script') as string;
+intrinsics.touch = touchOnWorker;
 process.on('beforeExit', onWorkerDrained);
 
 listenForBuffers();

@@ -19,6 +19,8 @@ export const RESUME_NAME = `${PREFIX}r`;
 /** The keys of the slots that stand for `import()` and `import.meta.resolve`. */
 export const IMPORT_SLOT = `${PREFIX}import`;
 export const RESOLVE_SLOT = `${PREFIX}resolve`;
+/** Ends the key of a slot that is a namespace's member, bound to the namespace. Without it, the key is the member's. */
+export const BOUND_MEMBER = `${PREFIX}call`;
 /** Before `[specifier, parent URL]` as JSON, it asks the hooks to import on behalf of a module of another thread. */
 export const IMPORT_PREFIX = 'heddle-import:';
 
@@ -54,8 +56,11 @@ export interface ModuleInfo {
   awaitsAtTopLevel: boolean;
   /** The changes that any code of the module is seen to make through its slots. */
   writes: [slot: number, write: Write][];
-  /** The specifiers of the imports that its top level calls, or assigns to, only for the effect. */
-  configures: string[];
+  /** The slots of the imports that its top level calls, or assigns to, only for the effect. */
+  configures: number[];
+  /** The specifiers of the packages and Node's modules that it imports or exports from, and of those that it only runs. */
+  packages: string[];
+  packagesRun: string[];
 }
 
 export interface CodeInfo {
@@ -75,8 +80,10 @@ export interface CodeInfo {
   /** For a method: the code of its class, whose environment it shares. */
   owner?: number;
   layout?: ClassLayout;
-  /** For a class: a method changes its instance. */
+  /** For a method: it changes its `this`. For a class: a method changes its instance. */
   changesThis?: boolean;
+  /** For a class: a static method changes its `this`. */
+  changesStatics?: boolean;
   /** It may make an object that is not ordinary: see `heap/ordinary.ts`. */
   makesOddities?: boolean;
 }
@@ -112,10 +119,15 @@ export interface SlotInfo {
   depth?: number;
 }
 
-/** A change to a value. With `receiver` it is a call such as `push`, and is one only if that path leads to a collection. */
+/** A change to a value, at or below the path. With `method` it is a call, and a change only if that method makes one. */
 export interface Write {
-  receiver?: string[];
+  path: string[];
+  method?: string;
 }
+
+/** On a built-in collection these change it. */
+export const MUTATORS =
+  /^(push|unshift|pop|shift|splice|sort|reverse|fill|copyWithin|set|add|delete|clear|(set|write)[A-Z]\w+|write)$/;
 
 export interface UseInfo {
   slot: number;

@@ -1,12 +1,16 @@
 // The runtime's record of a compiled module. Compiled code calls its methods.
+
+import { types } from 'node:util';
 import type { Intrinsic } from '../abi/calls.ts';
 import { CELL_VALUE, type ModuleImage, type ModuleInfo } from '../abi/image.ts';
-import { Code, type Factory } from './code.ts';
+import { Code, type Factory, stamping } from './code.ts';
 import { HOLE, type Resume } from './frames.ts';
 import { codeOf, evaluate, type Twin } from './stamp.ts';
 
 export type Slots = Record<string, unknown>;
 export type Cell = { [CELL_VALUE]: unknown };
+/** A package's URL, and the properties that lead from its namespace to a value. */
+export type PackageExport = [url: string, ...path: string[]];
 type TwinScript = (module: Module, slots: Slots, intrinsics: object) => [Factory, Twin?, Resume?][];
 
 /** Starts the name under which a module's twins appear in V8's stack traces. */
@@ -38,7 +42,7 @@ export class Module {
   /** Its record in shared memory, once another thread needs it. */
   address = 0;
   /** By slot, the imports that each thread loads for itself. */
-  readonly packageUrls = new Map<number, string>();
+  readonly packageSlots = new Map<number, PackageExport>();
   /** The slots that the top level has assigned for the last time. */
   readonly settled = new Set<number>();
   readonly #makeSlots: (module: Module) => Slots;
@@ -115,6 +119,14 @@ export class Module {
   memberOf(namespace: Record<string, unknown>, name: string): unknown {
     const value = namespace[name];
     return typeof value === 'function' && !codeOf(value) ? value.bind(namespace) : value;
+  }
+
+  /** What Node is given to call later. A function that the process did not make has no guard of its own. */
+  callback(value: unknown): unknown {
+    if (stamping.guard === null || typeof value !== 'function' || types.isProxy(value)) return value;
+    return stamping.guard(function (this: unknown, ...args: unknown[]) {
+      return Reflect.apply(value, this, args);
+    });
   }
 
   initialised(cell: Cell, name: string): Cell {

@@ -85,6 +85,9 @@ export function decideLifting({ nodes, text }: Parsed, variables: Variables): Li
       if (isInClassHead(node, owner)) leaveAlone(node);
       const access = node.parent;
       if (access.type === 'MemberExpression' && (mayShortCircuit(access) || isOddCallee(access))) tie(node, owner);
+    } else if (isStackCut(node)) {
+      // V8 looks for the function among the frames, and would find only its twin.
+      plainOnly.add(runnerOf(node));
     } else if (node.type === 'ChainExpression' && isCallee(node) && node.expression.type === 'MemberExpression') {
       // `(a?.b)()` passes `this` out of its parentheses.
       plainOnly.add(runnerOf(node));
@@ -135,6 +138,9 @@ function blockAround(node: Node): Node | undefined {
     if (isLoop(parent) || parent.type === 'PropertyDefinition') return undefined;
   }
 }
+
+const isStackCut = (node: Node): boolean =>
+  node.type === 'CallExpression' && memberName(node.callee) === 'captureStackTrace' && node.arguments.length > 1;
 
 /** `Symbol.iterator` and its kin. */
 const isWellKnownSymbol = (key: Node, { globals }: Variables): boolean =>

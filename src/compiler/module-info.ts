@@ -3,9 +3,10 @@ import type * as acorn from 'acorn';
 import { type CaptureInfo, type CodeInfo, type ModuleInfo, toPosition, type Write } from '../abi/image.ts';
 import { isClass, isTarget, memberName, type Node, runnerOf, thisOwnerOf } from './ast.ts';
 import { layoutOf } from './classes.ts';
+import { changersOfThis, configuredVariables, packagesOf } from './effects.ts';
 import { selfKeyOf } from './references.ts';
 import type { Twin } from './twin/index.ts';
-import { type Analysis, type Capture, exportName, isPackage, type Unit } from './units.ts';
+import { type Analysis, type Capture, exportName, type Unit } from './units.ts';
 import { usageOf } from './usage.ts';
 import { initialiserOf } from './variables.ts';
 
@@ -14,6 +15,8 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
   // These add slots.
   const exported = exportsOf(analysis);
   const writes = writesOf(analysis);
+  const configures = configuredVariables(analysis).map((variable) => analysis.slotOf(variable).index);
+  const changers = changersOfThis(analysis);
   analysis.addResolveSlot();
   const assigned = nodes.filter((node) => propertyName(node) && isTarget(node) && mayBeFunction(analysis, node));
   const namesOf = (atTopLevel: boolean): string[] => [
@@ -24,12 +27,13 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
   const awaits = (node: Node): boolean =>
     node.type === 'AwaitExpression' || (node.type === 'ForOfStatement' && node.await);
   return {
-    codes: analysis.units.map((unit) => describeCode(analysis, unit, twins.get(unit))),
+    codes: analysis.units.map((unit) => describeCode(analysis, unit, twins.get(unit), changers)),
     slots: analysis.slots.map(({ index, source, variable, constant, ...slot }) => slot),
     uses: analysis.uses,
     ...exported,
     writes,
-    configures: [...new Set(nodes.flatMap((node) => configuredBy(analysis, node) ?? []))],
+    configures,
+    ...packagesOf(analysis.parsed.program),
     assignedInFunctions: namesOf(false),
     assignedAtTopLevel: namesOf(true),
     awaitsAtTopLevel: nodes.some((node) => awaits(node) && runsAtTopLevel(node)),
@@ -39,23 +43,12 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
 function writesOf(analysis: Analysis): ModuleInfo['writes'] {
   const writes = new Map<string, ModuleInfo['writes'][number]>();
   for (const variable of analysis.variables.byScope.get(analysis.parsed.program) ?? []) {
-    for (const { write } of variable.references.map(usageOf)) {
-      const entry = write && ([analysis.slotOf(variable).index, write] as ModuleInfo['writes'][number]);
+    for (const { write, looksLikeChange } of variable.references.map(usageOf)) {
+      const entry = looksLikeChange && ([analysis.slotOf(variable).index, write] as ModuleInfo['writes'][number]);
       if (entry) writes.set(JSON.stringify(entry), entry);
     }
   }
   return [...writes.values()];
-}
-
-/** The package that a statement of the top level calls, or assigns to, for the effect alone. */
-function configuredBy(analysis: Analysis, node: Node): string | undefined {
-  if (node.type !== 'ExpressionStatement' || !runsAtTopLevel(node)) return undefined;
-  let root: Node = node.expression.type === 'AwaitExpression' ? node.expression.argument : node.expression;
-  if (root.type === 'AssignmentExpression') root = root.left;
-  while (root.type === 'CallExpression' || root.type === 'MemberExpression')
-    root = root.type === 'CallExpression' ? root.callee : root.object;
-  const from = analysis.importOf(root)?.from;
-  return isPackage(from) ? from : undefined;
 }
 
 const propertyName = (node: Node): string | undefined =>
@@ -65,7 +58,13 @@ const propertyName = (node: Node): string | undefined =>
 
 const runsAtTopLevel = (node: Node): boolean => runnerOf(node).type === 'Program';
 
-function describeCode(analysis: Analysis, unit: Unit, twin: Twin | undefined): CodeInfo {
+function describeCode(
+  analysis: Analysis,
+  unit: Unit,
+  twin: Twin | undefined,
+  changers: Set<acorn.MethodDefinition>,
+): CodeInfo {
+  const changing = isClass(unit.node) ? [...changers].filter(({ parent }) => parent.parent === unit.node) : [];
   const position = (offset: number): number => toPosition(...analysis.parsed.locate(offset));
   const selfKey = selfKeyOf(unit);
   return {
@@ -77,7 +76,11 @@ function describeCode(analysis: Analysis, unit: Unit, twin: Twin | undefined): C
     points: twin?.points.map(position) ?? [],
     guarded: twin?.guarded || undefined,
     selfKey,
-    changesThis: unit.changesThis || undefined,
+    changesThis:
+      changers.has(unit.node.parent as acorn.MethodDefinition) ||
+      changing.some((method) => !method.static) ||
+      undefined,
+    changesStatics: changing.some((method) => method.static) || undefined,
     makesOddities: unit.makesOddities || undefined,
     owner: unit.owner?.index,
     layout: isClass(unit.node) ? layoutOf(unit.node, analysis) : undefined,
@@ -85,18 +88,23 @@ function describeCode(analysis: Analysis, unit: Unit, twin: Twin | undefined): C
 }
 
 function describeCapture(analysis: Analysis, key: string, capture: Capture): CaptureInfo {
-  if (capture.kind !== 'variable') return { key, name: capture.kind === 'kit' ? capture.owner.name : 'this' };
-  const { variable, assigns, usages } = capture;
+  if (capture.kind === 'kit') return { key, name: capture.owner.name };
+  const { usages } = capture;
   const paths = new Map(usages.map(({ reads }) => [reads.join('.'), reads]));
   const isPartlyRead = !paths.has('') && !usages.some(({ written }) => written);
+  const parts = {
+    onlyWrites: usages.every(({ onlyWrites }) => onlyWrites) ? usages.map(({ write }) => write as Write) : undefined,
+    paths: isPartlyRead ? [...paths.values()] : undefined,
+  };
+  if (capture.kind === 'this') return { key, name: 'this', ...parts };
+  const { variable, assigns } = capture;
   return {
     key,
     name: variable.name,
     cell: variable.cell,
     assigns: assigns || undefined,
     written: usages.some(({ written }) => written) || undefined,
-    onlyWrites: usages.every(({ onlyWrites }) => onlyWrites) ? usages.map(({ write }) => write as Write) : undefined,
-    paths: isPartlyRead ? [...paths.values()] : undefined,
+    ...parts,
     depth: analysis.depthOf(variable) || undefined,
   };
 }

@@ -20,6 +20,7 @@ import {
   thisOwnerOf,
 } from './ast.ts';
 import { printClass } from './classes.ts';
+import { callbackOf } from './effects.ts';
 import { isIsland } from './lifting.ts';
 import { callOutsideClass, outsideClass } from './members.ts';
 import { CALLBACK, cellName, DEFAULT_EXPORT, factoryName, namesIn, newCell, quote, RECEIVER, SLOTS } from './names.ts';
@@ -311,8 +312,15 @@ export class Printer {
   }
 
   #owned(node: acorn.CallExpression | acorn.NewExpression): string | undefined {
-    if (!this.references.root || !this.sites.makesResource(node)) return undefined;
-    return `(${this.references.module}.own(${mark(node.start)}${this.splice(node)}))`;
+    if (!this.references.root) return undefined;
+    const { module } = this.references;
+    const callback = callbackOf(node, this.analysis);
+    const isResource = this.sites.makesResource(node);
+    if (!callback && !isResource) return undefined;
+    const print = (child: Node): string =>
+      child === callback ? `${module}.callback((${this.print(child)}))` : this.print(child);
+    const text = this.splice(node, node.start, node.end, print);
+    return isResource ? `(${module}.own(${mark(node.start)}${text}))` : text;
   }
 
   /** An array only calls its callback, so that needs no stamp, and V8 can inline it as it would have. */

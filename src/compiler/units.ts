@@ -2,7 +2,7 @@
 import { isBuiltin } from 'node:module';
 import type * as acorn from 'acorn';
 import { STATELESS_GLOBALS } from '../abi/calls.ts';
-import { IMPORT_SLOT, PREFIX, RESOLVE_SLOT, type SlotInfo, type UseInfo } from '../abi/image.ts';
+import { BOUND_MEMBER, IMPORT_SLOT, PREFIX, RESOLVE_SLOT, type SlotInfo, type UseInfo } from '../abi/image.ts';
 import {
   accessOn,
   type ClassNode,
@@ -42,13 +42,11 @@ export interface Unit {
   /** It names something that the runtime may find to be its thread's own. */
   mayUseThread: boolean;
   makesOddities: boolean;
-  /** For a class: a method changes its instance. */
-  changesThis: boolean;
 }
 
 export type Capture =
   | { kind: 'variable'; variable: Variable; assigns: boolean; usages: Usage[] }
-  | { kind: 'this'; owner: Node }
+  | { kind: 'this'; owner: Node; usages: Usage[] }
   /** A class's *kit* holds the class and accessors for its private members. */
   | { kind: 'kit'; owner: Unit };
 
@@ -210,7 +208,6 @@ export class Analysis {
       nested: [],
       mayUseThread: false,
       makesOddities: false,
-      changesThis: false,
     };
     if (isClass(node)) unit.captures.set(kitName(unit), { kind: 'kit', owner: unit });
     this.units.push(unit);
@@ -223,16 +220,9 @@ export class Analysis {
     if (node.type === 'Identifier') this.#noteName(node, unit);
     else if (node.type === 'ThisExpression') {
       const owner = thisOwnerOf(node);
-      const member = owner.parent;
-      if (
-        member.type === 'MethodDefinition' &&
-        member.kind !== 'constructor' &&
-        !member.static &&
-        usageOf(node).write
-      ) {
-        (this.unitByNode.get(member.parent.parent) as Unit).changesThis = true;
-      }
-      if (owner.type !== 'Program') this.#capture(unit, owner, THIS_KEY, () => ({ kind: 'this', owner }));
+      if (owner.type === 'Program') return;
+      for (const capture of this.#capture(unit, owner, THIS_KEY, () => ({ kind: 'this', owner, usages: [] })))
+        if (capture.kind === 'this') capture.usages.push(usageOf(node));
     } else if (node.type === 'PrivateIdentifier') this.#captureKit(unit, privateOwnerOf(node).owner);
     else if (node.type === 'ImportExpression') {
       const source = '(specifier, options) => import(specifier, options)';
@@ -269,12 +259,13 @@ export class Analysis {
       const name = `${variable.name}.${viaNamespace.imported}`;
       const { from, imported } = viaNamespace;
       const passesThis = isCallee(access) && from !== 'heddle' && !isBuiltin(from);
-      const key = `${variable.name}${PREFIX}${imported}${passesThis ? `${PREFIX}call` : ''}`;
-      const source = passesThis ? `${MODULE}.memberOf(${variable.name},${quote(imported)})` : name;
+      const key = `${variable.name}${PREFIX}${imported}`;
+      const member = this.#slot(key, () => ({ name, source: name, from, imported }));
+      const source = `${MODULE}.memberOf(${variable.name},${quote(imported)})`;
       this.#use(
         unit,
         access,
-        this.#slot(key, () => ({ name, source, from, imported })),
+        passesThis ? this.#slot(key + BOUND_MEMBER, () => ({ name, source, from, imported })) : member,
       );
     } else if (variable.kind === 'class-name') {
       if (node !== variable.declaration) this.#captureKit(unit, variable.scope);
@@ -327,23 +318,31 @@ export class Analysis {
 
   #use(unit: Unit, node: Node, slot: Slot): void {
     if (!slot.global) this.slotByNode.set(node, slot);
-    const { path, reads, written, write } = usageOf(node);
+    const { path, reads, written, write, looksLikeChange } = usageOf(node);
     const isOfThread = slot.global
       ? !STATELESS_GLOBALS.has(slot.name)
-      : slot.key === IMPORT_SLOT || isPackage(slot.from);
+      : slot.key === IMPORT_SLOT || isPackage(slot.from) || mayBePassedOn(node, slot, unit);
     unit.mayUseThread ||= isOfThread;
     const use: UseInfo = {
       slot: slot.index,
       path: slot.global || slot.from ? path : [],
       reads: slot.global ? [] : reads,
       assigns: isTarget(node) || undefined,
-      write,
+      write: looksLikeChange || !slot.global ? write : undefined,
       written: written || (slot.global && isTarget(node)) || undefined,
     };
     const text = JSON.stringify(use);
     if (!this.#useByText.has(text)) this.#useByText.set(text, this.uses.push(use) - 1);
     unit.uses.add(this.#useByText.get(text) as number);
   }
+}
+
+/** It may be a package's function that another module exports, or a subclass of its class. Asking forces no twin. */
+function mayBePassedOn(node: Node, { from }: Slot, unit: Unit): boolean {
+  if (isCallee(node)) return from?.startsWith('.') === true;
+  return (
+    node.parent.type === 'NewExpression' && node.parent.callee === node && isFunction(unit.node) && unit.node.async
+  );
 }
 
 /** Or one of Node's modules. A path into node_modules counts too. */

@@ -1,10 +1,8 @@
 // What one mention of a variable does with its value: which part it reads, and whether it is seen to change it.
 import type * as acorn from 'acorn';
-import type { Write } from '../abi/image.ts';
+import { MUTATORS, type Write } from '../abi/image.ts';
 import { accessOn, isCallee, isTarget, memberName, type Node } from './ast.ts';
 
-/** On a built-in collection these change it. The runtime checks that it is one. */
-const MUTATORS = /^(push|unshift|pop|shift|splice|sort|reverse|fill|copyWithin|set|add|delete|clear|set[A-Z]\w+)$/;
 const REFLECTIVE_WRITERS =
   /^(Object\.(assign|definePropert(y|ies)|setPrototypeOf)|Reflect\.(set|defineProperty|deleteProperty))$/;
 
@@ -15,7 +13,10 @@ export interface Usage {
   reads: string[];
   /** It assigns or deletes a property, at any depth. */
   written: boolean;
+  /** An assignment, or a call of any method: only the runtime knows what that does. */
   write: Write | undefined;
+  /** The write is an assignment, or has the name of a collection's. */
+  looksLikeChange: boolean;
   /** It learns nothing of the value by that write. */
   onlyWrites: boolean;
 }
@@ -37,9 +38,11 @@ export function usageOf(node: Node): Usage {
   const toHolder = isNamed && (isAssigned || method !== undefined) ? path.slice(0, -1) : path;
   const odd = toHolder.findIndex((name) => name === '__proto__' || name === 'constructor');
   const reads = odd < 0 ? toHolder : toHolder.slice(0, odd);
-  const write = written ? {} : MUTATORS.test(method ?? '') ? { receiver: isNamed ? reads : undefined } : undefined;
+  const looksLikeChange = written || MUTATORS.test(method ?? '');
+  const write = method && isNamed ? { path: reads, method } : looksLikeChange ? { path: reads } : undefined;
   const givesLittle = isAssigned || method === 'push' || method === 'unshift';
-  return { path, reads, written, write, onlyWrites: write !== undefined && isDiscarded(end.parent, givesLittle) };
+  const onlyWrites = write !== undefined && isDiscarded(end.parent, givesLittle);
+  return { path, reads, written, write, looksLikeChange, onlyWrites };
 }
 
 function isFirstArgumentOf(node: Node, names: RegExp): boolean {
@@ -50,12 +53,18 @@ function isFirstArgumentOf(node: Node, names: RegExp): boolean {
 }
 
 /** An arrow returns its body by accident more often than not, unless that gives the value back. */
-function isDiscarded(node: Node, givesLittle: boolean): boolean {
+export function isDiscarded(node: Node, givesLittle: boolean): boolean {
   const { parent } = node;
-  if (parent.type === 'ChainExpression') return isDiscarded(parent, givesLittle);
+  const isPassedOn =
+    parent.type === 'ChainExpression' ||
+    parent.type === 'AwaitExpression' ||
+    (parent.type === 'LogicalExpression' && parent.right === node) ||
+    (parent.type === 'ConditionalExpression' && parent.test !== node);
+  if (isPassedOn) return isDiscarded(parent, givesLittle);
   if (parent.type === 'SequenceExpression')
     return parent.expressions.at(-1) !== node || isDiscarded(parent, givesLittle);
-  if (parent.type === 'ArrowFunctionExpression') return givesLittle;
+  if (parent.type === 'ArrowFunctionExpression')
+    return givesLittle || (parent.parent.type === 'CallExpression' && memberName(parent.parent.callee) === 'forEach');
   return parent.type === 'ExpressionStatement' || (parent.type === 'UnaryExpression' && parent.operator === 'void');
 }
 

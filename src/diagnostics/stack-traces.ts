@@ -84,7 +84,7 @@ export const describeCompiledSites = (sites: NodeJS.CallSite[]): string =>
 export function mapStackTraces(): void {
   obstacleHooks.placeOfTask = () => {
     const code = state.current?.code;
-    return code ? describePlace(code.module.url, code.info.at) : undefined;
+    return code && !code.module.isOwn ? describePlace(code.module.url, code.info.at) : undefined;
   };
   const format = Error.prepareStackTrace;
   Error.stackTraceLimit += HIDDEN_FRAMES;

@@ -19,8 +19,10 @@ export const privateField = (
 ): ((target: object, value?: unknown) => unknown) => Reflect.get(kit, privateAccessor(action, name));
 
 /** It runs no getter. */
-export const prototypeOf = (target: object): object | undefined =>
-  Object.getOwnPropertyDescriptor(target, 'prototype')?.value;
+export const prototypeOf = (target: object): object | undefined => {
+  const prototype = Object.getOwnPropertyDescriptor(target, 'prototype')?.value;
+  return Object(prototype) === prototype ? prototype : undefined;
+};
 
 /** Static fields, and whatever was added to the function or its prototype afterwards. */
 export function extrasOf(target: object): Extra[] {
@@ -35,7 +37,8 @@ export function extrasOf(target: object): Extra[] {
       }))
       .filter(({ key, descriptor: { value, get, set, writable } }) => {
         if (members.includes(value ?? get ?? set) || (onPrototype && value === target)) return false;
-        return onPrototype || !(key === 'prototype' || ((key === 'name' || key === 'length') && writable === false));
+        if (!onPrototype && key === 'prototype') return Object(value) !== value;
+        return onPrototype || !((key === 'name' || key === 'length') && writable === false);
       });
   return [...extrasOn(target, false), ...extrasOn(prototypeOf(target), true)];
 }

@@ -4,6 +4,7 @@
 //
 // The list holds the value's tag and seed, then the contents and properties of each object in the order it was met.
 import { inspect, types } from 'node:util';
+import { CELL_VALUE, PREFIX } from '../abi/image.ts';
 import { Code, compiledCodeOf, Kit, kitOf } from '../code/code.ts';
 import { Frame, NativeCode } from '../code/frames.ts';
 import { builtinOf } from './builtins.ts';
@@ -13,6 +14,8 @@ import { Handle } from './handle.ts';
 import { Mark, PORTABLE, UNMARKED } from './marks.ts';
 import { Obstacle, obstacles } from './obstacle.ts';
 import { isOrdinaryArray, isOrdinaryObject, isVouchedFor, noteOddity, ownKeysOf } from './ordinary.ts';
+import { MAX_MESSAGE_BYTES } from './pack.ts';
+import { packageExportOf } from './packages.ts';
 import { obstacleToPorting, obstacleToPortingCode } from './porting.ts';
 import * as shapes from './shapes.ts';
 import { isKnownShareable, isSharedMemory, obstacleToSharing } from './sharing.ts';
@@ -28,6 +31,9 @@ export type Purpose = 'message' | 'process' | 'heap' | 'group';
 const isCopy = (purpose: Purpose): boolean => purpose === 'message' || purpose === 'process';
 
 const SEARCHED_OBJECTS = 16;
+/** What each counts towards a message's size, beside its characters and bytes. Keys count nothing, as a form omits them. */
+const VALUE_SIZE = 8;
+const OBJECT_SIZE = 32;
 
 export const ENUMERABLE = 1;
 export const WRITABLE = 2;
@@ -74,6 +80,7 @@ class Flattener {
   /** Where the value being added was found. */
   #parent = -1;
   #key: PropertyKey = '';
+  #size = 0;
 
   constructor(purpose: Purpose, list: unknown[], limit: number, described: Map<object, Set<PropertyKey>> | undefined) {
     this.#purpose = purpose;
@@ -88,11 +95,16 @@ class Flattener {
       this.#parent = index;
       this.#addInside(this.#objects[index] as object, this.#tags[index]);
     }
+    this.#checkSize(0);
     return this.#objects;
   }
 
+  #checkSize(coming: number): void {
+    if (this.#size + coming > MAX_MESSAGE_BYTES && isCopy(this.#purpose)) throw obstacles.pastLimit(MAX_MESSAGE_BYTES);
+  }
+
   locate(obstacle: Obstacle): Obstacle {
-    const steps = this.#trail().map(({ key }) => (typeof key === 'string' ? `.${key}` : `[${String(key)}]`));
+    const steps = this.#trail().map(({ key }) => describeStep(key));
     const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
     const path = shown.reverse().join('');
     return this.#purpose === 'process' ? obstacle.inCapture(path) : obstacle.via(`value${path}`);
@@ -118,6 +130,7 @@ class Flattener {
 
   #add(value: unknown): void {
     const list = this.#list;
+    this.#size += typeof value === 'string' ? VALUE_SIZE + value.length : VALUE_SIZE;
     if (typeof value === 'object' ? value === null : typeof value !== 'function' && typeof value !== 'symbol') {
       list.push(value);
       return;
@@ -157,12 +170,15 @@ class Flattener {
     const builtin = builtinOf(value);
     if (builtin) return !isCopy(purpose) || !builtin.restricted;
     if (purpose === 'group') return types.isSharedArrayBuffer(value);
-    return typeof value === 'function' ? !obstacleToPorting(value) : Mark.epochOf(value) === PORTABLE;
+    if (typeof value !== 'function') return Mark.epochOf(value) === PORTABLE;
+    return compiledCodeOf(value) !== undefined && !obstacleToPorting(value);
   }
 
   #tagOfFunction(value: object): shapes.Tag {
     const code = compiledCodeOf(value);
     const kit = kitOf(value);
+    if (!code && packageExportOf(value) && (this.#purpose === 'group' || !obstacleToPorting(value)))
+      return shapes.PACKAGE_FUNCTION;
     if (this.#purpose === 'group') return !kit ? shapes.CLOSURE : kit.cls === value ? shapes.CLASS : shapes.METHOD;
     if (value instanceof Handle) throw value.obstacle();
     if (!code || kit || hasForeignPrototype(value)) throw obstacleToPorting(value);
@@ -183,6 +199,7 @@ class Flattener {
     if (own?.shape.movesOnly && this.#purpose !== 'heap') throw obstacles.uncopyable(value);
     if (own) return this.#begin(value, own);
     if (prototype === Kit.prototype) return this.#begin(value, shapes.KIT);
+    if (value instanceof shapes.Bytes) this.#size += value.view.length;
     if (value instanceof Code || value instanceof NativeCode || value instanceof shapes.Bytes)
       return void this.#list.push(value);
     if (compiledClassOf(value)) return this.#begin(value, shapes.PROTOTYPE);
@@ -211,7 +228,11 @@ class Flattener {
   /** It crosses as its own class if every thread can have that, and else as the nearest base that can. */
   #addError(error: Error): void {
     let prototype = Object.getPrototypeOf(error);
-    while (!Object.hasOwn(prototype, 'constructor') || obstacleToPorting(prototype.constructor)) {
+    while (
+      !Object.hasOwn(prototype, 'constructor') ||
+      obstacleToPorting(prototype.constructor) ||
+      hasHiddenState(prototype)
+    ) {
       if (!isCopy(this.#purpose)) throw obstacles.uncopyable(error);
       prototype = Object.getPrototypeOf(prototype);
     }
@@ -229,6 +250,8 @@ class Flattener {
   #begin(value: unknown, tag: shapes.Tag, type?: unknown): void {
     const list = this.#list;
     if (list.length > this.#limit) throw obstacles.tooLarge();
+    this.#size += OBJECT_SIZE;
+    this.#checkSize(0);
     if (type !== undefined) {
       list.push(shapes.INSTANCE);
       this.#add(type);
@@ -259,6 +282,7 @@ class Flattener {
     if (tag.shape.contents) {
       const contents = tag.shape.contents(object);
       if (list.length + contents.length > this.#limit) throw obstacles.tooLarge();
+      this.#checkSize(VALUE_SIZE * contents.length);
       list.push(contents.length);
       for (let i = 0; i < contents.length; i++) {
         this.#key = i;
@@ -307,13 +331,31 @@ class Flattener {
         (enumerable ? ENUMERABLE : 0) | (writable ? WRITABLE : 0) | (configurable ? CONFIGURABLE : 0),
       );
     }
-    this.#add(key);
+    if (typeof key === 'string') this.#list.push(key);
+    else this.#add(key);
     this.#addField(object, descriptor.value);
   }
 
   #addField(object: object, value: unknown): void {
     this.#add(this.#described?.get(object)?.has(this.#key) ? inspect(value, { depth: 0 }) : value);
   }
+}
+
+/** A key that the compiler invented is shown as the variable that it stands for, or not at all. */
+function describeStep(key: PropertyKey): string {
+  if (typeof key !== 'string') return `[${String(key)}]`;
+  if (key === CELL_VALUE) return '';
+  return `.${key.startsWith(PREFIX) ? key.slice(PREFIX.length) : key.split(PREFIX)[0]}`;
+}
+
+/** A package's class among these has getters or private fields, which a copy made without its constructor would break. */
+function hasHiddenState(prototype: object): boolean {
+  for (let at = prototype; at !== null && !builtinOf(at); at = Object.getPrototypeOf(at)) {
+    if (compiledClassOf(at)) continue;
+    const hasGetter = Object.values(Object.getOwnPropertyDescriptors(at)).some(({ get }) => get);
+    if (hasGetter || /\.#\w/.test(String(at.constructor))) return true;
+  }
+  return false;
 }
 
 const NO_KITS: Kit[] = [];

@@ -1,51 +1,61 @@
 // A module's variables, on a thread that did not run it.
-import { createRequire, isBuiltin, register } from 'node:module';
-import { fileURLToPath } from 'node:url';
-import { types } from 'node:util';
-import { IMPORT_PREFIX, IMPORT_SLOT, type SlotInfo } from '../abi/image.ts';
-import type { Module, Slots } from '../code/module.ts';
+import { isBuiltin, register } from 'node:module';
+import { BOUND_MEMBER, IMPORT_PREFIX, IMPORT_SLOT, type SlotInfo } from '../abi/image.ts';
+import type { Module, PackageExport, Slots } from '../code/module.ts';
 import { words } from '../platform/region.ts';
 import { copyKey, isolationHooks } from './isolation.ts';
+import { Mark, PORTABLE } from './marks.ts';
 import { isolationError } from './obstacle.ts';
 import { unpack } from './pack.ts';
+import { isFromPackage, loadExport } from './packages.ts';
 import { COPIED, PACKAGE, slotAt, slotKindAt, VALUE } from './publish.ts';
 
-/** Each slot gets its value when first read, and becomes a constant of the prototype, unless processes have copies of it. */
+/**
+ * Each slot gets its value when first read, and becomes a constant of the prototype. It stays a getter if processes have
+ * copies of it, if it is a package's variable, or if it leads to a package that the code does not import itself.
+ */
 export function foreignSlots(module: Module): Slots {
   const prototype = {};
   for (const [index, slot] of module.info.slots.entries()) {
-    let published: { value: unknown } | undefined;
+    let published: Published | undefined;
     const key = copyKey(module, index);
     const get = (): unknown => {
       const kind = words[slotKindAt(module, index)];
       const copies = kind & COPIED ? isolationHooks.currentCopies() : undefined;
       if (copies !== undefined && key in copies) return copies[key];
-      published ??= { value: publishedValue(module, index, slot, kind) };
-      if ((kind & COPIED) === 0) Object.defineProperty(prototype, slot.key, published);
-      return published.value;
+      published ??= publishedValue(module, index, slot, kind);
+      if ('value' in published) {
+        if ((kind & COPIED) === 0) Object.defineProperty(prototype, slot.key, published);
+        return published.value;
+      }
+      isolationHooks.exposeHeap();
+      return published.read();
     };
     Object.defineProperty(prototype, slot.key, { get, configurable: true });
   }
   return Object.create(prototype);
 }
 
-function publishedValue(module: Module, index: number, slot: SlotInfo, kind: number): unknown {
+type Published = { value: unknown } | { read(): unknown };
+
+function publishedValue(module: Module, index: number, slot: SlotInfo, kind: number): Published {
   if (slot.key === IMPORT_SLOT)
-    return (specifier: unknown, options?: ImportCallOptions) => importFor(module, specifier, options);
-  if (kind & VALUE) return unpack(words[slotAt(module, index)]);
-  if (kind & PACKAGE) return loadExport(unpack(words[slotAt(module, index)]) as string, slot.imported as string);
-  throw isolationError(
-    `\`${slot.name}\` is data of the main program, and only the process that was given a copy can read it.`,
-  );
+    return { value: (specifier: unknown, options?: ImportCallOptions) => importFor(module, specifier, options) };
+  if ((kind & (VALUE | PACKAGE)) === 0)
+    throw isolationError(
+      `\`${slot.name}\` is data of the main program, and only the process that was given a copy can read it. Capture it in a const inside the process.`,
+    );
+  const held = unpack(words[slotAt(module, index)]);
+  if (kind & VALUE) return mayLeadToPackage(held) ? { read: () => held } : { value: held };
+  const name = held as PackageExport;
+  const exported = loadExport(name);
+  if (typeof exported !== 'function') return { read: () => loadExport(name) };
+  const value = slot.key.endsWith(BOUND_MEMBER) ? exported.bind(loadExport([name[0]])) : exported;
+  return module.info.packages.includes(slot.from as string) ? { value } : { read: () => value };
 }
 
-/** What an `import` of it would give. It cannot wait, because a closure that needs the package may be in mid-call. */
-function loadExport(url: string, imported: string): unknown {
-  const exports = createRequire(import.meta.url)(isBuiltin(url) ? url : fileURLToPath(url));
-  if (types.isModuleNamespaceObject(exports))
-    return imported === '*' ? exports : Reflect.get(exports as object, imported);
-  return imported === 'default' ? exports : imported === '*' ? { ...exports, default: exports } : exports[imported];
-}
+const mayLeadToPackage = (value: unknown): boolean =>
+  typeof value === 'object' && value !== null ? Mark.epochOf(value) === PORTABLE : isFromPackage(value);
 
 let hasHooks = false;
 

@@ -3,7 +3,7 @@
 // The body's *own* code is its function, those written inside it, and the closures that it captures. Own code may name
 // a module's data that belongs to the main program, if it only reads it: the process then carries a *copy*, which the
 // module's slot gives on a worker.
-import { type CaptureInfo, CELL_VALUE, PREFIX } from '../abi/image.ts';
+import { type CaptureInfo, CELL_VALUE, PREFIX, type UseInfo } from '../abi/image.ts';
 import { type Code, compiledCodeOf, type Environment } from '../code/code.ts';
 import { HOLE } from '../code/frames.ts';
 import type { Cell, Module } from '../code/module.ts';
@@ -22,13 +22,17 @@ import {
   obstacleToPorting,
   obstacleToPortingCode,
 } from './porting.ts';
+import { PACKAGE_FUNCTION } from './shapes.ts';
 import { obstacleToFreedom, obstacleToSharing } from './sharing.ts';
 import { readSlot } from './statics.ts';
 
 export type Copies = Record<string, unknown>;
 
 /** Set by the processes. */
-export const isolationHooks = { currentCopies: (): Copies | undefined => undefined };
+export const isolationHooks = { currentCopies: (): Copies | undefined => undefined, exposeHeap(): void {} };
+
+/** A key of the copies: the process has captured a package's function, which may keep the callbacks that it is given. */
+export const HAS_PACKAGE = `${PREFIX}package`;
 
 /** It starts with the variable's name, which is all that an error shows of it. */
 export const copyKey = (module: Module, slot: number): string =>
@@ -52,12 +56,14 @@ function needsOf(code: Code): Need[] {
     const patched = obstacleInPrototypes(module);
     if (patched) throw patched;
     for (const use of info.uses.map((index) => module.info.uses[index])) {
-      const { name } = module.info.slots[use.slot];
+      const slot = module.info.slots[use.slot];
+      const { name } = slot;
+      const value = readSlot(module, slot);
       const isCopied =
-        code.copiedSlots?.has(use.slot) || (isData(module, use) && obstacleInData(module, use) !== undefined);
+        code.copiedSlots?.has(use.slot) ||
+        (isData(module, use) ? obstacleInData(module, use) !== undefined : readsChangingStatic(use, value));
       // A worker's own module is there for any process to see, so a copy would depend on where it ran.
-      const changes =
-        use.assigns || (use.write && isChangedBy(use.write, readSlot(module, module.info.slots[use.slot])));
+      const changes = use.assigns || (use.write && isChangedBy(use.write, value));
       const mayNotCopy = isCopied && (changes || THREAD !== 0);
       const obstacle = mayNotCopy
         ? (use.assigns ? obstacles.assignedByProcess : obstacles.mainProgramsData)()
@@ -76,14 +82,34 @@ function needsOf(code: Code): Need[] {
   return needs;
 }
 
+const readsChangingStatic = ({ reads }: UseInfo, value: unknown): boolean =>
+  typeof value === 'function' && reads.length > 0 && !!compiledCodeOf(value) && !!obstacleToPorting(value);
+
+/** What the flattening under way has met. */
+class Findings {
+  readonly codes = new Set<Code>();
+  /** The objects of which it has taken only parts, and those that it must not: they are reached whole by another way. */
+  readonly pruned = new Set<unknown>();
+  readonly whole = new Set<unknown>();
+}
+
+let met: Findings | undefined;
+
 /** The part of the value that the paths lead to. */
 function prune(value: unknown, paths: string[][]): unknown {
-  if (typeof value !== 'object' || paths.some((path) => path.length === 0) || isKnownPortable(value)) return value;
+  if (Object(value) !== value || paths.some((path) => path.length === 0) || isKnownPortable(value)) return value;
+  if (met?.whole.has(value) || (typeof value === 'function' && !obstacleToPorting(value))) return value;
   const part: Record<string, unknown> = {};
   for (const key of new Set(paths.map(([first]) => first))) {
     const rest = paths.filter(([first]) => first === key).map((path) => path.slice(1));
-    part[key] = prune(Reflect.get(value as object, key), rest);
+    try {
+      part[key] = prune(Reflect.get(value as object, key), rest);
+    } catch {
+      // A getter has thrown. The process may never read it.
+      return value;
+    }
   }
+  met?.pruned.add(value);
   return part;
 }
 
@@ -97,13 +123,10 @@ function checkedCapture({ name, cell, assigns, onlyWrites, paths }: CaptureInfo,
   return part === value ? held : cell ? { [CELL_VALUE]: part } : part;
 }
 
-/** The own codes that the flattening under way has met. */
-let met = new Set<Code>();
-
 /** What a process gets of a closure's environment. Throws an Obstacle. */
 export function ownEnvironment(code: Code, env: Environment): Environment {
   needsOf(code);
-  met.add(code);
+  met?.codes.add(code);
   if (env === undefined || code.info.selfKey !== undefined) {
     for (const capture of code.info.captures) checkedCapture(capture, env?.[capture.key]);
     return env;
@@ -146,16 +169,22 @@ export function flattenBody(body: object, more: unknown): unknown[] {
       return list;
     }
     // Its copies may hold closures that need more of them.
-    met = new Set([code]);
-    for (let copied: Code[] = []; ; list.length = 0) {
+    met = new Findings();
+    const { codes, pruned, whole } = met;
+    for (let copied: Code[] = [], hasPackage = false; ; list.length = 0) {
       const own = ownEnvironment(code, env);
-      flatten([own, copied.length > 0 ? copiesFor(copied) : undefined, more], 'process', list);
-      const needy = [...met].filter(({ copiedSlots }) => copiedSlots !== undefined);
-      if (needy.length === copied.length) return list;
+      const copies = copied.length > 0 ? copiesFor(copied) : undefined;
+      const objects = flatten([own, hasPackage ? { ...copies, [HAS_PACKAGE]: true } : copies, more], 'process', list);
+      const needy = [...codes].filter(({ copiedSlots }) => copiedSlots !== undefined);
+      const aliased = pruned.size > 0 ? objects.filter((object) => pruned.has(object) && !whole.has(object)) : [];
+      const findsPackage: boolean = !hasPackage && list.includes(PACKAGE_FUNCTION);
+      if (needy.length === copied.length && aliased.length === 0 && !findsPackage) return list;
+      for (const object of aliased) whole.add(object);
+      hasPackage ||= findsPackage;
       copied = needy;
     }
   } catch (error) {
-    throw error instanceof Obstacle ? isolationError(`Cannot start this process: ${error}`) : error;
+    throw error instanceof Obstacle ? isolationError(`Cannot start this process: ${error.forProcess()}`) : error;
   } finally {
     met = outer;
   }

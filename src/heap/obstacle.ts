@@ -24,15 +24,14 @@ export class Obstacle {
 
   /** `path` leads from what `flattenBody` was given. The user knows only the part from the variable on. */
   inCapture(path: string): Obstacle {
-    const names = path
-      .replace(/^\[\d\]\.?/, '')
-      .replace(/\$h_in.*?\.[cm]?[jt]s|\.\$h_v/g, '')
-      .replace('$h_this', 'this');
-    const obstacle = new Obstacle(
-      this.problem,
-      this.fix === KEEP_LOCAL ? `Capture only the data that the process needs. ${PER_THREAD_FIXES}` : this.fix,
-    );
-    obstacle.path.push(names, ...this.path);
+    const name = path.replace(/^\[\d\]\.?/, '');
+    return name ? this.via(name) : this;
+  }
+
+  /** With the fix that suits a process, where that differs from a task's or a message's. */
+  forProcess(): Obstacle {
+    const obstacle = new Obstacle(this.problem, FIXES_FOR_PROCESSES.get(this.fix) ?? this.fix);
+    obstacle.path.push(...this.path);
     return obstacle;
   }
 
@@ -61,7 +60,7 @@ export const obstacleHooks = { placeOfTask: (): string | undefined => undefined 
 
 /** The message ends with the user's line, because a log often keeps no more of an error. */
 export function isolationError(text: string): IsolationError {
-  const urls = String(new Error().stack).match(/file:\/\/[^\s()]+:\d+:\d+/g) ?? [];
+  const urls = String(new Error().stack).match(/file:\/\/\S+:\d+:\d+/g) ?? [];
   const url = urls.find((each) => !each.startsWith(OWN_FOLDER));
   const place = url ? fileURLToPath(url) : obstacleHooks.placeOfTask();
   return new IsolationError(place ? `${text} (at ${place})` : text);
@@ -72,23 +71,27 @@ const PER_THREAD_FIXES =
   'For one value on each thread, use perThread(); for a whole module on each thread, import() it inside the process';
 const KEEP_LOCAL = 'Send the data that it holds, or use a localChan(), which passes values by reference';
 const KEEP_IN_ONE_TASK = 'Keep that state in one task, and reach it through a channel';
+const FREEZE_IT = 'freeze() it, capture only the fields that the task needs, or send it through a channel';
+const COPY_TO_CONST = 'Copy it to a const first, or use a channel';
+const CALL_OUTSIDE = 'Call it outside the task, or name its package in HEDDLE_COMPILE';
+const SHARED_STATE_FIXES = `For state that all must see, use a Table or a server. ${PER_THREAD_FIXES}`;
+
+const FIXES_FOR_PROCESSES = new Map([
+  [KEEP_LOCAL, `Capture only the data that the process needs. ${PER_THREAD_FIXES}`],
+  [KEEP_IN_ONE_TASK, SHARED_STATE_FIXES],
+  [COPY_TO_CONST, SHARED_STATE_FIXES],
+  [FREEZE_IT, `If it never changes, freeze() it. ${SHARED_STATE_FIXES}`],
+  [CALL_OUTSIDE, `Make it inside the process. ${PER_THREAD_FIXES}`],
+]);
 
 export const obstacles = {
-  mutableObject: (value: unknown) =>
-    new Obstacle(
-      `is ${kindOf(value)}, which other code could change`,
-      'freeze() it, capture only the fields that the task needs, or send it through a channel',
-    ),
-  assignedVariable: () =>
-    new Obstacle('is a variable that is assigned after the capture', 'Copy it to a const first, or use a channel'),
+  mutableObject: (value: unknown) => new Obstacle(`is ${kindOf(value)}, which other code could change`, FREEZE_IT),
+  assignedVariable: () => new Obstacle('is a variable that is assigned after the capture', COPY_TO_CONST),
   uninitialised: () => new Obstacle('is not initialised yet', 'Declare it before the task starts'),
   assignedProperty: () => new Obstacle('is a property that the program assigns', KEEP_IN_ONE_TASK),
   writtenValue: () => new Obstacle('has a property that the program assigns', KEEP_IN_ONE_TASK),
   uncompiledFunction: () =>
-    new Obstacle(
-      'is a function that Heddle has not compiled, or a built-in that keeps state',
-      'Call it outside the task, or name its package in HEDDLE_COMPILE',
-    ),
+    new Obstacle('is a function that Heddle has not compiled, or a built-in that keeps state', CALL_OUTSIDE),
   packageVariable: () =>
     new Obstacle('is a variable of a package that Heddle has not compiled', 'Copy it to a const first'),
   threadState: () => new Obstacle(THREAD_STATE, 'Use it outside the task, and capture the result'),
@@ -114,7 +117,7 @@ export const obstacles = {
   mainProgramsData: () =>
     new Obstacle(
       'is data that some code writes, so it belongs to the main program',
-      `For state that all must see, use a Table or a server. ${PER_THREAD_FIXES}. If it never changes again, freeze() it`,
+      `${SHARED_STATE_FIXES}. If it never changes again, freeze() it`,
     ),
   mainProgramsObject: ({ path, problem }: Obstacle) =>
     path.reduceRight(
@@ -124,8 +127,11 @@ export const obstacles = {
   configuredPackage: (url: string) =>
     new Obstacle(
       `is of a package that ${fileURLToPath(url)} configures at its top level, which a worker would lack`,
-      PER_THREAD_FIXES,
+      `Configure it in one place that each thread runs. ${PER_THREAD_FIXES}`,
     ),
+  packageWritten: () =>
+    new Obstacle('is a property of a package that the process assigns, on one thread only', PER_THREAD_FIXES),
+  mainThreadOnly: () => new Obstacle('works only in the main program', 'Use it there, and send the process a message'),
   assignedByProcess: () =>
     new Obstacle(
       'is a variable that the process assigns, which nobody else would see',
@@ -138,5 +144,10 @@ export const obstacles = {
     ),
   uncompiledBody: () =>
     new Obstacle('is a function that Heddle has not compiled', 'Call it from a function of your own: () => f(x)'),
+  pastLimit: (bytes: number) =>
+    new Obstacle(
+      `is where the copy passes ${bytes / 2 ** 20} MiB, the most that one message may hold`,
+      'Send it in parts, or put the bytes in a SharedArrayBuffer',
+    ),
   tooLarge: () => new Obstacle('is too large to be worth moving', 'Leave it where it is'),
 };

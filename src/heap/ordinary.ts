@@ -2,7 +2,7 @@
 //
 // Proving that takes several calls into V8, each as dear as the copy. But a free task holds only what free code has
 // made, so while no such code can make any other kind, its objects need no proof.
-import { types } from 'node:util';
+import { inspect, types } from 'node:util';
 import { reserve, words } from '../platform/region.ts';
 import { Mark, UNMARKED } from './marks.ts';
 
@@ -31,13 +31,30 @@ export function isOrdinaryObject(value: object, isVouched: boolean): boolean {
   return Object.getOwnPropertySymbols(value).length === 0;
 }
 
+/** Listing more keys than this, a string for each, costs more than `inspect`, which can skip the elements. */
+const LISTED_ELEMENTS = 48;
+const ONLY_NAMED = {
+  maxArrayLength: 0,
+  showHidden: true,
+  depth: 0,
+  customInspect: false,
+  colors: false,
+  sorted: false,
+};
+
+/** Hidden ones too. A hole may make up for one. */
+function hasNamedProperties(array: unknown[]): boolean {
+  if (array.length <= LISTED_ELEMENTS) return Object.getOwnPropertyNames(array).length !== array.length + 1;
+  return inspect(array, ONLY_NAMED).split(':').length !== 2;
+}
+
 /** It has no holes and no other properties. Counting values makes no strings, as listing keys would. */
 export function isOrdinaryArray(value: object, isVouched: boolean): value is unknown[] {
   if (!Array.isArray(value)) return false;
   const isBare = isVouched
     ? value.constructor === Array && Mark.epochOf(value) === UNMARKED
     : !types.isProxy(value) && Object.getPrototypeOf(value) === Array.prototype && Object.isExtensible(value);
-  if (!isBare || Object.values(value).length !== value.length) return false;
+  if (!isBare || (isVouched ? Object.values(value).length !== value.length : hasNamedProperties(value))) return false;
   for (let i = 0; i < value.length; i++) if (value[i] === undefined && !(i in value)) return false;
   return isVouched || Object.getOwnPropertySymbols(value).length === 0;
 }

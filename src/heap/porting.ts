@@ -2,22 +2,35 @@
 //
 // Beyond what a free task may reach, it may use what each thread has for itself: packages, and Node's modules and
 // globals. It may read a module's data that no code is seen to write, which is frozen for it.
-import { IMPORT_SLOT, RESOLVE_SLOT, type SlotInfo, type UseInfo, type Write } from '../abi/image.ts';
+import { BOUND_MEMBER, IMPORT_SLOT, MUTATORS, type UseInfo, type Write } from '../abi/image.ts';
 import { type Code, compiledCodeOf } from '../code/code.ts';
-import { type Module, modules } from '../code/module.ts';
+import { type Module, modules, type PackageExport } from '../code/module.ts';
 import { builtinOf, isConfined, listModule } from './builtins.ts';
 import { compiledClassOf } from './class-parts.ts';
 import { freezeForProcesses } from './freeze.ts';
 import { Mark, PORTABLE, UNMARKED } from './marks.ts';
 import { type Obstacle, obstacles, THREAD_STATE } from './obstacle.ts';
+import { isFromPackage, packageExportNamed, packageExportOf, packageUrlOf } from './packages.ts';
 import { sharing, watch } from './patches.ts';
-import { isKnownShareable, meet, obstacleToCode, obstacleToSharing, Search, variableObstacle } from './sharing.ts';
+import {
+  isKnownShareable,
+  meet,
+  obstacleToCode,
+  obstacleToSharing,
+  Search,
+  sourcesOf,
+  variableObstacle,
+} from './sharing.ts';
 import { readSlot } from './statics.ts';
 
 /** Node's own globals: what each held, or its getter, before the program ran. */
 const nodeGlobals = Object.getOwnPropertyDescriptors(globalThis);
 const portableFunctions = new WeakMap<object, number>();
 const failures: Search['failures'] = new WeakMap();
+/** The data that is being judged for freezing, with whether one of its own functions has relied on the outcome. */
+const freezing = new Map<unknown, boolean>();
+/** On a worker these would do nothing, without a word. */
+const MAIN_THREAD_ONLY = /^(stdin|exitCode|send|on|once|addListener|prependListener|prependOnceListener)$/;
 
 export function obstacleToPorting(value: unknown): Obstacle | undefined {
   if (isKnownPortable(value) || obstacleToSharing(value) === undefined) return undefined;
@@ -49,7 +62,23 @@ class PortSearch extends Search {
   override readonly failures = failures;
 
   protected override isCleared(value: unknown): boolean {
-    return isKnownPortable(value);
+    if (freezing.has(value)) freezing.set(value, true);
+    return freezing.has(value) || isKnownPortable(value);
+  }
+
+  override value(value: unknown, literalDepth: number): Obstacle | undefined {
+    const obstacle = super.value(value, literalDepth);
+    const exported = obstacle && typeof value === 'function' ? packageExportOf(value) : undefined;
+    return exported ? obstacleInPackage(exported[0]) : obstacle;
+  }
+
+  /** The statics of a class or function that captures nothing are module data. */
+  override staticValue(holder: object, value: unknown): Obstacle | undefined {
+    const { module, info } = compiledCodeOf(holder) as Code;
+    const isModuleData = !module.isForeign && info.captures.every(({ key }) => key === info.selfKey);
+    if (!isModuleData || !isMutableObject(value)) return this.value(value, 0);
+    if (info.changesStatics || isSeenWritten()(holder)) return obstacles.mainProgramsData();
+    return freezeData(value) ?? this.value(value, 0);
   }
 
   protected override isCodeCleared(code: Code): boolean {
@@ -70,28 +99,50 @@ class PortSearch extends Search {
     const { module } = code;
     const slot = module.info.slots[use.slot];
     if (slot.key === IMPORT_SLOT) return void usesThread(code);
+    const [root, member] = slot.global ? globalPathOf(slot.name, use.path) : [];
+    if (root === 'process' && MAIN_THREAD_ONLY.test(member ?? '')) return obstacles.mainThreadOnly();
     if (slot.global) {
       const obstacle = super.use(code, use);
       if (obstacle?.problem !== THREAD_STATE) return obstacle;
-      return use.written
-        ? obstacles.mainProgramsData()
-        : (obstacleInGlobal(slot.name === 'globalThis' ? use.path[0] : slot.name) ?? usesThread(code));
+      return use.written ? obstacles.mainProgramsData() : (obstacleInGlobal(root) ?? usesThread(code));
     }
-    const url = packageUrlOf(module, slot);
-    if (url === undefined)
-      return isData(module, use) ? (obstacleInData(module, use) ?? super.use(code, use)) : super.use(code, use);
-    if (use.written) return obstacles.patched();
+    const exported = exportIn(module, use.slot);
+    if (exported === undefined) {
+      if (isFromPackage(readSlot(module, slot))) usesThread(code);
+      return (isData(module, use) ? obstacleInData(module, use) : undefined) ?? super.use(code, use);
+    }
+    const [url, name] = exported;
+    if (url === 'node:process' && MAIN_THREAD_ONLY.test((name === 'default' ? use.path[0] : name) ?? ''))
+      return obstacles.mainThreadOnly();
+    if (use.written) return url.startsWith('node:') ? obstacles.mainProgramsData() : obstacles.packageWritten();
     if (builtinOf(readSlot(module, slot))) {
       const obstacle = super.use(code, use);
       return obstacle?.problem === THREAD_STATE ? usesThread(code) : obstacle;
     }
-    const configurer = modules.find(
-      (other) => !other.isForeign && other.info.configures.some((from) => resolve(other, from) === url),
-    );
-    if (configurer && !url.startsWith('node:')) return obstacles.configuredPackage(configurer.url);
-    module.packageUrls.set(use.slot, url);
+    const obstacle = obstacleInPackage(url);
+    if (obstacle) return obstacle;
+    module.packageSlots.set(use.slot, exported);
     return usesThread(code);
   }
+}
+
+const globalPathOf = (name: string, path: string[]): (string | undefined)[] =>
+  name === 'globalThis' || name === 'global' ? path : [name, ...path];
+
+const folderOf = (url: string): string | undefined => /.*\/node_modules\/(@[^/]+\/)?[^/]+\//.exec(url)?.[0];
+
+/** A module has changed the package, or has run another of its files for the effect. */
+function obstacleInPackage(url: string): Obstacle | undefined {
+  if (url.startsWith('node:')) return undefined;
+  const isPlugIn = (other: string | undefined): boolean =>
+    other !== undefined && other !== url && folderOf(url) !== undefined && folderOf(other) === folderOf(url);
+  const configurer = modules.find(
+    (module) =>
+      !module.isForeign &&
+      (module.info.configures.some((slot) => exportIn(module, slot)?.[0] === url) ||
+        module.info.packagesRun.some((from) => isPlugIn(packageUrlOf(module, from)))),
+  );
+  return configurer && obstacles.configuredPackage(configurer.url);
 }
 
 function usesThread(code: Code): undefined {
@@ -107,65 +158,98 @@ function obstacleInGlobal(name: string | undefined): Obstacle | undefined {
   return original ? obstacles.patched() : obstacles.mainProgramsData();
 }
 
-const resolved = new Map<string, string>();
-
-function resolve(module: Module, specifier: string): string {
-  const key = `${module.url}\n${specifier}`;
-  if (!resolved.has(key)) resolved.set(key, (module.slots[RESOLVE_SLOT] as (specifier: string) => string)(specifier));
-  return resolved.get(key) as string;
+/** What a slot is, if each thread can load it for itself: an import of a package, straight or through the program's modules. */
+function exportIn(module: Module, index: number): PackageExport | undefined {
+  const slot = module.info.slots[index];
+  const { from, imported, key } = slot;
+  if (from === undefined || imported === undefined) return undefined;
+  listModule(from);
+  const url = packageUrlOf(module, from);
+  if (url !== undefined) return imported === '*' ? [url] : [url, imported];
+  if (sourcesOf(module, index)?.some((source) => source.slot >= 0) !== false) return undefined;
+  const value = readSlot(
+    module,
+    key.endsWith(BOUND_MEMBER) ? { ...slot, key: key.slice(0, -BOUND_MEMBER.length) } : slot,
+  );
+  if (Object(value) === value) return packageExportOf(value);
+  return sourcesOf(module, index)?.length === 0 ? packageExportNamed(imported, value) : undefined;
 }
 
-/** Where a slot comes from, if it is an import that each thread can load for itself. */
-function packageUrlOf(module: Module, { from }: SlotInfo): string | undefined {
-  if (from === undefined || /^heddle(\/|$)/.test(from)) return undefined;
-  if (listModule(from)) return from.startsWith('node:') ? from : `node:${from}`;
-  const url = resolve(module, from);
-  const isPackage = !/^(\.|\/|file:|#)/.test(from) || url.includes('/node_modules/');
-  return isPackage && !url.endsWith('.json') && !modules.some((other) => other.url === url) ? url : undefined;
-}
+const isMutableObject = (value: unknown): boolean =>
+  typeof value === 'object' && !builtinOf(value) && obstacleToSharing(value) !== undefined && !isKnownPortable(value);
 
 /** The use is of a variable that can change, or of an object that can. */
 export function isData(module: Module, use: UseInfo): boolean {
   const slot = module.info.slots[use.slot];
-  if (slot.global || slot.key === IMPORT_SLOT || packageUrlOf(module, slot) !== undefined) return false;
+  if (slot.global || slot.key === IMPORT_SLOT || exportIn(module, use.slot) !== undefined) return false;
   if (variableObstacle(module, use.slot)) return true;
-  const value = readSlot(module, slot);
   const isLiteral = new Search().depthOf(module, use.slot) > 0 && !use.written;
-  return (
-    typeof value === 'object' &&
-    !isLiteral &&
-    !builtinOf(value) &&
-    obstacleToSharing(value) !== undefined &&
-    !isKnownPortable(value)
-  );
+  return !isLiteral && isMutableObject(readSlot(module, slot));
 }
 
 /** Freezes the data if it may. */
 export function obstacleInData(module: Module, use: UseInfo): Obstacle | undefined {
   if (variableObstacle(module, use.slot)) return obstacles.mainProgramsData();
-  const value = readSlot(module, module.info.slots[use.slot]);
-  return freezeForProcesses(value, isSeenWritten);
+  return freezeData(readSlot(module, module.info.slots[use.slot]));
 }
 
-export function isChangedBy({ receiver }: Write, value: unknown): boolean {
-  // It reads only data properties, so that asking runs no getter.
-  const target = receiver?.reduce((holder, key) => Object.getOwnPropertyDescriptor(Object(holder), key)?.value, value);
+function freezeData(value: unknown): Obstacle | undefined {
+  if (freezing.has(value)) return undefined;
+  freezing.set(value, false);
+  try {
+    const obstacle = freezeForProcesses(value, isSeenWritten);
+    // The verdicts that were given meanwhile are wrong.
+    if (obstacle && freezing.get(value)) sharing.epoch++;
+    return obstacle;
+  } finally {
+    freezing.delete(value);
+  }
+}
+
+/** It reads only data properties, so that asking runs no getter. */
+function dataAt(holder: unknown, key: string): unknown {
+  try {
+    for (let at = Object(holder); at !== null; at = Object.getPrototypeOf(at)) {
+      const descriptor = Object.getOwnPropertyDescriptor(at, key);
+      if (descriptor) return descriptor.value;
+    }
+  } catch {
+    // A namespace's member is not initialised yet.
+  }
+  return undefined;
+}
+
+export function isChangedBy({ path, method }: Write, value: unknown): boolean {
+  if (method === undefined) return true;
+  const target = path.reduce(dataAt, value);
+  const called = dataAt(target, method);
+  const code = typeof called === 'function' ? compiledCodeOf(called) : undefined;
+  if (code) return code.info.changesThis === true;
   const isCollection =
     Array.isArray(target) ||
     ArrayBuffer.isView(target) ||
     [Map, Set, WeakMap, WeakSet, Date].some((type) => target instanceof type);
-  return receiver === undefined || isCollection;
+  return isCollection && MUTATORS.test(method);
 }
 
 /** Some code changes it through a module's variable, or its class has a method that changes it. */
 function isSeenWritten(): (value: object) => boolean {
   const written = new Set<unknown>();
+  const note = (module: Module, index: number, write: Write): void => {
+    let value = readSlot(module, module.info.slots[index]);
+    if (!isChangedBy(write, value)) return;
+    written.add(value);
+    for (const key of write.path) {
+      value = dataAt(value, key);
+      written.add(value);
+    }
+  };
   for (const module of modules) {
-    if (!module.isForeign)
-      for (const [index, write] of module.info.writes) {
-        const value = readSlot(module, module.info.slots[index]);
-        if (isChangedBy(write, value)) written.add(value);
-      }
+    if (module.isForeign) continue;
+    for (const [index, write] of module.info.writes) note(module, index, write);
+    // These include what a class does through its own name.
+    for (const { slot, write } of module.info.uses)
+      if (write && !module.info.slots[slot].global) note(module, slot, write);
   }
   return (value) => {
     for (

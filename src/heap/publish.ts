@@ -9,6 +9,7 @@ import { add, load } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
 import { foreignSlots } from './foreign-slots.ts';
 import { pack, unpack } from './pack.ts';
+import { announcePackage } from './packages.ts';
 import { sharing } from './patches.ts';
 import { obstacleToCode } from './sharing.ts';
 
@@ -26,7 +27,7 @@ const FREE = 1;
 const CONFINED = 2;
 const USES_THREAD = 4;
 const NEEDS_COPIES = 8;
-// The bits of a slot's kind. For a package, the value is its URL.
+// The bits of a slot's kind. For a package, the value is the export's name.
 export const VALUE = 1;
 export const PACKAGE = 2;
 export const COPIED = 4;
@@ -71,10 +72,11 @@ function publishReach(code: Code): void {
   for (const use of info.uses) {
     const index = module.info.uses[use].slot;
     const { global, key } = module.info.slots[index];
-    const url = module.packageUrls.get(index);
-    const kind = code.copiedSlots?.has(index) ? COPIED : url === undefined ? VALUE : PACKAGE;
+    const exported = module.packageSlots.get(index);
+    const kind = code.copiedSlots?.has(index) ? COPIED : exported === undefined ? VALUE : PACKAGE;
     if (global || key === IMPORT_SLOT || words[slotKindAt(module, index)] & kind) continue;
-    if (kind !== COPIED) words[slotAt(module, index)] = pack(url ?? module.slots[key]);
+    if (exported) announcePackage(exported[0]);
+    if (kind !== COPIED) words[slotAt(module, index)] = pack(exported ?? module.slots[key]);
     words[slotKindAt(module, index)] |= kind;
   }
   const isFree = obstacleToCode(code) === undefined;

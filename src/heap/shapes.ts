@@ -12,9 +12,11 @@ import {
   stamping,
 } from '../code/code.ts';
 import { Frame, type Resumable } from '../code/frames.ts';
+import type { PackageExport } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
 import { extrasOf, layoutOf, privateField } from './class-parts.ts';
 import { ownEnvironment } from './isolation.ts';
+import { loadExport, packageExportOf } from './packages.ts';
 
 // biome-ignore lint/suspicious/noExplicitAny: a seed's types are known only to the shape that made it
 type Seed = any[];
@@ -142,6 +144,18 @@ export const CLOSURE = tag<object>({
 export const OWN_CLOSURE = tag<object>({
   ...CLOSURE.shape,
   seed: (closure) => [compiledCodeOf(closure), ownEnvironment(compiledCodeOf(closure) as Code, envOf(closure))],
+});
+
+/** Whether one has ever been rebuilt on this thread. */
+export const packageFunctions = { haveArrived: false };
+
+export const PACKAGE_FUNCTION = tag<object>({
+  seed: (value) => packageExportOf(value) as PackageExport,
+  create(...name) {
+    packageFunctions.haveArrived = true;
+    return loadExport(name as PackageExport) as object;
+  },
+  skipsProperties: true,
 });
 
 /** The copy will not be a callback of the process that is running. */

@@ -198,8 +198,12 @@ export class Search {
     const assigned = obstacleInStatics(value, code, statics);
     if (assigned) return assigned;
     for (const { key, parts } of statics)
-      for (const part of parts) this.#later(String(key), (next) => next.value(part, 0));
+      for (const part of parts) this.#later(String(key), (next) => next.staticValue(value, part));
     return this.closure(code, kit ? kit.env : envOf(value));
+  }
+
+  staticValue(_holder: object, value: unknown): Obstacle | undefined {
+    return this.value(value, 0);
   }
 
   /** How many levels of the variable's value belong to a literal that its file only reads. */
@@ -254,7 +258,7 @@ function heldBy(literal: object): unknown[] {
 }
 
 /** For an import that is not Heddle's or Node's: the variables that it may be bound to. */
-function sourcesOf(module: Module, index: number): { module: Module; slot: number }[] | undefined {
+export function sourcesOf(module: Module, index: number): { module: Module; slot: number }[] | undefined {
   const slot = module.info.slots[index];
   if (slot.from === undefined || /^heddle(\/|$)/.test(slot.from) || listModule(slot.from)) return undefined;
   return exportersOf(slot.imported as string, readSlot(module, slot));

@@ -94,10 +94,10 @@ export function auditStatics(): void {
   for (; modulesSeen < modules.length; modulesSeen++) {
     const module = modules[modulesSeen];
     if (module.isForeign) continue;
-    const { slots, uses, assignedInFunctions } = module.info;
+    const { slots, uses, assignedInFunctions, configures, packagesRun } = module.info;
     const written = uses.filter(({ slot, written }) => written && !slots[slot].global);
     for (const { slot } of written) writtenSlots.push([module, slots[slot]]);
-    if (written.length + assignedInFunctions.length > 0) sharing.epoch++;
+    if (written.length + assignedInFunctions.length + configures.length + packagesRun.length > 0) sharing.epoch++;
   }
   for (const entry of tracked.values()) {
     const { target, statics } = entry;

@@ -1,4 +1,5 @@
 // Prepares the main thread to run compiled modules.
+import { setEnvironmentData } from 'node:worker_threads';
 import '../runtime.ts';
 import { watchEnding } from '../diagnostics/ending.ts';
 import { startExplaining } from '../diagnostics/explain.ts';
@@ -46,6 +47,7 @@ export function startLoader(): void {
     spawnHooks.onFirstUse = undefined;
     blockMainOutput();
     handleSignals();
+    setEnvironmentData('heddle:script', process.argv[1]);
   };
   if (HEDDLE_EXPLAIN === '1') explain();
 }

@@ -38,6 +38,26 @@ class DirectStream extends Writable {
     this.#descriptor = descriptor;
   }
 
+  get fd(): number {
+    return this.#descriptor;
+  }
+
+  /** Like Node's own, it outlives a pipeline or a process that ends it. */
+  override end(...args: unknown[]): this {
+    const done = typeof args.at(-1) === 'function' ? (args.pop() as () => void) : undefined;
+    if (args[0] !== undefined && args[0] !== null) this.write(args[0], args[1] as BufferEncoding);
+    if (done) this.once('finish', done);
+    process.nextTick(() => {
+      this.emit('finish');
+      this.emit('close');
+    });
+    return this;
+  }
+
+  override destroy(): this {
+    return this;
+  }
+
   get isTTY(): boolean {
     this.#isTTY ??= process.getBuiltinModule('tty').isatty(this.#descriptor);
     return this.#isTTY;
@@ -54,8 +74,10 @@ class DirectStream extends Writable {
 }
 
 export function redirectWorkerConsole(): void {
-  const direct = new Console({ stdout: new DirectStream(1), stderr: new DirectStream(2) });
-  for (const method of CONSOLE_METHODS) Object.assign(console, { [method]: direct[method] });
+  const streams = { stdout: new DirectStream(1), stderr: new DirectStream(2) };
+  for (const [name, value] of Object.entries(streams))
+    Object.defineProperty(process, name, { get: () => value, configurable: true });
+  Object.assign(console, new Console(streams));
 }
 
 /** Nothing that the main thread has printed is still queued, so a worker's line cannot overtake it. */

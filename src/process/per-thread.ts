@@ -23,6 +23,7 @@ import { awaitCall, defineSequel } from '../scheduler/sequels.ts';
 import { BOUND, FREE, STARTED, Task } from '../scheduler/task.ts';
 import { checkFunction } from '../sync/arguments.ts';
 import { COUNTERS, counters, threadCount } from '../threads/table.ts';
+import { outsideProcesses, touchOnWorker } from './first-touch.ts';
 
 export interface PerThread<T> {
   (): T;
@@ -58,7 +59,7 @@ class Slot extends Handle {
     // What it opens belongs to the thread, not to the process that came first.
     this.isMaking = stamping.isPaused = true;
     try {
-      this.made = { value: outsideContext(this.recipe.create) };
+      this.made = { value: outsideContext(() => outsideProcesses(this.recipe.create)) };
     } finally {
       this.isMaking = false;
       stamping.isPaused = wasPaused;
@@ -114,7 +115,7 @@ for (const name of ['call', 'apply', 'bind'] as const)
   Object.defineProperty(Slot.prototype, name, { value: Function.prototype[name] });
 
 const thenGet = defineSequel((slot: Slot) => slot.get());
-const twin: Twin = (slot: Slot) => thenGet(touchThread(), slot, undefined);
+const twin: Twin = (slot: Slot) => thenGet(THREAD === 0 ? touchThread() : touchOnWorker(), slot, undefined);
 
 function newSlot(recipe: Recipe | undefined, address: number): Slot {
   const get = (): unknown => {

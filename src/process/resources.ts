@@ -1,8 +1,11 @@
 // What a process has of its thread's event loop: timers, sockets and callbacks. They end with it. Rule 10.
-import { EventEmitter, errorMonitor } from 'node:events';
-import { stamping } from '../code/code.ts';
+import { EventEmitter } from 'node:events';
+import { compiledCodeOf, stamping } from '../code/code.ts';
+import { HAS_PACKAGE, isolationHooks } from '../heap/isolation.ts';
 import { Mark, UNMARKED } from '../heap/marks.ts';
+import { packageFunctions } from '../heap/shapes.ts';
 import { type Context, currentContext, inContext } from '../scheduler/context.ts';
+import { exposeCurrentHeap } from '../scheduler/heaps.ts';
 import { blame, shelter } from '../scheduler/rejections.ts';
 import { state } from '../scheduler/state.ts';
 import { unregister } from './names.ts';
@@ -26,24 +29,60 @@ export function own<T>(value: T): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (value instanceof Promise) return state.current === null ? value : shelter(value);
   const context = currentContext();
-  const ties = (context?.process as Pid | undefined)?.process?.ties;
-  const isHandle = value instanceof EventEmitter || 'hasRef' in value;
-  if (!ties || !isHandle || stamping.isPaused || closerOf(value) === undefined) return value;
+  if (context?.process && !stamping.isPaused) adopt(value, context);
+  return value;
+}
+
+function adopt(value: object, context: Context): void {
+  if (!(value instanceof EventEmitter || 'hasRef' in value) || closerOf(value) === undefined) return;
+  const pid = context.process as Pid;
+  // A callback's async function goes on after its process has died.
+  if (pid.isDead) return close(value);
+  const ties = pid.process?.ties;
+  if (!ties || isWatched(value)) return;
   ties.resources ??= { held: [], sweepAt: 0 };
   const { resources } = ties;
   if (resources.held.push(new WeakRef(value)) > resources.sweepAt) {
     resources.held = resources.held.filter((held) => held.deref() !== undefined);
     resources.sweepAt = 2 * resources.held.length + 16;
   }
-  if (value instanceof EventEmitter) value.on(errorMonitor, (error) => blame(error, context));
-  return value;
+  if (value instanceof EventEmitter) watchEvents(value, context);
+}
+
+/** `pipeline` and its kin give back what they were given, which may be the thread's or have an owner. */
+const isWatched = (value: object): boolean =>
+  value === process.stdout || value === process.stderr || Object.hasOwn(value, 'emit');
+
+/** Its listeners run as part of the process, whoever made them. So do those of the sockets that it hands out. */
+function watchEvents(emitter: EventEmitter, context: Context): void {
+  const inherited = emitter.emit;
+  function emit(this: EventEmitter, event: string, ...args: unknown[]): boolean {
+    if ((event === 'connection' || event === 'response') && args[0] instanceof EventEmitter) adopt(args[0], context);
+    const run = (): boolean => inherited.call(this, event, ...args);
+    return state.current === null ? runAsProcess(context, run) : run();
+  }
+  Object.defineProperty(emitter, 'emit', { value: emit, writable: true, configurable: true });
+}
+
+function runAsProcess<R>(context: Context, body: () => R): R {
+  try {
+    return inContext(context, body);
+  } catch (error) {
+    blame(error, context);
+    throw error;
+  }
 }
 
 const ignore = (): void => {};
 
 function close(resource: object): void {
   // Its listeners are dead, and an error from closing it is nobody's.
-  if (resource instanceof EventEmitter) resource.on('error', ignore);
+  if (resource instanceof EventEmitter) {
+    for (const event of resource.eventNames())
+      for (const listener of resource.listeners(event))
+        if (compiledCodeOf(listener)?.module.isOwn === false) resource.off(event, listener as Callback);
+    resource.on('error', ignore);
+  }
   (resource as { closeAllConnections?(): void }).closeAllConnections?.();
   try {
     Promise.resolve(Reflect.get(resource, closerOf(resource) as PropertyKey).call(resource)).catch(ignore);
@@ -77,19 +116,18 @@ class Guard implements ProxyHandler<Callback> {
     if (state.current !== null || Mark.epochOf(this.proxy as Callback) !== UNMARKED)
       return Reflect.apply(closure, self, args);
     if ((this.#context.process as Pid).process === null) return undefined;
-    try {
-      return inContext(this.#context, () => Reflect.apply(closure, self, args));
-    } catch (error) {
-      blame(error, this.#context);
-      throw error;
-    }
+    return runAsProcess(this.#context, () => Reflect.apply(closure, self, args));
   }
 }
 
 /** Only a process whose heap the event loop can see may have given it a callback. */
 export function guardCallbacks(): void {
+  isolationHooks.exposeHeap = exposeCurrentHeap;
   stamping.guard = <F extends object>(closure: F): F => {
-    if (state.current !== null && state.current.heap?.visible !== true) return closure;
+    if (state.current !== null && state.current.heap?.visible !== true) {
+      if (!packageFunctions.haveArrived || !isolationHooks.currentCopies()?.[HAS_PACKAGE]) return closure;
+      exposeCurrentHeap();
+    }
     const context = currentContext();
     if (!context?.process) return closure;
     const guard = new Guard(context);

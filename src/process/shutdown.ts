@@ -62,9 +62,19 @@ const STEPS: [run: () => Promise<void>, limit: number][] = [
   [dispose, 5000],
 ];
 
-const finished = STEPS.map(() => 0);
-const finishStep = defineMessage((step) => finished[step]++);
-const takeStep = defineMessage((step) => void STEPS[step][0]().then(() => finishStep(0, step)));
+/** By thread: the steps that it has begun, and finished. */
+const begun: number[] = [];
+const finished: number[] = [];
+const beginStep = defineMessage((thread, step) => {
+  begun[thread] = step + 1;
+});
+const finishStep = defineMessage((thread, step) => {
+  finished[thread] = Math.max(finished[thread] ?? 0, step + 1);
+});
+const takeStep = defineMessage((step) => {
+  beginStep(0, THREAD, step);
+  void STEPS[step][0]().then(() => finishStep(0, THREAD, step));
+});
 
 function report(error: unknown): void {
   if (!(error instanceof Cancelled || error instanceof Exited)) writeWhole(2, `${inspect(error)}\n`);
@@ -79,9 +89,11 @@ async function shutDown(signal: ExitSignal): Promise<void> {
   // The top level may be awaiting what is now cancelled.
   process.on('uncaughtException', report);
   for (const [step, [, limit]] of STEPS.entries()) {
-    const threads = threadCount();
-    for (let thread = 0; thread < threads; thread++) takeStep(thread, step);
-    await Promise.race([until(() => finished[step] === threads), pause(limit)]);
+    const threads = Array.from({ length: threadCount() }, (_, thread) => thread);
+    // One that has not answered in a whole step is stuck in code that is not compiled.
+    const awaited = threads.filter((thread) => step === 0 || begun[thread] === step);
+    for (const thread of threads) takeStep(thread, step);
+    await Promise.race([until(() => awaited.every((thread) => finished[thread] > step)), pause(limit)]);
   }
   process.exit(code);
 }

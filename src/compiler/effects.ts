@@ -1,0 +1,104 @@
+// The effects that decide what a process may do: on packages, on instances, and on the event loop.
+import type * as acorn from 'acorn';
+import type { ModuleInfo } from '../abi/image.ts';
+import { accessOn, isCallee, isFunction, memberName, type Node, rootOf, runnerOf, thisOwnerOf } from './ast.ts';
+import { type Analysis, isPackage } from './units.ts';
+import { isDiscarded, usageOf } from './usage.ts';
+import { initialiserOf, type Variable } from './variables.ts';
+
+export function packagesOf({ body }: acorn.Program): Pick<ModuleInfo, 'packages' | 'packagesRun'> {
+  const packages = new Set<string>();
+  const packagesRun: string[] = [];
+  for (const statement of body) {
+    const from = 'source' in statement ? (statement.source?.value as string | undefined) : undefined;
+    if (from === undefined || !isPackage(from)) continue;
+    if (statement.type === 'ImportDeclaration' && statement.specifiers.length === 0) packagesRun.push(from);
+    else packages.add(from);
+  }
+  return { packages: [...packages], packagesRun };
+}
+
+/** A call by such a name configures its package, whatever becomes of the result. */
+const CONFIGURERS = /^(use|extend|config|configure|plugin|mixin|install|init|(set|register|define|add)[A-Z]\w*)$/;
+
+/** The imports that the top level changes, itself or through the functions of its file that it calls. */
+export function configuredVariables(analysis: Analysis): Variable[] {
+  const { program } = analysis.parsed;
+  const early = runAtTopLevel(analysis);
+  const configures = (reference: Node): boolean => {
+    const runner = runnerOf(reference);
+    if (!early.has(runner)) return false;
+    const { written, path } = usageOf(reference);
+    let call = reference;
+    while (accessOn(call) || isCallee(call) || call.parent.type === 'ChainExpression') call = call.parent;
+    const isForEffect = call.type !== 'Identifier' && isDiscarded(call, false);
+    if (written || (isForEffect && runner === program)) return true;
+    // `z.object({}).extend()` and `Base.extend()` make something new.
+    const name = path.at(-1) ?? (reference as acorn.Identifier).name;
+    return CONFIGURERS.test(name) && (isForEffect || (name === 'use' && call !== reference));
+  };
+  return (analysis.variables.byScope.get(program) ?? []).filter(
+    ({ kind, declaration, references }) =>
+      kind === 'import' &&
+      !/^(heddle(\/|$)|node:)/.test(analysis.importOf(declaration)?.from ?? '') &&
+      references.some(configures),
+  );
+}
+
+/** The program, and the functions that it calls by name or in place. */
+function runAtTopLevel(analysis: Analysis): Set<Node> {
+  const callees = new Map<Node, Node[]>();
+  for (const node of analysis.parsed.nodes) {
+    if (node.type !== 'CallExpression') continue;
+    const variable = analysis.variableOf(node.callee);
+    const declarator = variable?.kind === 'const' ? (initialiserOf(variable) as acorn.VariableDeclarator) : undefined;
+    const callee = variable?.kind === 'function' ? variable.declaration.parent : (declarator?.init ?? node.callee);
+    if (!isFunction(callee)) continue;
+    const known = callees.get(runnerOf(node)) ?? [];
+    known.push(callee);
+    callees.set(runnerOf(node), known);
+  }
+  const early = new Set<Node>([analysis.parsed.program]);
+  for (const runner of early) for (const callee of callees.get(runner) ?? []) early.add(callee);
+  return early;
+}
+
+const nameOfKey = (key: Node): string | undefined =>
+  key.type === 'PrivateIdentifier' ? `#${key.name}` : key.type === 'Identifier' ? key.name : undefined;
+
+/** The methods that change their `this`, themselves or through others of their class. */
+export function changersOfThis({ parsed }: Analysis): Set<acorn.MethodDefinition> {
+  const changers = new Set<acorn.MethodDefinition>();
+  const calls: [caller: acorn.MethodDefinition, name: string | undefined][] = [];
+  for (const node of parsed.nodes) {
+    const method = node.type === 'ThisExpression' ? thisOwnerOf(node).parent : undefined;
+    if (method?.type !== 'MethodDefinition' || method.kind === 'constructor') continue;
+    const access = accessOn(node);
+    const name = access && !access.computed && isCallee(access) ? nameOfKey(access.property) : undefined;
+    const members = (method.parent as acorn.ClassBody).body;
+    // A vector's own `add` need not change anything.
+    if (name && members.some((member) => member.type === 'MethodDefinition' && nameOfKey(member.key) === name))
+      calls.push([method, name]);
+    else if (usageOf(node).looksLikeChange) changers.add(method);
+  }
+  for (const { parent, key } of changers)
+    for (const [caller, name] of calls) if (caller.parent === parent && name === nameOfKey(key)) changers.add(caller);
+  return changers;
+}
+
+const TAKES_CALLBACK_FIRST = /^(setTimeout|setInterval|setImmediate|queueMicrotask|nextTick)$/;
+const TAKES_CALLBACK_LAST = /^(node:)?(child_process|crypto|dns|fs|stream|zlib)$/;
+
+/** The argument that Node's event loop may call later, with no emitter in between. */
+export function callbackOf(call: acorn.CallExpression | acorn.NewExpression, analysis: Analysis): Node | undefined {
+  if (call.type !== 'CallExpression') return undefined;
+  const root = rootOf(call.callee);
+  const source = analysis.importOf(root);
+  const name = memberName(call.callee) ?? source?.imported ?? (root as acorn.Identifier).name;
+  const isOfNode = analysis.isGlobal(root) || /^(node:)?(timers|process)$/.test(source?.from ?? '');
+  const isLast = TAKES_CALLBACK_LAST.test(source?.from ?? '') && !/Sync$|watchFile$/.test(name);
+  const argument = isLast ? call.arguments.at(-1) : isOfNode && TAKES_CALLBACK_FIRST.test(name) && call.arguments[0];
+  return argument && /^(Identifier|(Member|Call|Function|ArrowFunction)Expression)$/.test(argument.type)
+    ? argument
+    : undefined;
+}
