@@ -115,7 +115,11 @@ testCases('a process uses', {
     ],
     ['aliases', 'isolate(() => [alias(1), picked(2), formats.twice(4)])', [3, 6, 8]],
     ['a captured function', '((f) => isolate(() => f(2)))(twice)', 4],
-    ['a function as its result', '(await isolate(() => twice)) === twice', true],
+    [
+      'no function as its result',
+      'isolate(() => twice)',
+      throws(/^IsolationError.*`value` is a function that Heddle has not compiled/),
+    ],
     ['helpers and classes', 'isolate(() => [six(1), new Point(2).triple()])', [6, 6]],
     [
       "a subclass of a package's class",

@@ -8,7 +8,7 @@ import { CELL_VALUE, PREFIX } from '../abi/image.ts';
 import { Code, compiledCodeOf, Kit, kitOf } from '../code/code.ts';
 import { Frame, NativeCode } from '../code/frames.ts';
 import { builtinOf } from './builtins.ts';
-import { compiledClassOf, hasForeignPrototype, layoutOf, privateField } from './class-parts.ts';
+import { compiledClassOf, hasForeignPrototype, layoutOf, privateField, prototypeOf } from './class-parts.ts';
 import { Form, formOf } from './forms.ts';
 import { Handle } from './handle.ts';
 import { Mark, PORTABLE, UNMARKED } from './marks.ts';
@@ -177,11 +177,13 @@ class Flattener {
   #tagOfFunction(value: object): shapes.Tag {
     const code = compiledCodeOf(value);
     const kit = kitOf(value);
-    if (!code && packageExportOf(value) && (this.#purpose === 'group' || !obstacleToPorting(value)))
+    // A message holds one only as the class of an error.
+    const mayBePackages = !code && (this.#purpose !== 'message' || prototypeOf(value) instanceof Error);
+    if (mayBePackages && packageExportOf(value) && (this.#purpose === 'group' || !obstacleToPorting(value)))
       return shapes.PACKAGE_FUNCTION;
     if (this.#purpose === 'group') return !kit ? shapes.CLOSURE : kit.cls === value ? shapes.CLASS : shapes.METHOD;
     if (value instanceof Handle) throw value.obstacle();
-    if (!code || kit || hasForeignPrototype(value)) throw obstacleToPorting(value);
+    if (!code || kit || hasForeignPrototype(value)) throw obstacleToPorting(value) ?? obstacles.uncompiledFunction();
     if (this.#purpose === 'process') return shapes.OWN_CLOSURE;
     // A heap that moves holds only code that has been checked, and it brings its process's copies.
     if (this.#purpose === 'heap' && (code.module.isForeign || code.copiedSlots)) return shapes.CLOSURE;

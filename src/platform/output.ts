@@ -75,8 +75,13 @@ class DirectStream extends Writable {
 
 export function redirectWorkerConsole(): void {
   const streams = { stdout: new DirectStream(1), stderr: new DirectStream(2) };
-  for (const [name, value] of Object.entries(streams))
-    Object.defineProperty(process, name, { get: () => value, configurable: true });
+  for (const name of ['stdout', 'stderr'] as const) {
+    // Node's messages to the worker call the methods that its own stream has under symbols.
+    const original = process[name];
+    for (const key of Object.getOwnPropertySymbols(Object.getPrototypeOf(original)))
+      Reflect.set(streams[name], key, (...args: unknown[]) => Reflect.get(original, key).apply(original, args));
+    Object.defineProperty(process, name, { get: () => streams[name], configurable: true });
+  }
   Object.assign(console, new Console(streams));
 }
 
