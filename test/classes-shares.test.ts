@@ -5,7 +5,7 @@ import { runProgram } from './support/run.ts';
 
 /** `shares` gives each party's part of the work done, once the threads have settled. */
 const PRELUDE = `
-  import { fairGroup, go, sleep, spawn, stats } from 'heddle';
+  import { fairGroup, go, sleep, spawn, WaitGroup } from 'heddle';
   const done = new Int32Array(new SharedArrayBuffer(1024));
   const STOP = 255;
   function unit(party: number) {
@@ -114,10 +114,14 @@ testShares(
   1,
   [1, 1, 1],
   `crowd(0, 4, { group: fairGroup() });
+  const alarm = new WaitGroup();
+  alarm.add();
   for (const party of [1, 2]) go(async () => {
-    while (Atomics.load(done, 0) < 200_000) await sleep(5);
+    await alarm.wait();
     crowd(party, 4, {});
   }, { group: fairGroup() });
+  await measure(1, 300_000);
+  alarm.done();
   while (tally(2)[1] === 0) await new Promise((resolve) => setTimeout(resolve, 5));`,
 );
 

@@ -136,6 +136,19 @@ describe('the main program', { concurrency: 2 }, () => {
 });
 
 describe('threads', { concurrency: 2 }, () => {
+  test('with NODE_OPTIONS set, its preloads run once and a process sees changes to process.env', async () => {
+    const outcome = await run(
+      `await isolate(() => 1);
+      process.env.LATER = 'seen';
+      console.log([await isolate(() => process.env.LATER), process.env.NODE_OPTIONS].join());`,
+      {
+        env: { NODE_OPTIONS: '--require ./preload.cjs' },
+        files: { 'preload.cjs': "if (require('worker_threads').workerData?.heddle) throw new Error('twice');" },
+      },
+    );
+    assert.deepEqual(outcome, { code: 0, signal: null, stdout: 'seen,--require ./preload.cjs\n', stderr: '' });
+  });
+
   for (const threads of [1, 3]) {
     test(`with --threads ${threads}, busy processes and their tasks use that many workers, never the main thread`, async () => {
       const { stdout, stderr } = await run(

@@ -10,7 +10,7 @@ import { createRecord, defineRecordKind } from '../heap/records.ts';
 import { words } from '../platform/region.ts';
 import { lockOwner, QUEUE_WORDS, unlockOwner } from '../scheduler/shared-waiters.ts';
 import type { Task } from '../scheduler/task.ts';
-import type { QueueOwner, Signal, WaitQueue } from '../scheduler/wait-queue.ts';
+import type { Signal, WaitQueue } from '../scheduler/wait-queue.ts';
 import { LIST_WORDS, listLength, listShift } from '../threads/shared-list.ts';
 
 const LOCK = 0;
@@ -27,7 +27,7 @@ const RECORD_WORDS = VALUES + LIST_WORDS;
 const inflating: Primitive[] = [];
 const kinds = new Map<unknown, number>();
 
-export abstract class Primitive extends Handle implements QueueOwner {
+export abstract class Primitive extends Handle {
   /**
    * Its record, or 0.
    * @internal

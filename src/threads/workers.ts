@@ -35,20 +35,31 @@ export function addThread(lane: Lane): void {
     settings,
     program: PROGRAM,
   };
-  // The program's `--import` and NODE_OPTIONS preloads belong to the main thread: nothing runs twice.
-  const { NODE_OPTIONS, ...env } = process.env;
-  const worker = new Worker(new URL('./worker.js', import.meta.url), {
-    workerData: { heddle },
-    argv: process.argv.slice(2),
-    execArgv: [],
-    env: NODE_OPTIONS ? env : SHARE_ENV,
-    resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
-  });
+  const worker = startWorker(heddle);
   worker.on('error', (error) => {
     throw error;
   });
   worker.unref();
   workers[heddle.thread] = worker;
+}
+
+/** The program's `--import` and NODE_OPTIONS preloads belong to the main thread: nothing runs twice. */
+function startWorker(heddle: WorkerStart): Worker {
+  const { NODE_OPTIONS } = process.env;
+  // Node reads it in the constructor. A copy of the environment without it would miss later changes.
+  const preloads = /(^|\s)"?(-r|--require|--import|--(experimental[-_])?loader)\b/.test(NODE_OPTIONS ?? '');
+  if (preloads) delete process.env.NODE_OPTIONS;
+  try {
+    return new Worker(new URL('./worker.js', import.meta.url), {
+      workerData: { heddle },
+      argv: process.argv.slice(2),
+      execArgv: [],
+      env: SHARE_ENV,
+      resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
+    });
+  } finally {
+    if (preloads) process.env.NODE_OPTIONS = NODE_OPTIONS;
+  }
 }
 
 const askForThread = defineMessage((lane) => addThread(lane as Lane));
