@@ -25,9 +25,9 @@ const PRELUDE = `
     const gained = tally(parties).map((count, party) => count - before[party]);
     return gained.map((count) => count / sum(gained));
   }
-  async function shares(parties: number) {
+  async function shares(parties: number, length = 1) {
     await measure(parties, 80_000);
-    console.log(JSON.stringify(await measure(parties, 200_000)));
+    console.log(JSON.stringify(await measure(parties, length * 200_000)));
     Atomics.store(done, STOP, 1);
   }`;
 
@@ -40,14 +40,14 @@ async function resultOf(source: string, threads: number) {
 /** For a quiet machine: SHARE_TOLERANCE=0.1 */
 const TOLERANCE = Number(process.env.SHARE_TOLERANCE ?? 0.25);
 
-/** Time for which a thread is descheduled is charged to whoever was running, so a loaded machine gets three tries. */
+/** Time for which a thread is descheduled is charged to whoever was running, so a loaded machine gets two longer tries. */
 function testShares(title: string, threads: number, weights: number[], source: string) {
   test(`${title} (--threads ${threads})`, async (context) => {
     const total = weights.reduce((a, b) => a + b);
     const due = weights.map((weight) => weight / total);
     const show = (shares: number[]) => shares.map((share) => share.toFixed(3));
     for (let attempt = 1; ; attempt++) {
-      const shares = await resultOf(`${source}\nawait shares(${weights.length});`, threads);
+      const shares = await resultOf(`${source}\nawait shares(${weights.length}, ${attempt ** 2});`, threads);
       context.diagnostic(`${show(shares)} of ${show(due)}`);
       if (shares.every((share, party) => Math.abs(share / due[party] - 1) <= TOLERANCE)) return;
       assert.ok(attempt < 3, `The shares are ${show(shares)}, not ${show(due)}`);
