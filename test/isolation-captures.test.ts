@@ -27,6 +27,22 @@ testCases('captures', {
       local("const r = { s: new Socket(), b: { t: 'a', u: null } }; return isolate(() => [r.b.t, r.b.u?.v]);"),
       ['a', null],
     ],
+    [
+      'take only the parts that a declaration names',
+      local('const r = { s: new Socket(), b: 1 }; return isolate(() => { const { b, c = 2 } = r; return [b, c]; });'),
+      [1, 2],
+    ],
+    [
+      'take all for a rest',
+      local('const r = { a: 1, b: 2 }; return isolate(() => { const { a, ...rest } = r; return [a, rest]; });'),
+      [1, { b: 2 }],
+    ],
+    [
+      'are judged alike for the library',
+      local('let n = 0; return heddle.parallelMap([1], () => n++);'),
+      refused(/^`n` is a variable that the process assigns/),
+      OUTSIDE,
+    ],
     ['take only the part of this', 'new Job().upper()', 'HI'],
     [
       'keep an alias of such a part',

@@ -90,8 +90,8 @@ function describeCode(
 function describeCapture(analysis: Analysis, key: string, capture: Capture): CaptureInfo {
   if (capture.kind === 'kit') return { key, name: capture.owner.name };
   const { usages } = capture;
-  const paths = new Map(usages.map(({ reads }) => [reads.join('.'), reads]));
-  const isPartlyRead = !paths.has('') && !usages.some(({ written }) => written);
+  const paths = new Map(usages.flatMap(({ parts }) => parts).map((part) => [JSON.stringify(part), part]));
+  const isPartlyRead = !paths.has('[]') && !usages.some(({ written }) => written);
   const parts = {
     onlyWrites: usages.every(({ onlyWrites }) => onlyWrites) ? usages.map(({ write }) => write as Write) : undefined,
     paths: isPartlyRead ? [...paths.values()] : undefined,

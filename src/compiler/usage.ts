@@ -1,16 +1,21 @@
 // What one mention of a variable does with its value: which part it reads, and whether it is seen to change it.
 import type * as acorn from 'acorn';
 import { MUTATORS, type Write } from '../abi/image.ts';
-import { accessOn, isCallee, isTarget, memberName, type Node } from './ast.ts';
+import { accessOn, isCallee, isTarget, keyName, memberName, type Node } from './ast.ts';
 
 const REFLECTIVE_WRITERS =
   /^(Object\.(assign|definePropert(y|ies)|setPrototypeOf)|Reflect\.(set|defineProperty|deleteProperty))$/;
+
+/** They say what an object is, so whoever reads them needs all of it. */
+const ODD_KEYS = ['__proto__', 'constructor'];
 
 export interface Usage {
   /** The properties that are named from the variable on, a method's too. */
   path: string[];
   /** Those that lead to the part that it uses whole. */
   reads: string[];
+  /** The same, or for `const { a, b } = value` a path to each part. */
+  parts: string[][];
   /** It assigns or deletes a property, at any depth. */
   written: boolean;
   /** An assignment, or a call of any method: only the runtime knows what that does. */
@@ -36,13 +41,23 @@ export function usageOf(node: Node): Usage {
   const written = isAssigned || isFirstArgumentOf(end, REFLECTIVE_WRITERS);
   const method = isMember && isCallee(end) ? (memberName(end) ?? '') : undefined;
   const toHolder = isNamed && (isAssigned || method !== undefined) ? path.slice(0, -1) : path;
-  const odd = toHolder.findIndex((name) => name === '__proto__' || name === 'constructor');
+  const odd = toHolder.findIndex((name) => ODD_KEYS.includes(name));
   const reads = odd < 0 ? toHolder : toHolder.slice(0, odd);
   const looksLikeChange = written || MUTATORS.test(method ?? '');
   const write = method && isNamed ? { path: reads, method } : looksLikeChange ? { path: reads } : undefined;
   const givesLittle = isAssigned || method === 'push' || method === 'unshift';
   const onlyWrites = write !== undefined && isDiscarded(end.parent, givesLittle);
-  return { path, reads, written, write, looksLikeChange, onlyWrites };
+  const keys = isNamed && odd < 0 ? unpackedKeys(end) : undefined;
+  const parts = keys?.map((key) => [...reads, key]) ?? [reads];
+  return { path, reads, parts, written, write, looksLikeChange, onlyWrites };
+}
+
+/** The properties that a declaration takes out of the value, if it names them all. */
+function unpackedKeys({ parent }: Node): string[] | undefined {
+  if (parent.type !== 'VariableDeclarator' || parent.id.type !== 'ObjectPattern') return undefined;
+  const keys = parent.id.properties.map((each) => (each.type === 'Property' ? keyName(each) : undefined));
+  const isPlain = (key: string | undefined): key is string => key !== undefined && !ODD_KEYS.includes(key);
+  return keys.length > 0 && keys.every(isPlain) ? keys : undefined;
 }
 
 function isFirstArgumentOf(node: Node, names: RegExp): boolean {

@@ -82,8 +82,8 @@ export const describeCompiledSites = (sites: NodeJS.CallSite[]): string =>
     .join('');
 
 export function mapStackTraces(): void {
-  obstacleHooks.placeOfTask = () => {
-    const code = state.current?.code;
+  obstacleHooks.placeOf = (given) => {
+    const code = given ?? state.current?.code;
     return code && !code.module.isOwn ? describePlace(code.module.url, code.info.at) : undefined;
   };
   const format = Error.prepareStackTrace;

@@ -125,8 +125,8 @@ function checkedCapture({ name, cell, assigns, onlyWrites, paths }: CaptureInfo,
 
 /** What a process gets of a closure's environment. Throws an Obstacle. */
 export function ownEnvironment(code: Code, env: Environment): Environment {
-  needsOf(code);
   met?.codes.add(code);
+  needsOf(code);
   if (env === undefined || code.info.selfKey !== undefined) {
     for (const capture of code.info.captures) checkedCapture(capture, env?.[capture.key]);
     return env;
@@ -184,7 +184,12 @@ export function flattenBody(body: object, more: unknown): unknown[] {
       copied = needy;
     }
   } catch (error) {
-    throw error instanceof Obstacle ? isolationError(`Cannot start this process: ${error.forProcess()}`) : error;
+    if (!(error instanceof Obstacle)) throw error;
+    // The library's body calls the user's, through a variable that the user has never seen.
+    const users = code?.module.isOwn ? [...(met?.codes ?? [])].find(({ module }) => !module.isOwn) : undefined;
+    const isCalled = users && typeof envOf(body)?.[/^[\w$]*/.exec(error.path[0] ?? '')?.[0] ?? ''] === 'function';
+    const obstacle = isCalled ? error.withoutRoot() : error;
+    throw isolationError(`Cannot start this process: ${obstacle.forProcess()}`, users);
   } finally {
     met = outer;
   }

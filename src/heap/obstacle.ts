@@ -1,6 +1,7 @@
 // Why a value cannot be shared or copied: the one catalogue of such messages.
 import { fileURLToPath } from 'node:url';
 import { inspect, types } from 'node:util';
+import type { Code } from '../code/code.ts';
 import { OWN_FOLDER } from '../code/module.ts';
 import { IsolationError } from '../errors.ts';
 
@@ -26,6 +27,13 @@ export class Obstacle {
   inCapture(path: string): Obstacle {
     const name = path.replace(/^\[\d\]\.?/, '');
     return name ? this.via(name) : this;
+  }
+
+  /** Without the first name of its path, unless that is all of it. */
+  withoutRoot(): Obstacle {
+    const obstacle = new Obstacle(this.problem, this.fix);
+    obstacle.path.push(...[this.path[0].replace(/^[\w$]+\.?/, ''), ...this.path.slice(1)].filter(Boolean));
+    return obstacle.path.length > 0 ? obstacle : this;
   }
 
   /** With the fix that suits a process, where that differs from a task's or a message's. */
@@ -55,14 +63,14 @@ function kindOf(value: unknown): string {
   return name === 'Object' ? 'an object' : `${/^[AEIO]/.test(String(name)) ? 'an' : 'a'} ${name}`;
 }
 
-/** Set by the layers above: where the running task's function is, as `file:line:column`. */
-export const obstacleHooks = { placeOfTask: (): string | undefined => undefined };
+/** Set by the layers above: where a code is, or the running task's, as `file:line:column`. */
+export const obstacleHooks = { placeOf: (_code?: Code): string | undefined => undefined };
 
-/** The message ends with the user's line, because a log often keeps no more of an error. */
-export function isolationError(text: string): IsolationError {
+/** The message ends with the user's line, because a log often keeps no more of an error. `code` is for a stack with none. */
+export function isolationError(text: string, code?: Code): IsolationError {
   const urls = String(new Error().stack).match(/file:\/\/\S+:\d+:\d+/g) ?? [];
   const url = urls.find((each) => !each.startsWith(OWN_FOLDER));
-  const place = url ? fileURLToPath(url) : obstacleHooks.placeOfTask();
+  const place = url ? fileURLToPath(url) : obstacleHooks.placeOf(code);
   return new IsolationError(place ? `${text} (at ${place})` : text);
 }
 
