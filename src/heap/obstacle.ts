@@ -66,11 +66,11 @@ function kindOf(value: unknown): string {
 /** Set by the layers above: where a code is, or the running task's, as `file:line:column`. */
 export const obstacleHooks = { placeOf: (_code?: Code): string | undefined => undefined };
 
-/** The message ends with the user's line, because a log often keeps no more of an error. `code` is for a stack with none. */
+/** The message ends with the user's line, because a log often keeps no more of an error. That is `code`'s, if given. */
 export function isolationError(text: string, code?: Code): IsolationError {
   const urls = String(new Error().stack).match(/file:\/\/\S+:\d+:\d+/g) ?? [];
   const url = urls.find((each) => !each.startsWith(OWN_FOLDER));
-  const place = url ? fileURLToPath(url) : obstacleHooks.placeOf(code);
+  const place = url && !code ? fileURLToPath(url) : obstacleHooks.placeOf(code);
   return new IsolationError(place ? `${text} (at ${place})` : text);
 }
 
