@@ -26,6 +26,8 @@ export interface Outcome<R> {
 }
 
 export async function runBatch<T, R>(items: ArrayLike<T>, first: number, body: Body<T, R>): Promise<Outcome<R>> {
+  // A large batch soon ends, and would cost more to move than to finish. What cannot be copied keeps it on its thread.
+  const anchor = items.length > LARGE_BATCH ? new WeakSet() : undefined;
   const start = performance.now();
   const mask = items.length > LARGE_BATCH ? CLOCK_MASK : 0;
   const results: R[] = [];
@@ -40,6 +42,7 @@ export async function runBatch<T, R>(items: ArrayLike<T>, first: number, body: B
   } catch (error) {
     failure = { error };
   }
+  anchor?.has(results);
   return { results: compact(results), failure, ms: performance.now() - start };
 }
 
