@@ -84,13 +84,12 @@ testCases('a copy', {
       'is refused past the limit, in text',
       tooLarge("Array(300).fill('x'.repeat(2 ** 20))"),
       [true, true, true, true],
-      ['main'],
     ],
     ['is refused past the limit, in bytes', tooLarge('new Uint8Array(2 ** 28 + 1)'), [true, true, true, true]],
   ],
 });
 
-test('plain text past the limit is refused in place too', { todo: "copy.ts's quick way does not count" }, () => {
+test('plain text past the limit is refused in place too', () => {
   for (const text of [Array(300).fill('x'.repeat(2 ** 20)), 'x'.repeat(2 ** 28)])
     assert.throws(() => chan(1).trySend(text), /256 MiB/);
 });

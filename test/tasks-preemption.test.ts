@@ -131,7 +131,8 @@ test('a program gives the same answers and errors on 1, 2 and 8 threads, and whe
   const answer = async (size: number, options: object) => {
     const { code, stdout, stderr } = await runProgram(`const SIZE = ${size};${SAME_ANSWER}`, options);
     assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
-    return stdout;
+    // Each run has a folder of its own.
+    return stdout.replace(/\(at \S*\/app\.ts/g, '(at app.ts');
   };
   const expected = await answer(4000, { threads: 1 });
   assert.match(expected, /"n":8.*true,1,odd.*false,,Cannot return.*true,3,odd/s);

@@ -16,13 +16,13 @@ export function copy<T>(value: T, action: string): T {
 }
 
 function copyObject<T>(value: T, action: string): T {
-  if (isPlainPrimitive(value)) return value;
+  if (isSmallPrimitive(value)) return value;
   small.root = value;
   small.isVouched = isVouchedFor();
   small.hasFailed = false;
   const result = copyContainer(value as object);
   small.root = undefined;
-  if (seen.length > 0) seen.length = 0;
+  while (seen.length > 0) seen.pop();
   return (small.hasFailed === false ? result : new Rebuilder(flattenMessage(value, action)).next()) as T;
 }
 
@@ -39,7 +39,12 @@ export function flattenMessage(value: unknown, action: string): unknown[] {
 
 // The commonest message is a small tree of ordinary objects and arrays. It is copied as it is walked, and at anything
 // else the walk gives up. It runs no code of the user's, so nothing can tell, and nothing can enter it twice.
+// Its bounds keep it below the size limit, which it does not count.
 const MAX_SMALL_OBJECTS = 24;
+const MAX_SMALL_ITEMS = 512;
+const MAX_SMALL_TEXT = 2 ** 14;
+const isSmallPrimitive = (value: unknown): boolean =>
+  typeof value === 'string' ? value.length <= MAX_SMALL_TEXT : isPlainPrimitive(value);
 const small = { root: undefined as unknown, isVouched: false, hasFailed: false };
 const seen: unknown[] = [];
 
@@ -48,18 +53,18 @@ function copyContainer(value: object): unknown {
     if (isOrdinaryObject(value, small.isVouched)) {
       const form = formOf(value);
       if (form !== undefined) return form.map(value as never, copyField);
-    } else if (isOrdinaryArray(value, small.isVouched)) {
+    } else if (isOrdinaryArray(value, small.isVouched) && value.length <= MAX_SMALL_ITEMS) {
       const items = value.slice();
       for (let i = 0; i < items.length && small.hasFailed === false; i++) items[i] = copyField(items[i]);
       return items;
     }
   }
-  if (typeof value === 'symbol' || !isKnownShareable(value)) small.hasFailed = true;
+  if (typeof value === 'symbol' || typeof value === 'string' || !isKnownShareable(value)) small.hasFailed = true;
   return value;
 }
 
 function copyField(value: unknown): unknown {
-  if (isPlainPrimitive(value) || small.hasFailed === true) return value;
+  if (isSmallPrimitive(value) || small.hasFailed === true) return value;
   if (value === small.root || seen.includes(value) || seen.push(value) > MAX_SMALL_OBJECTS) small.hasFailed = true;
   return small.hasFailed ? value : copyContainer(value as object);
 }

@@ -45,8 +45,9 @@ export class Form extends Tag {
 /** A node of the tree of key sequences. */
 class Branch {
   readonly key: string;
-  /** The child that was last asked for. */
+  /** The children that were last asked for. */
   recent: Branch | null = null;
+  earlier: Branch | null = null;
   children: Map<string, Branch> | undefined = undefined;
   sightings = 0;
   form: Form | undefined = undefined;
@@ -59,6 +60,8 @@ class Branch {
 const tree = { root: new Branch(''), branches: 0, forms: 0 };
 
 function childOf(branch: Branch, key: string): Branch {
+  const { earlier } = branch;
+  if (earlier !== null && earlier.key === key) return earlier;
   branch.children ??= new Map();
   let child = branch.children.get(key);
   if (child === undefined) {
@@ -66,6 +69,7 @@ function childOf(branch: Branch, key: string): Branch {
     branch.children.set(key, child);
     if (++tree.branches > MAX_BRANCHES) Object.assign(tree, { root: new Branch(''), branches: 0 });
   }
+  branch.earlier = branch.recent;
   branch.recent = child;
   return child;
 }

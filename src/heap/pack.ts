@@ -132,6 +132,8 @@ class Writer {
   readonly records: number[] = [];
   readonly raw: Uint8Array[] = [];
   text = '';
+  /** The first reference, and the others by their indices. */
+  #first: unknown;
   #seen: Map<unknown, number> | undefined;
 
   add(entry: unknown): void {
@@ -146,10 +148,13 @@ class Writer {
       this.raw.push(entry.view);
       this.#putLength(RAW, entry.view.length);
     } else {
-      this.#seen ??= new Map();
-      const index = this.#seen.get(entry);
+      const index = entry === this.#first ? 0 : this.#seen?.get(entry);
       if (index !== undefined) return this.#put(SEEN, index);
-      this.#seen.set(entry, this.#seen.size);
+      if (this.#first === undefined) this.#first = entry;
+      else {
+        this.#seen ??= new Map();
+        this.#seen.set(entry, this.#seen.size + 1);
+      }
       this.#addReference(entry as object | symbol);
     }
   }

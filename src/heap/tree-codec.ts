@@ -32,6 +32,15 @@ const OBJECT = 7;
 const HANDLE = 8;
 /** Followed by its length in bytes. */
 const VIEW = 9;
+/** Followed by its fields. */
+const ENVELOPE = 10;
+
+/** One class of the runtime's may wrap a message. Set by the processes. */
+export const envelope = {
+  type: class {} as abstract new (...fields: never[]) => object,
+  write(_envelope: never, _writer: { value(field: unknown): void }): void {},
+  read: (_reader: { value(): unknown }): unknown => undefined,
+};
 
 const CONSTANTS = [undefined, null, false, true];
 const VIEWS = [Uint8Array, Int32Array, Float64Array, Float32Array, Uint32Array, Uint16Array, Int16Array, Int8Array];
@@ -215,7 +224,10 @@ export function packTree(value: unknown): number {
   let handles: Handle[] | undefined;
   try {
     writer.isVouched = typeof value === 'object' && isVouchedFor();
-    writer.value(value);
+    if (value instanceof envelope.type) {
+      writer.put(ENVELOPE);
+      envelope.write(value as never, writer);
+    } else writer.value(value);
     if (writer.hasFailed === true) return 0;
     block = writer.toBlock();
     if (writer.handles.length > 0) handles = writer.handles.slice();
@@ -275,6 +287,8 @@ export class TreeReader {
         return formAt(words[this.at++]).read(this);
       case HANDLE:
         return objectOf(words[this.records + operand]);
+      case ENVELOPE:
+        return envelope.read(this);
       default:
         return this.view(VIEWS[operand], words[this.at++]);
     }

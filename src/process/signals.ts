@@ -1,31 +1,34 @@
 // What processes send each other beside messages, and the messages that the runtime makes of it.
 import type { ExitReason } from '../errors.ts';
 import { defineRuntimeShape } from '../heap/shapes.ts';
+import { envelope } from '../heap/tree-codec.ts';
 import type { Pid } from './pid.ts';
 import type * as api from './types.ts';
 
-export type SignalKind =
-  | 'link'
-  | 'unlink'
-  | 'monitor'
-  | 'demonitor'
+const KINDS = [
+  'link',
+  'unlink',
+  'monitor',
+  'demonitor',
   /** `detail` is the reason, and the id that of the monitor. */
-  | 'down'
+  'down',
   /** From `exit()`, and from a link that has ended. */
-  | 'exit'
-  | 'linked-exit'
-  | 'kill'
+  'exit',
+  'linked-exit',
+  'kill',
   /** From its `signal` option. */
-  | 'cancel'
+  'cancel',
   /** A task of the process has failed, and nobody awaits it. */
-  | 'fail'
+  'fail',
   /** The thread `id` has begun, or ceased, to have tasks of the process. */
-  | 'attach'
-  | 'detach'
+  'attach',
+  'detach',
   /** `detail` ends with the process. */
-  | 'own'
+  'own',
   /** A question from the thread `from`. */
-  | 'ask';
+  'ask',
+] as const;
+export type SignalKind = (typeof KINDS)[number];
 
 /** It travels in the same queue as messages, so neither overtakes the other. */
 export class Signal {
@@ -74,3 +77,13 @@ export class Down {
 defineRuntimeShape(Signal, ['kind', 'from', 'id', 'detail']);
 defineRuntimeShape(Exit, ['from', 'reason', 'linked']);
 defineRuntimeShape(Down, ['from', 'reason', 'monitor']);
+
+envelope.type = Signal;
+envelope.write = ({ kind, from, id, detail }: Signal, writer) => {
+  writer.value(KINDS.indexOf(kind));
+  writer.value(from);
+  writer.value(id);
+  writer.value(detail);
+};
+envelope.read = (reader) =>
+  new Signal(KINDS[reader.value() as number], reader.value() as Pid, reader.value() as number, reader.value());

@@ -12,9 +12,9 @@ import { THREAD } from '../platform/settings.ts';
 import { cancelTask, isCancelPending } from '../scheduler/cancel.ts';
 import { Context, currentContext } from '../scheduler/context.ts';
 import { addDependant } from '../scheduler/fibers.ts';
-import { wakeUp } from '../scheduler/idle.ts';
+import { wakeUpSoon } from '../scheduler/idle.ts';
 import { currentLocals } from '../scheduler/locals.ts';
-import { migrationHooks, Parcel } from '../scheduler/migration.ts';
+import { migrationHooks, Parcel, plainKeysOf } from '../scheduler/migration.ts';
 import { BOOLEAN_RULE, checkOptions, DELAY_RULE, type OptionRules } from '../scheduler/options.ts';
 import { listenToEnd } from '../scheduler/outcome.ts';
 import { type RunQueues, usual } from '../scheduler/run-queues.ts';
@@ -92,10 +92,10 @@ function establish(
 
 type Launch = [env: Environment, copies: Ties['copies'], setup: Setup | undefined];
 
-migrationHooks.onLaunch = (body, reader) => {
+migrationHooks.onLaunch = (body, launch) => {
   const { context } = body;
   const pid = (context?.process as Pid | null | undefined) ?? new Pid(THREAD, undefined);
-  establish(body, pid, context?.queues ?? usual, ...(reader.next() as Launch));
+  establish(body, pid, context?.queues ?? usual, ...(launch as Launch));
   pid.reach();
 };
 
@@ -111,7 +111,8 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
   const code = compiledCodeOf(body as object);
   const env = code && envOf(body as object);
   const setup = setupFrom(options);
-  const needsNoCopy = THREAD !== 0 && code !== undefined && obstacleToFreedom(code, env) === undefined;
+  const mayGoAsItIs = code !== undefined && (THREAD !== 0 || (setup === undefined && plainKeysOf(code) !== undefined));
+  const needsNoCopy = mayGoAsItIs && obstacleToFreedom(code, env) === undefined;
   const list = needsNoCopy ? undefined : flattenBody(body as object, setup);
 
   const task = new Task(code as Code, undefined, isolated ? FREE | BODY : FREE | BODY | DETACHED);
@@ -126,9 +127,9 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
   if (THREAD === 0) {
     task.setContext(pid === null && queues === usual ? null : new Context(pid, queues));
     const parcel = new Parcel();
-    parcel.addLaunch(task, list as unknown[]);
+    parcel.addLaunch(task, env, list);
     offerProcesses([parcel.seal()]);
-    wakeUp();
+    wakeUpSoon();
   } else {
     const [ownEnv, copies] = list === undefined ? [env, undefined] : (new Rebuilder(list).next() as Launch);
     establish(task, pid as Pid, queues, ownEnv, copies, setup);

@@ -40,6 +40,8 @@ const LONGEST_SAMPLE = 100;
 const COARSE = 300;
 /** Code that V8 has just deoptimised is slow for a while, which must not outweigh a long record. */
 const MAX_EVIDENCE = 3000;
+/** Code whose tasks have come here to be near their partners stays for this long, however cold it is. */
+const FOLLOWER_EVIDENCE = 50_000;
 /** How long tasks must have been waiting before any is offered, and before the root of a fine-grained tree is. */
 const BACKLOG = 100;
 const TREE_BACKLOG = 2000;
@@ -63,7 +65,8 @@ export function sample(profile: Profile, elapsed: number, switches: number, oper
   clock.periods = (clock.periods + 1) & PERIOD_MASK;
   if (isLong) profile.ranLongAt = clock.periods;
   const evidence = Math.min(elapsed, LONGEST_SAMPLE) * (isLong ? 1 : -1);
-  profile.coarseTime = Math.max(-MAX_EVIDENCE, Math.min(profile.coarseTime + evidence, MAX_EVIDENCE)) | 0;
+  const least = Math.min(profile.coarseTime, -MAX_EVIDENCE);
+  profile.coarseTime = Math.max(least, Math.min(profile.coarseTime + evidence, MAX_EVIDENCE)) | 0;
 }
 
 const isCoarse = ({ profile }: Task): boolean =>
@@ -200,18 +203,25 @@ function tryToAdd(parcel: Parcel, task: Task, time: number): boolean {
 /** Fine-grained tasks that talk across threads are brought together. The caller sees to it that only one side moves. */
 export function noteRemoteWake(task: Task, waker: number): void {
   const { profile } = task;
-  if (profile.coarseTime >= 0 || (waker === 0 && laneOf(task) === PROCESSES)) return;
-  if (++profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return;
-  if (++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
+  // Two threads that only take turns gain nothing from each other.
+  const takeTurns = words[loadOf(THREAD)] === 0 && words[loadOf(waker)] === 0;
+  if (profile.coarseTime >= (takeTurns ? COARSE : 0) || (waker === 0 && laneOf(task) === PROCESSES)) return;
+  if (profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return void profile.remoteWakes++;
+  if (!takeTurns && ++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
   task.flags |= FOLLOWING;
   task.more.partnerThread = waker;
 }
 
 /** Returns whether the task has gone. */
 export function follow(task: Task): boolean {
-  task.flags &= ~FOLLOWING;
   const parcel = new Parcel();
-  if (!isLoose(task) || !parcel.add(task, SMALL_HEAP)) return false;
-  sendParcel(task.more.partnerThread, parcel.seal());
-  return true;
+  const goes = isLoose(task) && tryToAdd(parcel, task, now() * 1000);
+  task.flags &= ~FOLLOWING;
+  if (goes) sendParcel(task.more.partnerThread, parcel.seal());
+  return goes;
+}
+
+export function welcomeFollower(task: Task): void {
+  task.flags &= ~FOLLOWING;
+  task.profile.coarseTime = -FOLLOWER_EVIDENCE;
 }

@@ -17,6 +17,8 @@ const SPIN = 0.07;
 /** Node's longest timeout. */
 export const MAX_DELAY = 2 ** 31 - 1;
 
+/** Time enough for a worker that has just answered to come back for more. */
+const BRIEFLY = 0.01;
 const QUICK_BATCH = 0.3;
 const MAX_BATCH = 64;
 const TAKES_TASKS = table.takes(THREAD, table.TASKS);
@@ -56,14 +58,14 @@ function takeProcesses(): void {
   batch.size = time - batch.takenAt < QUICK_BATCH ? Math.min(2 * batch.size, MAX_BATCH) : 1;
   batch.takenAt = time;
   for (const parcel of processQueue.take(table.threadCount() - 1, batch.size)) openParcel(parcel);
-  if (!processQueue.isEmpty) table.wakeOneHungry(table.PROCESSES);
+  if (!processQueue.isEmpty && (batch.size === 1 || table.hasIdleProcessor(1))) table.wakeOneHungry(table.PROCESSES);
 }
 
-/** For a busy worker. It may have been the one that was woken for a process, and found other work first. */
+/** For a busy thread. It may have been the one that was woken for a process, and found other work first. */
 export function seeToProcesses(): void {
   if (processQueue.isEmpty) return;
   if (table.hungryCount(table.PROCESSES) > 0) table.wakeOneHungry(table.PROCESSES);
-  else if (table.bootingCount() === 0) takeProcesses();
+  else if (THREAD !== 0 && table.bootingCount() === 0) takeProcesses();
 }
 
 /** Returns whether there is a task to run now. */
@@ -71,12 +73,19 @@ export function findWork(): boolean {
   let found = look();
   if (!found && table.threadCount() > 1) {
     setHungry(true);
-    if (!state.promisesDue && table.startSpinning()) {
-      for (const end = now() + SPIN; !found && now() < end; ) found = look();
-      table.stopSpinning();
-    }
+    if (THREAD === 0 && !state.promisesDue && !processQueue.isEmpty) found = spin(BRIEFLY);
+    if (THREAD === 0 && !found) seeToProcesses();
+    if (!state.promisesDue && !found) found = spin(SPIN);
   }
   if (found) setHungry(false);
+  return found;
+}
+
+function spin(ms: number): boolean {
+  if (!table.hasIdleProcessor(0) || !table.startSpinning()) return false;
+  let found = false;
+  for (const end = now() + ms; !found && now() < end; ) found = look();
+  table.stopSpinning();
   return found;
 }
 
@@ -84,7 +93,30 @@ export function wakeUp(): void {
   if (state.awake === false) wakeScheduler();
 }
 
-if (THREAD === 0) inboxHooks.afterPosting = wakeUp;
+const resolved = Promise.resolve();
+let isWakeUpDue = false;
+
+function wakeUpNow(): void {
+  isWakeUpDue = false;
+  wakeUp();
+}
+
+/** After the caller's `await`, which takes a microtask to reach `then`. Until then the scheduler would spin in its way. */
+export function wakeUpSoon(): void {
+  if (isWakeUpDue || state.awake) return;
+  isWakeUpDue = true;
+  resolved.then(wakeUpNow);
+}
+
+/** Waking a thread takes microseconds, which must not make the sender look coarse. */
+const OPERATIONS_PER_LETTER = 4;
+
+function afterPosting(): void {
+  state.operations += OPERATIONS_PER_LETTER;
+  wakeUp();
+}
+
+if (THREAD === 0) inboxHooks.afterPosting = afterPosting;
 
 export function goIdle(): void {
   state.awake = false;
@@ -117,7 +149,7 @@ export function startWorking(): void {
   table.wake(THREAD);
   table.finishBooting();
   // Not before: its greeting must not start the scheduler of a worker that is not counted as busy yet.
-  inboxHooks.afterPosting = wakeUp;
+  inboxHooks.afterPosting = afterPosting;
   wakeUp();
 }
 

@@ -15,8 +15,10 @@ import { load, store } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { defineMessage } from '../threads/inbox.ts';
+import { Seats } from '../threads/seats.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { YIELDING } from './await.ts';
+import { welcomeFollower } from './balance.ts';
 import { cancelTask } from './cancel.ts';
 import { Context } from './context.ts';
 import { defaultGroup, type Group } from './fair-group.ts';
@@ -31,6 +33,7 @@ import {
   DETACHED,
   DONE,
   Failure,
+  FOLLOWING,
   FREE,
   KILLED,
   type Locals,
@@ -49,21 +52,24 @@ const HOME = 0;
 const PLACE = 1;
 const IS_CANCELLED = 2;
 const REASON = 3;
+const SEAT = 4;
+const TICKET_WORDS = 5;
 // What IS_CANCELLED may hold, beside 0.
 const CANCEL = 1;
 const KILL = 2;
 
-/** By ticket: the handles whose tasks are away, and the tasks that are here. */
-const handles = new Map<number, Task>();
+/** The handles whose tasks are away. */
+const handles = new Seats<Task>();
+/** By ticket, the tasks that are here. */
 const visitors = new Map<number, Task>();
 
 export const migrationHooks: {
   onFirstDeparture?: (code: Code | null) => void;
   /** Set by the processes. It makes the task the body of a new one, from what `Parcel.addLaunch` was given. */
-  onLaunch?: (body: Task, reader: Rebuilder) => void;
+  onLaunch?: (body: Task, launch: unknown[]) => void;
 } = {};
 
-const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND | SPARED;
+const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND | SPARED | FOLLOWING;
 /** Copying this many bytes or characters costs about as much as one entry of a list. */
 const BYTES_PER_ENTRY = 256;
 
@@ -88,7 +94,7 @@ export function isLoose(task: Task): boolean {
 /** The keys of an environment that can be sent field by field, which is the common case and much faster. */
 const plainKeys = new WeakMap<Code, string[] | undefined>();
 
-function plainKeysOf(code: Code | null): string[] | undefined {
+export function plainKeysOf(code: Code | null): string[] | undefined {
   if (code === null) return undefined;
   if (!plainKeys.has(code)) {
     const { captures, owner, selfKey } = code.info;
@@ -106,6 +112,7 @@ function plainKeysOf(code: Code | null): string[] | undefined {
 const BY_KEYS = 0;
 const WHOLE = 1;
 const LAUNCH = 2;
+const LAUNCH_BY_KEYS = 3;
 
 function pushContext(list: unknown[], context: Context | null): void {
   if (context === null) return void list.push(null);
@@ -153,18 +160,20 @@ export class Parcel {
     return true;
   }
 
-  /** For a process that will begin on another thread. `launch` has been flattened already. */
-  addLaunch(body: Task, launch: unknown[]): void {
-    this.#ticketPlaces.push(this.#list.length);
+  /** For a process that will begin on another thread. Without a flattened `launch` it needs only `env`, which is free. */
+  addLaunch(body: Task, env: Environment, launch: unknown[] | undefined): void {
+    const list = this.#list;
+    this.#ticketPlaces.push(list.length);
     this.#tasks.push(body);
-    this.#list.push(0, body.code, body.flags & TRAVELLING_FLAGS, LAUNCH);
-    pushContext(this.#list, body.context);
-    for (const entry of launch) this.#list.push(entry);
+    list.push(0, body.code, body.flags & TRAVELLING_FLAGS, launch ? LAUNCH : LAUNCH_BY_KEYS);
+    pushContext(list, body.context);
+    if (launch) for (const entry of launch) list.push(entry);
+    else for (const key of plainKeysOf(body.code) as string[]) list.push(env?.[key]);
   }
 
   /** From here on the tasks are no longer this thread's. */
   seal(): Packed {
-    for (const [index, task] of this.#tasks.entries()) this.#list[this.#ticketPlaces[index]] = depart(task);
+    for (let i = 0; i < this.#tasks.length; i++) this.#list[this.#ticketPlaces[i]] = depart(this.#tasks[i]);
     return packList(this.#list);
   }
 }
@@ -195,9 +204,9 @@ function depart(task: Task): number {
   const { more } = task;
   if (more.ticket !== 0) visitors.delete(more.ticket);
   else {
-    more.ticket = allocateZeroed(4);
+    more.ticket = allocateZeroed(TICKET_WORDS);
     words[more.ticket + HOME] = words[more.ticket + PLACE] = THREAD;
-    handles.set(more.ticket, task);
+    words[more.ticket + SEAT] = handles.add(task);
   }
   return more.ticket;
 }
@@ -211,13 +220,11 @@ export function openParcel(parcel: Packed): void {
     const form = reader.next();
     task.setContext(readContext(reader));
     if (ticket !== 0) task.more.ticket = ticket;
-    if (form === LAUNCH) migrationHooks.onLaunch?.(task, reader);
-    else if (form === BY_KEYS) {
-      const keys = plainKeysOf(code) as string[];
-      const env: Environment = {};
-      for (const key of keys) env[key] = reader.next();
-      task.value = env;
-    } else restore(task, reader.next() as Saved);
+    if (form === LAUNCH) migrationHooks.onLaunch?.(task, reader.next() as unknown[]);
+    else if (form === LAUNCH_BY_KEYS) migrationHooks.onLaunch?.(task, [readByKeys(code, reader)]);
+    else if (form === BY_KEYS) task.value = readByKeys(code, reader);
+    else restore(task, reader.next() as Saved);
+    if (task.flags & FOLLOWING) welcomeFollower(task);
     openQueues(task).arrived.push(task);
     if (ticket === 0) continue;
     visitors.set(ticket, task);
@@ -225,6 +232,12 @@ export function openParcel(parcel: Packed): void {
     cancelVisitor(ticket);
   }
   discard(parcel);
+}
+
+function readByKeys(code: Code | null, reader: Rebuilder): Environment {
+  const env: Environment = {};
+  for (const key of plainKeysOf(code) as string[]) env[key] = reader.next();
+  return env;
 }
 
 type Saved = [
@@ -288,8 +301,7 @@ export function sendOutcomeHome(task: Task, outcome: unknown): void {
 }
 
 const returnTicket = defineMessage((ticket, failed, packed) => {
-  const handle = handles.get(ticket) as Task;
-  handles.delete(ticket);
+  const handle = handles.take(words[ticket + SEAT]);
   discard(words[ticket + REASON]);
   free(ticket);
   const value = consume(packed);

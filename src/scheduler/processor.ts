@@ -99,6 +99,7 @@ function schedule(startTime: number): void {
     goingOn = undefined;
     if (task === undefined) {
       charge(pausePeriod());
+      if (runnableCount() === 0) noteIdle();
       if (!(contenders.length > 1 && serveBest()) && !findWork()) break;
       if (contenders.length > 1) serveBest();
       times[PERIOD_START] = now();
@@ -125,7 +126,6 @@ function schedule(startTime: number): void {
     if (mustReturn) return yieldToEventLoop();
     if (isSliceOver) goOnWithoutEventLoop(task, time);
   }
-  noteIdle();
   goIdle();
 }
 
@@ -257,7 +257,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
 
   const waiting = runnableCount();
   pollEvents(time);
-  if (THREAD !== 0) seeToProcesses();
+  seeToProcesses();
   if (++period.count % SHARED_QUEUE_INTERVAL === 0 && takes(THREAD, TASKS))
     for (const parcel of [...takeGlobal(), ...ownRing.takeHalf()]) openParcel(parcel);
   period.isUrgent = runnableCount() > waiting || (period.isUrgent && serving.queues.woken.length > 0);

@@ -9,6 +9,7 @@ import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
 import { defineLetter, NEXT, postLetter, TYPE } from '../threads/inbox.ts';
+import { Seats } from '../threads/seats.ts';
 import { noteRemoteWake } from './balance.ts';
 import { Deque } from './deque.ts';
 import type { Waiter } from './wait-queue.ts';
@@ -32,22 +33,19 @@ const DROPPED = 1;
 const CLAIMED = 2;
 
 /** This thread's waiters, by the seat that their nodes name. */
-const seats: (Waiter | undefined)[] = [];
-const freeSeats: number[] = [];
+const seats = new Seats<Waiter>();
 
-export const waitersOfThisThread = (): Waiter[] => seats.filter((waiter) => waiter !== undefined);
+export const waitersOfThisThread = (): Waiter[] => seats.all();
 
 export const isEmpty = (queue: number): boolean => words[queue + HEAD] === 0;
 export const peek = (queue: number): Packed => words[words[queue + HEAD] + MESSAGE];
 
 export function add(queue: number, waiter: Waiter, message: Packed, atFront: boolean): void {
   const node = allocate(NODE_WORDS);
-  const seat = freeSeats.pop() ?? seats.length;
-  seats[seat] = waiter;
   waiter.value = node;
   words[node + TYPE] = WAKE_UP;
   words[node + HOME] = THREAD;
-  words[node + SEAT] = seat;
+  words[node + SEAT] = seats.add(waiter);
   words[node + CLAIM] = waiter.sharedClaim();
   words[node + MESSAGE] = message;
   words[node + STATUS] = QUEUED;
@@ -92,10 +90,7 @@ export function remove(queue: number, waiter: Waiter): boolean {
 }
 
 function retire(node: number): Waiter {
-  const seat = words[node + SEAT];
-  const waiter = seats[seat] as Waiter;
-  seats[seat] = undefined;
-  freeSeats.push(seat);
+  const waiter = seats.take(words[node + SEAT]);
   free(node);
   waiter.value = undefined;
   return waiter;

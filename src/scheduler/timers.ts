@@ -80,12 +80,16 @@ export abstract class Timeout implements Waiter {
 }
 
 const unarmed = new WaitQueue('a timer', null);
+/** A timeout of a second or more is armed up to a millisecond late, by when most have been withdrawn. */
+const unarmedLong = new WaitQueue('a timer', null);
+const LONG_DELAY = 1000;
+const longArmedAt = new Float64Array(1);
 
 /** The delay counts from the scheduler's next look at the clock, which spares a look here. */
 export function setTimeoutLazily(timeout: Timeout): void {
   wakeUp();
-  timeout.timerQueue = unarmed;
-  unarmed.add(timeout, undefined);
+  timeout.timerQueue = timeout.delay < LONG_DELAY ? unarmed : unarmedLong;
+  timeout.timerQueue.add(timeout, undefined);
 }
 
 /** These are rare, and are left to the event loop. One for each tenth of the delay is close enough. */
@@ -107,10 +111,10 @@ function weakTimerQueue(deadline: number, delay: number): WaitQueue {
   return weakQueues.get(time) as WaitQueue;
 }
 
-function arm(time: number): void {
-  for (let first = unarmed.first(); first !== null; first = unarmed.first()) {
+function arm(waiting: WaitQueue, time: number): void {
+  for (let first = waiting.first(); first !== null; first = waiting.first()) {
     const timeout = first as Timeout;
-    unarmed.remove(timeout);
+    waiting.remove(timeout);
     timeout.timerQueue = (timeout.isWeak ? weakTimerQueue : timerQueue)(
       time + Math.max(timeout.delay, 0),
       timeout.delay,
@@ -120,12 +124,17 @@ function arm(time: number): void {
 }
 
 export function fireTimers(time: number): void {
-  if (!unarmed.isEmpty) arm(time);
+  if (!unarmed.isEmpty) arm(unarmed, time);
+  if (!unarmedLong.isEmpty && time - longArmedAt[0] > 1) {
+    longArmedAt[0] = time;
+    arm(unarmedLong, time);
+  }
   while (ticks.length > 0 && ticks[0] <= time * TICKS_PER_MS) takeFirst().wakeAll();
 }
 
 /** Infinity if nobody waits for a timer. */
 export function nextDeadline(): number {
+  if (!unarmedLong.isEmpty) arm(unarmedLong, now());
   while (ticks.length > 0 && queues.get(ticks[0])?.isEmpty) takeFirst();
   return ticks.length > 0 ? ticks[0] / TICKS_PER_MS : Number.POSITIVE_INFINITY;
 }

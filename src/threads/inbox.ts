@@ -31,7 +31,9 @@ export function defineMessage(
   handle: (a: number, b: number, c: number) => void,
 ): (thread: number, a?: number, b?: number, c?: number) => void {
   const type = defineLetter((letter) => {
-    const [a, b, c] = [words[letter + 2], words[letter + 3], words[letter + 4]];
+    const a = words[letter + 2];
+    const b = words[letter + 3];
+    const c = words[letter + 4];
     free(letter);
     handle(a, b, c);
   });

@@ -68,11 +68,11 @@ export function changeHungry(change: 1 | -1): void {
   for (const lane of OWN_LANES) add(HUNGRY + lane, change);
 }
 
-/** At most half as many threads spin as are busy, rounded up. */
+/** At most half as many threads spin as are busy, or else two, which may be waiting for each other. */
 export function startSpinning(): boolean {
   const [lane] = OWN_LANES;
   const busy = threadCount() - bootingCount() - Math.max(hungryCount(TASKS), hungryCount(PROCESSES));
-  if (2 * load(SPINNING + lane) >= busy) return false;
+  if (2 * load(SPINNING + lane) >= Math.max(busy, 4)) return false;
   for (const own of OWN_LANES) add(SPINNING + own, 1);
   return true;
 }
@@ -97,6 +97,16 @@ export function wakeOneHungry(lane: Lane): void {
     if (thread !== THREAD && takes(thread, lane) && load(stateOf(thread)) !== RUNNING && words[loadOf(thread)] >= 0)
       return wake(thread);
   }
+}
+
+/** The workers that have something to run. */
+export const workingCount = (): number => threadCount() - 1 - bootingCount() - hungryCount(PROCESSES);
+
+/** Whether fewer threads are at work than there are processors. The caller counts itself, or not. */
+export function hasIdleProcessor(own: 0 | 1): boolean {
+  const workers = workingCount() + load(SPINNING + PROCESSES);
+  const others = THREAD === 0 ? workers : workers - own + (load(stateOf(0)) === RUNNING ? 1 : 0);
+  return others + own < processorCount();
 }
 
 export const park = (): void => store(stateOf(THREAD), PARKED);

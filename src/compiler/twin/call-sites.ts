@@ -35,7 +35,7 @@ export type Demand = 'value' | 'awaited' | 'tail';
 const NATIVE_GLOBALS = new Set(
   `Array ArrayBuffer Atomics BigInt Boolean Buffer Date Error JSON Math Number Object Reflect String Symbol TypeError
   RangeError RegExp clearInterval clearTimeout console decodeURIComponent encodeURIComponent fetch isFinite isNaN parseFloat
-  parseInt performance process setImmediate setInterval setTimeout structuredClone`.split(/\s+/),
+  parseInt performance process queueMicrotask setImmediate setInterval setTimeout structuredClone`.split(/\s+/),
 );
 /** Unless the file itself defines one, a method of one of these names is taken to be the built-in, and run whole. */
 const NATIVE_METHODS = new Set(

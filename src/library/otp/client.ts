@@ -21,10 +21,19 @@ export interface Server<S> {
   withTimeout(ms: number): Server<S>;
 }
 
+/** An array costs more to copy than all the rest, so the commonest calls have none. */
 export interface Invocation {
   heddleMethod: string;
-  args: unknown[];
+  count: number;
+  /** The one argument, or an array of two or more. */
+  args: unknown;
 }
+
+const invocationOf = (heddleMethod: string, args: unknown[]): Invocation => ({
+  heddleMethod,
+  count: args.length,
+  args: args.length > 1 ? args : args[0],
+});
 
 export const isInvocation = (message: unknown): message is Invocation =>
   typeof message === 'object' && message !== null && 'heddleMethod' in message;
@@ -93,13 +102,13 @@ const isMethodName = (key: string | symbol): key is string => typeof key === 'st
 const CALLS: ProxyHandler<ServerHandle[]> = freeze({
   get: (target: ServerHandle[], key: string | symbol) => {
     const { route, timeout } = target[0];
-    return isMethodName(key) ? (...args: unknown[]) => route.call({ heddleMethod: key, args }, timeout) : undefined;
+    return isMethodName(key) ? (...args: unknown[]) => route.call(invocationOf(key, args), timeout) : undefined;
   },
 });
 const CASTS: ProxyHandler<ServerHandle[]> = freeze({
   get: (target: ServerHandle[], key: string | symbol) => {
     const { route } = target[0];
-    return isMethodName(key) ? (...args: unknown[]) => route.cast({ heddleMethod: key, args }) : undefined;
+    return isMethodName(key) ? (...args: unknown[]) => route.cast(invocationOf(key, args)) : undefined;
   },
 });
 

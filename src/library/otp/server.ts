@@ -55,7 +55,7 @@ export async function serve(me: Self<unknown>, parent: Pid, object: Hooks): Prom
 
 async function invoke(
   object: object,
-  { heddleMethod: name, args }: Invocation,
+  { heddleMethod: name, count, args }: Invocation,
   question: Question | undefined,
 ): Promise<void> {
   const method = (object as Record<string, unknown>)[name];
@@ -64,7 +64,7 @@ async function invoke(
     if (typeof method !== 'function' || name === 'onStop' || name === 'onMessage' || name === 'constructor') {
       throw new Refusal(`The server has no method "${name}"`);
     }
-    result = await method.apply(object, args);
+    result = await (count === 1 ? method.call(object, args) : method.apply(object, args ?? []));
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     if (question === undefined) console.error(`heddle: a server refused a cast of "${name}": ${error.message}`);

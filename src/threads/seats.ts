@@ -1,0 +1,23 @@
+// Numbers for this thread's objects, by which shared memory can name them.
+// A Map would do, but each table that it outgrows points to the next, so one old table makes V8 promote them all.
+export class Seats<T> {
+  private readonly items: (T | undefined)[] = [];
+  private readonly vacant: number[] = [];
+
+  add(item: T): number {
+    const seat = this.vacant.pop() ?? this.items.length;
+    this.items[seat] = item;
+    return seat;
+  }
+
+  take(seat: number): T {
+    const item = this.items[seat] as T;
+    this.items[seat] = undefined;
+    this.vacant.push(seat);
+    return item;
+  }
+
+  all(): T[] {
+    return this.items.filter((item) => item !== undefined);
+  }
+}
