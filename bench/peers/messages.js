@@ -6,6 +6,8 @@ export const RECORD_BYTES = 100;
 /** Different messages are sent in turn, so that one that arrives stale or twice spoils the result. */
 export const VARIANTS = 2;
 
+/** Of text and numbers the receiver reads one in so many, or the time would be that of its loop. */
+export const STRIDE = 61;
 const MAX_BURST = 1000;
 const MAX_BURST_BYTES = 2e7;
 
@@ -32,7 +34,7 @@ const KINDS = {
     make: (bytes, variant) => Buffer.alloc(bytes, 'abcdefghijk'.slice(variant, variant + 10)).toString(),
     read(text) {
       let sum = 0;
-      for (let i = 0; i < text.length; i++) sum += text.charCodeAt(i);
+      for (let i = 0; i < text.length; i += STRIDE) sum += text.charCodeAt(i);
       return sum;
     },
   },
@@ -40,13 +42,13 @@ const KINDS = {
     make: (bytes, variant) => new Int32Array(bytes / 4).map((_, i) => i + variant),
     read(numbers) {
       let sum = 0;
-      for (let i = 0; i < numbers.length; i++) sum += numbers[i];
+      for (let i = 0; i < numbers.length; i += STRIDE) sum += numbers[i];
       return sum;
     },
   },
 };
 
-/** Gives the function that reads the whole of a message, and returns its checksum. */
+/** Gives the function that reads a message, and returns its checksum. */
 export const readerOf = (kind) => KINDS[kind].read;
 
 const SIZES = { '100B': 100, '10kB': 1e4, '10MB': 1e7 };

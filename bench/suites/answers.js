@@ -1,5 +1,5 @@
 // What the workloads must compute, by other means than the peers use.
-import { RECORD_BYTES, VARIANTS } from '../peers/messages.js';
+import { RECORD_BYTES, STRIDE, VARIANTS } from '../peers/messages.js';
 
 export const sumBelow = (n) => (n * (n - 1)) / 2;
 
@@ -49,12 +49,16 @@ function isPrime(number) {
 export const sumOfPrimesBelow = (limit) => sumOver(limit, (number) => (isPrime(number) ? number : 0));
 
 const RECORD_TEXT_LENGTH = 'Customer 000000'.length + 'customer.000000@example.com'.length;
-const MEAN_OF_A_TO_J = 101.5;
+const CODE_OF_A = 97;
+const sumOfSamples = (length, valueAt) => sumOver(Math.ceil(length / STRIDE), (i) => valueAt(i * STRIDE));
 
 const MESSAGE_CHECKSUMS = {
   records: (bytes, variant) => sumBelow(bytes / RECORD_BYTES) + (bytes / RECORD_BYTES) * (RECORD_TEXT_LENGTH + variant),
-  string: (bytes, variant) => bytes * (MEAN_OF_A_TO_J + variant),
-  typed: (bytes, variant) => sumBelow(bytes / 4) + (bytes / 4) * variant,
+  string: (bytes, variant) => sumOfSamples(bytes, (at) => CODE_OF_A + variant + (at % 10)),
+  typed: (bytes, variant) => sumOfSamples(bytes / 4, (at) => at + variant),
 };
 
-export const messageSum = (kind, bytes, n) => sumOver(n, (i) => MESSAGE_CHECKSUMS[kind](bytes, i % VARIANTS));
+export function messageSum(kind, bytes, n) {
+  const checksums = Array.from({ length: VARIANTS }, (_, variant) => MESSAGE_CHECKSUMS[kind](bytes, variant));
+  return sumOver(n, (i) => checksums[i % VARIANTS]);
+}

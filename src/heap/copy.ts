@@ -2,7 +2,8 @@
 import { flatten } from './flatten.ts';
 import { formOf } from './forms.ts';
 import { isolationError, Obstacle } from './obstacle.ts';
-import { isOrdinaryArray, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
+import { type Collection, isOrdinaryArray, isOrdinaryCollection, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
+import { MAX_MESSAGE_BYTES } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
 import { isKnownShareable } from './sharing.ts';
 
@@ -57,10 +58,22 @@ function copyContainer(value: object): unknown {
       const items = value.slice();
       for (let i = 0; i < items.length && small.hasFailed === false; i++) items[i] = copyField(items[i]);
       return items;
+    } else if (value === small.root && isOrdinaryCollection(value) && holdsOnlyPrimitives(value)) {
+      return value instanceof Map ? new Map(value) : new Set(value);
     }
   }
   if (typeof value === 'symbol' || typeof value === 'string' || !isKnownShareable(value)) small.hasFailed = true;
   return value;
+}
+
+function holdsOnlyPrimitives(collection: Collection): boolean {
+  let size = 0;
+  const weigh = (part: unknown): number =>
+    typeof part === 'string' ? 8 + part.length : isPlainPrimitive(part) ? 8 : Number.POSITIVE_INFINITY;
+  collection.forEach((value, key) => {
+    size += weigh(key) + weigh(value);
+  });
+  return size < MAX_MESSAGE_BYTES / 2;
 }
 
 function copyField(value: unknown): unknown {

@@ -59,6 +59,15 @@ export function isOrdinaryArray(value: object, isVouched: boolean): value is unk
   return isVouched || Object.getOwnPropertySymbols(value).length === 0;
 }
 
+export type Collection = Map<unknown, unknown> | Set<unknown>;
+
+/** A Map or a Set, and nothing more. */
+export function isOrdinaryCollection(value: object): value is Collection {
+  const prototype = types.isMap(value) ? Map.prototype : types.isSet(value) ? Set.prototype : undefined;
+  if (prototype === undefined || Object.getPrototypeOf(value) !== prototype) return false;
+  return Object.isExtensible(value) && Mark.epochOf(value) === UNMARKED && Reflect.ownKeys(value).length === 0;
+}
+
 /** `Reflect.ownKeys` takes more than twice as long. */
 export function ownKeysOf(object: object): (string | symbol)[] {
   const names = Object.getOwnPropertyNames(object);

@@ -1,4 +1,4 @@
-// Packs the commonest messages in one pass: trees of ordinary objects, arrays, typed arrays and handles.
+// Packs the commonest messages in one pass: trees of ordinary objects, arrays, maps, sets, typed arrays and handles.
 // At anything else, an alias included, it gives up, and `flatten` takes over. It runs no code of the user's.
 //
 // A block holds its header, its entries, its records, the short strings as one text, and then the long parts.
@@ -6,7 +6,7 @@ import { allocateForMessage } from '../platform/allocator.ts';
 import { bytes, region, words } from '../platform/region.ts';
 import { formOf } from './forms.ts';
 import { Handle } from './handle.ts';
-import { isOrdinaryArray, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
+import { type Collection, isOrdinaryArray, isOrdinaryCollection, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
 import { addressOfForm, formAt } from './pack.ts';
 import { objectOf, retain } from './records.ts';
 
@@ -14,6 +14,7 @@ import { objectOf, retain } from './records.ts';
 export const TREE = -1;
 const ENTRY_COUNT = 1;
 const RECORD_COUNT = 2;
+/** In bytes, and negative if each character takes two. */
 const TEXT_LENGTH = 3;
 const HEADER = 4;
 
@@ -34,6 +35,8 @@ const HANDLE = 8;
 const VIEW = 9;
 /** Followed by its fields. */
 const ENVELOPE = 10;
+const MAP = 11;
+const SET = 12;
 
 /** One class of the runtime's may wrap a message. Set by the processes. */
 export const envelope = {
@@ -48,8 +51,9 @@ const VIEW_PROTOTYPES: object[] = VIEWS.map(({ prototype }) => prototype);
 
 const MAX_DEPTH = 64;
 const MAX_LENGTH = 2 ** 24;
-/** Up to this length a loop beats a call into Node. */
-const MAX_SHORT = 48;
+/** Strings up to this length are joined, and cost one call into Node. */
+const MAX_SHORT = 200;
+const FEW_CHARACTERS = 12;
 const SEARCHED_OBJECTS = 16;
 /** A string keeps alive the text that it was cut from, so that is read in pieces. */
 const TEXT_PIECE = 2048;
@@ -62,9 +66,8 @@ const aligned = (byteCount: number): number => (byteCount + 7) & ~7;
 
 class TreeWriter {
   entries = new Int32Array(KEPT_DRAFT);
-  text = new Uint8Array(KEPT_DRAFT);
+  text = '';
   entryCount = 0;
-  textLength = 0;
   longBytes = 0;
   depth = 0;
   isVouched = false;
@@ -76,9 +79,14 @@ class TreeWriter {
   seenMany: Set<unknown> | null = null;
 
   put(word: number): void {
-    if (this.entryCount === this.entries.length)
-      this.entries = grown(this.entries, new Int32Array(2 * this.entryCount));
+    if (this.entryCount === this.entries.length) this.grow();
     this.entries[this.entryCount++] = word;
+  }
+
+  grow(): void {
+    const { entries } = this;
+    this.entries = new Int32Array(2 * entries.length);
+    this.entries.set(entries);
   }
 
   value(value: unknown): void {
@@ -104,19 +112,9 @@ class TreeWriter {
   string(value: string): void {
     const { length } = value;
     if (length <= MAX_SHORT) {
-      if (this.textLength + length > this.text.length)
-        this.text = grown(this.text, new Uint8Array(2 * this.text.length));
-      const { text, textLength } = this;
-      let bits = 0;
-      for (let i = 0; i < length; i++) {
-        const code = value.charCodeAt(i);
-        text[textLength + i] = code;
-        bits |= code;
-      }
-      if (bits < 256) {
-        this.textLength += length;
-        return this.put((length << TYPE_BITS) | SHORT_STRING);
-      }
+      if (this.text.length > 4 * MAX_LENGTH) this.hasFailed = true;
+      else this.text += value;
+      return this.put((length << TYPE_BITS) | SHORT_STRING);
     }
     const isWide = WIDE.test(value);
     this.longParts.push(isWide ? 'utf16le' : 'latin1', value);
@@ -143,8 +141,20 @@ class TreeWriter {
       this.put((value.length << TYPE_BITS) | ARRAY);
       for (let i = 0; i < value.length && this.hasFailed === false; i++) this.value(value[i]);
     } else if (ArrayBuffer.isView(value)) this.view(value);
+    else if (isOrdinaryCollection(value)) this.collection(value);
     else if (value instanceof Handle && value.share()) this.put(((this.handles.push(value) - 1) << TYPE_BITS) | HANDLE);
     else this.hasFailed = true;
+  }
+
+  collection(collection: Collection): void {
+    const isMap = collection instanceof Map;
+    if (this.entryCount + 2 * collection.size > MAX_LENGTH || !this.isNew(collection)) this.hasFailed = true;
+    if (this.hasFailed === true) return;
+    this.put((collection.size << TYPE_BITS) | (isMap ? MAP : SET));
+    collection.forEach((value, key) => {
+      if (isMap) this.value(key);
+      this.value(value);
+    });
   }
 
   /** Only a view of the whole of a buffer that nothing else in the message names. */
@@ -171,17 +181,19 @@ class TreeWriter {
 
   /** Fills all but the records. */
   toBlock(): number {
-    const { entries, entryCount, text, textLength, longParts } = this;
+    const { entries, entryCount, text, longParts } = this;
+    const isWide = text !== '' && WIDE.test(text);
+    const textLength = isWide ? 2 * text.length : text.length;
     const head = (HEADER + entryCount + this.handles.length) * 4;
     const block = allocateForMessage((aligned(head + textLength) + this.longBytes) / 4);
     words[block] = TREE;
     words[block + ENTRY_COUNT] = entryCount;
     words[block + RECORD_COUNT] = this.handles.length;
-    words[block + TEXT_LENGTH] = textLength;
+    words[block + TEXT_LENGTH] = isWide ? -textLength : textLength;
     for (let i = 0; i < entryCount; i++) words[block + HEADER + i] = entries[i];
     let offset = block * 4 + head;
-    if (textLength > 256) bytes.set(text.subarray(0, textLength), offset);
-    else for (let i = 0; i < textLength; i++) bytes[offset + i] = text[i];
+    if (isWide || textLength > FEW_CHARACTERS) bytes.write(text, offset, textLength, isWide ? 'utf16le' : 'latin1');
+    else for (let i = 0; i < textLength; i++) bytes[offset + i] = text.charCodeAt(i);
     offset = aligned(offset + textLength);
     for (let i = 0; i < longParts.length; i++) {
       const part = longParts[i];
@@ -195,19 +207,14 @@ class TreeWriter {
 
   reset(): void {
     if (this.entries.length > KEPT_DRAFT) this.entries = new Int32Array(KEPT_DRAFT);
-    if (this.text.length > KEPT_DRAFT) this.text = new Uint8Array(KEPT_DRAFT);
-    this.entryCount = this.textLength = this.longBytes = this.depth = 0;
+    this.text = '';
+    this.entryCount = this.longBytes = this.depth = 0;
     this.hasFailed = false;
     this.seenMany = null;
     empty(this.longParts);
     empty(this.seen);
     empty(this.handles);
   }
-}
-
-function grown<T extends Int32Array | Uint8Array>(old: T, larger: T): T {
-  larger.set(old);
-  return larger;
 }
 
 /** Setting the length is a call into V8. */
@@ -248,6 +255,7 @@ export class TreeReader {
   /** In bytes. */
   private textAt: number;
   private readonly textEnd: number;
+  private readonly width: 1 | 2;
   private longAt: number;
   private piece = '';
   private pieceAt = 0;
@@ -256,7 +264,8 @@ export class TreeReader {
     this.at = block + HEADER;
     this.records = recordsOfTree(block);
     this.textAt = (this.records + words[block + RECORD_COUNT]) * 4;
-    this.textEnd = this.textAt + words[block + TEXT_LENGTH];
+    this.width = words[block + TEXT_LENGTH] < 0 ? 2 : 1;
+    this.textEnd = this.textAt + Math.abs(words[block + TEXT_LENGTH]);
     this.longAt = aligned(this.textEnd);
   }
 
@@ -285,6 +294,16 @@ export class TreeReader {
       }
       case OBJECT:
         return formAt(words[this.at++]).read(this);
+      case MAP: {
+        const map = new Map();
+        for (let i = 0; i < operand; i++) map.set(this.value(), this.value());
+        return map;
+      }
+      case SET: {
+        const set = new Set();
+        for (let i = 0; i < operand; i++) set.add(this.value());
+        return set;
+      }
       case HANDLE:
         return objectOf(words[this.records + operand]);
       case ENVELOPE:
@@ -296,10 +315,11 @@ export class TreeReader {
 
   private shortString(length: number): string {
     if (this.pieceAt + length > this.piece.length) {
-      this.piece = bytes.toString('latin1', this.textAt, Math.min(this.textAt + TEXT_PIECE, this.textEnd));
+      const end = Math.min(this.textAt + TEXT_PIECE, this.textEnd);
+      this.piece = bytes.toString(this.width === 1 ? 'latin1' : 'utf16le', this.textAt, end);
       this.pieceAt = 0;
     }
-    this.textAt += length;
+    this.textAt += length * this.width;
     this.pieceAt += length;
     return this.piece.slice(this.pieceAt - length, this.pieceAt);
   }

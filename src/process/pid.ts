@@ -24,7 +24,7 @@ import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
 import { definePrimitive, defineSignal, Primitive, VALUES } from '../sync/primitive.ts';
 import type { Semaphore } from '../sync/semaphore.ts';
 import { defineMessage } from '../threads/inbox.ts';
-import { listLength, listPush, listShift } from '../threads/shared-list.ts';
+import { drainChain, listDetach, listLength, listPush, listShift } from '../threads/shared-list.ts';
 import { currentPid } from './main-process.ts';
 import { adoptMember, type Fate, releaseMember } from './members.ts';
 import { type Ending, Process } from './process.ts';
@@ -38,7 +38,6 @@ const DEAD = 1;
 const JOINER = 2;
 
 const ENDED = defineSignal('process ended');
-const ALL = Number.POSITIVE_INFINITY;
 const SEND = 'send this message';
 const REASONS = ['normal', 'shutdown', 'killed', 'noproc', 'noconnection', 'timeout', 'heap_limit'];
 
@@ -131,23 +130,25 @@ export class Pid extends Primitive implements Owner {
     return isAlive;
   }
 
-  /** Between `enter` and `leave`. */
-  private take(most: number): number[] {
-    const packed: number[] = [];
-    const count = this.address === 0 ? 0 : Math.min(listLength(this.address + VALUES), most);
-    while (packed.length < count) packed.push(listShift(this.address + VALUES));
-    return packed;
+  drain(): void {
+    if (this.address === 0) return;
+    if (this.room !== undefined) return this.drainOneByOne();
+    const process = this.resident;
+    if (process === null) return;
+    this.enter();
+    const chain = listDetach(this.address + VALUES);
+    this.leave();
+    process.acceptAll(drainChain(chain).map(consume));
   }
 
-  drain(): void {
-    // A message that leaves a bounded mailbox lets a waiting sender in at once, who must find the rest in the list.
-    const most = this.room === undefined ? ALL : 1;
+  /** A message that leaves a bounded mailbox lets a waiting sender in at once, who must find the rest in the list. */
+  private drainOneByOne(): void {
     for (let process = this.resident; process !== null; process = this.resident) {
       this.enter();
-      const packed = this.take(most);
+      const packed = listLength(this.address + VALUES) > 0 ? [listShift(this.address + VALUES)] : [];
       this.leave();
+      if (packed.length === 0) return;
       process.acceptAll(packed.map(consume));
-      if (packed.length < most) return;
     }
   }
 
@@ -177,7 +178,7 @@ export class Pid extends Primitive implements Owner {
     const packed = this.address === 0 ? 0 : this.packEnding(ending);
     this.process = this.resident = null;
     this.enter();
-    const undelivered = this.take(ALL);
+    const undelivered = this.address === 0 ? 0 : listDetach(this.address + VALUES);
     this.mode |= DEAD;
     this.count = packed;
     // The record frees it.
@@ -186,7 +187,7 @@ export class Pid extends Primitive implements Owner {
     this.joiners?.wakeAll(ENDED);
     this.leave();
     if (this.address !== 0) residents.delete(this.address);
-    return undelivered.map(consume);
+    return drainChain(undelivered).map(consume);
   }
 
   /** The record holds the ending, which must not hold the record in turn. A packed value holds each record once. */

@@ -73,6 +73,10 @@ const isCoarse = ({ profile }: Task): boolean =>
   profile.coarseTime >= COARSE && ((clock.periods - profile.ranLongAt) & PERIOD_MASK) < RECENT_PERIODS;
 
 let backlogSince = Number.POSITIVE_INFINITY;
+/** After so many periods in which nothing could go, it looks only once in so many. */
+const EAGER_OFFERS = 32;
+const RARE_OFFERS = 8;
+const offers = { vain: 0, skipped: 0 };
 let balancedAt = 0;
 let backlogAtLastOffer = 0;
 
@@ -92,15 +96,19 @@ export function shareWork(time: number, running: number): void {
   else backlogSince = Math.min(backlogSince, time);
   const isDue = time - balancedAt > BALANCE_INTERVAL;
   if (isDue) balancedAt = time;
+  const mayOffer = offers.vain < EAGER_OFFERS || offers.skipped === RARE_OFFERS;
+  offers.skipped = mayOffer ? 0 : offers.skipped + 1;
   for (const queues of contenders) {
     const ownLoad = queues.size + (queues === serving.queues ? running : 0);
     words[queues.group.loadOf(THREAD, queues.priority)] = ownLoad;
     if (time - backlogSince < BACKLOG || queues.size === 0) continue;
-    if (ownRing.isEmpty) offer(queues, TASKS, time, Math.max(ownLoad, 2));
-    if (state.hasProcesses && THREAD !== 0 && processQueue.isEmpty)
+    if (mayOffer && ownRing.isEmpty) offer(queues, TASKS, time, Math.max(ownLoad, 2));
+    if (mayOffer && state.hasProcesses && THREAD !== 0 && processQueue.isEmpty)
       offer(queues, PROCESSES, time, Math.max(ownLoad, 2));
     if (isDue) evenOut(queues, time, ownLoad);
   }
+  if (runnableCount() + running < load || load < 2) offers.vain = 0;
+  else if (offers.vain < EAGER_OFFERS) offers.vain++;
   if (isDue && contenders.length > 2) spreadOut(time);
 }
 

@@ -1,6 +1,7 @@
 // What a thread does when it has no task to run: it steals, spins for a moment, and then parks on its event loop.
 import { waitAsync } from '../platform/atomics.ts';
 import { clearTimeout, now, setInterval, setTimeout } from '../platform/clock.ts';
+import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { hasLetters, inboxHooks } from '../threads/inbox.ts';
 import { processQueue } from '../threads/process-queue.ts';
@@ -21,6 +22,8 @@ export const MAX_DELAY = 2 ** 31 - 1;
 const BRIEFLY = 0.01;
 const QUICK_BATCH = 0.3;
 const MAX_BATCH = 64;
+/** For so many periods a busy worker leaves a process to one with less to do. */
+const MAX_PASSES = 4;
 const TAKES_TASKS = table.takes(THREAD, table.TASKS);
 
 let isHungry = false;
@@ -50,13 +53,14 @@ function look(): boolean {
 }
 
 /** A process may be stuck in a package for long, so a worker takes more at once only while the last ones were quick. */
-const batch = { size: 1, takenAt: 0 };
+const batch = { size: 1, takenAt: 0, passes: 0 };
 
 function takeProcesses(): void {
   if (processQueue.isEmpty) return;
   const time = now();
   batch.size = time - batch.takenAt < QUICK_BATCH ? Math.min(2 * batch.size, MAX_BATCH) : 1;
   batch.takenAt = time;
+  batch.passes = 0;
   for (const parcel of processQueue.take(table.threadCount() - 1, batch.size)) openParcel(parcel);
   if (!processQueue.isEmpty && (batch.size === 1 || table.hasIdleProcessor(1))) table.wakeOneHungry(table.PROCESSES);
 }
@@ -65,7 +69,14 @@ function takeProcesses(): void {
 export function seeToProcesses(): void {
   if (processQueue.isEmpty) return;
   if (table.hungryCount(table.PROCESSES) > 0) table.wakeOneHungry(table.PROCESSES);
-  else if (THREAD !== 0 && table.bootingCount() === 0) takeProcesses();
+  else if (THREAD !== 0 && table.bootingCount() === 0 && (isLightest() || ++batch.passes > MAX_PASSES)) takeProcesses();
+}
+
+function isLightest(): boolean {
+  const own = words[table.loadOf(THREAD)];
+  for (let thread = 1; thread < table.threadCount(); thread++)
+    if (table.takes(thread, table.PROCESSES) && words[table.loadOf(thread)] < own) return false;
+  return true;
 }
 
 /** Returns whether there is a task to run now. */

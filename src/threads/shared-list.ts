@@ -28,3 +28,21 @@ export function listShift(list: number): number {
   free(node);
   return value;
 }
+
+/** Empties the list at once. `drainChain` reads what it held, and needs no lock. */
+export function listDetach(list: number): number {
+  if (words[list + LENGTH] === 0) return 0;
+  words[list + LENGTH] = words[words[list + LAST] + NEXT] = 0;
+  return words[list + FIRST];
+}
+
+export function drainChain(first: number): number[] {
+  const values: number[] = [];
+  for (let node = first; node !== 0; ) {
+    const next = words[node + NEXT];
+    values.push(words[node + VALUE]);
+    free(node);
+    node = next;
+  }
+  return values;
+}
