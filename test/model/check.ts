@@ -74,6 +74,7 @@ async function bundle(edits: Edit[]): Promise<string> {
     write: false,
     platform: 'node',
     target: 'node20',
+    logLevel: 'error',
     define: { 'import.meta.url': '"file:///"' },
     banner: { js: '"use strict";' },
     plugins: [standIns, edited([...ALWAYS, ...edits])],

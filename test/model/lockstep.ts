@@ -23,7 +23,8 @@ const IS_BLOCKED = 12;
 const STALLED_UNTIL = 16;
 
 const MAX_STEPS = 200_000;
-const LONGEST_STALL = 400;
+/** The longest outlasts another thread's spin and all its way to sleep. */
+const LONGEST_STALLS = [400, 400, 3000];
 
 if (ME === 0) for (const worker of THREADS.slice(1)) control[IS_BLOCKED + worker] = 1;
 
@@ -50,7 +51,7 @@ export function step(): void {
   if (++control[STEPS] > control[STEP_LIMIT]) throw new Error('Livelock: the schedule does not end');
   control[TRACE] = Math.imul(control[TRACE], 31) + ME + 1;
   if (randomBelow(control[TURN_LENGTH]) !== 0) return;
-  if (randomBelow(4) === 0) control[STALLED_UNTIL + ME] = control[STEPS] + randomBelow(LONGEST_STALL);
+  if (randomBelow(4) === 0) control[STALLED_UNTIL + ME] = control[STEPS] + randomBelow(oneOf(LONGEST_STALLS));
   passTurn();
 }
 

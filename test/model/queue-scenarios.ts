@@ -86,7 +86,11 @@ const relay: (thread: number, hops: number) => void = defineMessage((hops) => {
 /** From the scheduler, or later from a callback, when this thread has parked. */
 function passOn(hops: number): void {
   note('given', hops);
-  const send = () => relay(oneOf(THREADS), hops);
+  const send = () => {
+    // Meanwhile the others may stop spinning, and go quiet.
+    for (let pause = oneOf([0, 300]); pause > 0; pause--) step();
+    relay(oneOf(THREADS), hops);
+  };
   if (randomBelow(2) === 0) send();
   else setImmediate(send);
 }
