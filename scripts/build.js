@@ -79,6 +79,7 @@ rmSync(dist, { recursive: true, force: true });
 const entries = { index: 'index.ts', register: 'register.ts', cli: 'cli.ts', worker: 'worker.ts' };
 const isEntry = (id) => Object.values(entries).includes(relative(source, id));
 await bundle(entries, { chunkFileNames: 'runtime.js', manualChunks: (id) => (isEntry(id) ? undefined : 'runtime') });
+await bundle({ monitor: 'monitor.ts' });
 await bundle({ hooks: 'loader/hooks.ts' });
 await bundle({ compiler: 'compiler/index.ts' });
 // The library is ordinary code on the public API, so Heddle compiles it as it would a user's.

@@ -2,6 +2,7 @@
 import * as api from './api.ts';
 import { list } from './heap/builtins.ts';
 import './link/modules.ts';
+import './guard/index.ts';
 
 // Every thread has these, so a task that uses them may run on any.
 list('heddle', api);

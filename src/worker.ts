@@ -3,6 +3,8 @@ import { getEnvironmentData, parentPort } from 'node:worker_threads';
 import './runtime.ts';
 import { startExplaining } from './diagnostics/explain.ts';
 import { mapStackTraces } from './diagnostics/stack-traces.ts';
+import { watchStalls } from './diagnostics/stalls.ts';
+import { considerRetiring } from './guard/retirement.ts';
 import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
 import { intrinsics } from './link/intrinsics.ts';
 import { redirectWorkerConsole } from './platform/output.ts';
@@ -21,7 +23,11 @@ for (const event of ['unhandledRejection', 'uncaughtException'])
 process.exit = exitProgram;
 process.argv[1] = getEnvironmentData('heddle:script') as string;
 intrinsics.touch = touchOnWorker;
-process.on('beforeExit', onWorkerDrained);
+process.on('beforeExit', () => {
+  onWorkerDrained();
+  considerRetiring();
+});
+watchStalls();
 
 listenForBuffers();
 greetMainThread(0, THREAD);

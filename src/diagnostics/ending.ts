@@ -5,10 +5,12 @@ import { consume, packMessage } from '../heap/pack.ts';
 import { wait } from '../platform/atomics.ts';
 import { now, setImmediate } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
+import { THREAD } from '../platform/settings.ts';
 import { packOutcome, unobservedErrors } from '../scheduler/outcome.ts';
 import { Failure } from '../scheduler/task.ts';
 import { defineMessage, readLetters } from '../threads/inbox.ts';
-import { bootingCount, inboxOf, threadCount } from '../threads/table.ts';
+import { inboxOf } from '../threads/layout.ts';
+import { isBooting, isPresent, presentThreads } from '../threads/table.ts';
 import { describeMainWaits, describeParkedTasks, isDeadlocked, listWaits } from './deadlock.ts';
 import { restoreQuotedLine } from './messages.ts';
 import { withoutOwnFrames } from './stack-traces.ts';
@@ -33,23 +35,24 @@ const isRefusedModule = (error: unknown): boolean =>
 /** What the threads have found. */
 const errors: unknown[] = [];
 const tasks: string[] = [];
-let replyCount = 0;
+const replied = new Set<number>();
 
 const sendError = defineMessage((error) => errors.push(consume(error)));
-const reply = defineMessage((descriptions) => {
+const reply = defineMessage((descriptions, thread) => {
   for (const text of consume(descriptions) as string[]) tasks.push(text);
-  replyCount++;
+  replied.add(thread);
 });
 const ask = defineMessage((withTasks) => {
   for (const error of unobservedErrors()) sendError(0, packOutcome(new Failure(error))[1]);
-  reply(0, packMessage(withTasks ? describeParkedTasks() : [], 'report'));
+  reply(0, packMessage(withTasks ? describeParkedTasks() : [], 'report'), THREAD);
 });
 
 /** Blocks, because the event loop has ended. A worker that is still starting has run nothing. */
 function askAllThreads(withTasks: boolean, timeout: number): void {
-  for (let thread = 1; thread < threadCount(); thread++) ask(thread, withTasks ? 1 : 0);
-  for (const end = now() + timeout; replyCount < threadCount() - 1 - bootingCount() && now() < end; readLetters())
-    wait(inboxOf(0), 0, 0.2);
+  const workers = presentThreads().filter((thread) => thread !== 0 && !isBooting(thread));
+  for (const thread of workers) ask(thread, withTasks ? 1 : 0);
+  const isAwaited = (thread: number): boolean => !replied.has(thread) && isPresent(thread);
+  for (const end = now() + timeout; workers.some(isAwaited) && now() < end; readLetters()) wait(inboxOf(0), 0, 0.2);
   for (const error of unobservedErrors()) errors.push(error);
   if (withTasks) for (const text of describeParkedTasks()) tasks.push(text);
 }

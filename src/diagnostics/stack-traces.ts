@@ -10,7 +10,6 @@ import { restoreAssertion, restoreNames } from './messages.ts';
 import { describeCaller, describePlace } from './places.ts';
 
 const OWN_FOLDER = new URL('./', import.meta.url).href;
-const TWIN = new RegExp(`^(?:${TWIN_NAME}|${RESUME_NAME})(\\d+)$`.replaceAll(PREFIX, `\\${PREFIX}`));
 /** Frames that are hidden still count towards V8's limit. */
 const HIDDEN_FRAMES = 6;
 
@@ -44,22 +43,32 @@ function callerAt(site: NodeJS.CallSite, script: Script): Caller {
 }
 
 function codeAt(site: NodeJS.CallSite, module: Module): Code | undefined {
-  const index = TWIN.exec(site.getFunctionName() ?? '')?.[1];
-  return index === undefined ? undefined : module.codes[Number(index)];
+  const name = site.getFunctionName() ?? '';
+  const prefix = [TWIN_NAME, RESUME_NAME].find((each) => name.startsWith(each));
+  return prefix === undefined ? undefined : module.codes[Number(name.slice(prefix.length))];
+}
+
+/** It is a twin, which can be preempted. */
+export function isTwin(site: NodeJS.CallSite): boolean {
+  const script = scriptOf(site);
+  return script !== undefined && codeAt(site, script.module) !== undefined;
 }
 
 /** V8 names an anonymous function after the call that stamps it, or `eval` if it comes from a twin script. */
 function plainNameAt(site: NodeJS.CallSite): string {
-  const name = /^(.*?) \(/.exec(String(site))?.[1] ?? 'eval';
-  if (name.includes(PREFIX) || /^(async )?eval$|\bcodes\.<computed>/.test(name)) return site.isAsync() ? 'async' : '';
-  return name.replace(/\.eval\b/, '.<anonymous>');
+  const text = String(site);
+  const name = text.includes(' (') ? text.slice(0, text.indexOf(' (')) : 'eval';
+  const isInvented =
+    name.includes(PREFIX) || name === 'eval' || name === 'async eval' || name.includes('codes.<computed>');
+  if (isInvented) return site.isAsync() ? 'async' : '';
+  return `${name} `.replace('.eval ', '.<anonymous> ').trimEnd();
 }
 
 const scriptOf = (site: NodeJS.CallSite): Script | undefined => scriptAt(site.getScriptNameOrSourceURL() ?? '');
 
-function isRuntime(site: NodeJS.CallSite): boolean {
-  const file = site.getFileName() ?? '';
-  const isPrivateAccessor = /^(get|set|has|call)_/.test(site.getFunctionName() ?? '') && site.getTypeName() === 'Kit';
+export function isRuntime(site: NodeJS.CallSite): boolean {
+  const file = site.getFileName() ?? site.getScriptNameOrSourceURL() ?? '';
+  const isPrivateAccessor = site.getTypeName() === 'Kit' && site.getFunctionName()?.includes('_') === true;
   return file.startsWith(OWN_FOLDER) || file.startsWith('heddle:') || isPrivateAccessor;
 }
 
@@ -79,6 +88,13 @@ export const describeCompiledSites = (sites: NodeJS.CallSite[]): string =>
   sites
     .filter(scriptOf)
     .map((site) => describeCaller(callerAt(site, scriptOf(site) as Script)))
+    .join('');
+
+/** The lines for all but the runtime's sites. It uses no regular expression. */
+export const describeSites = (sites: NodeJS.CallSite[]): string =>
+  sites
+    .filter((site) => !isRuntime(site))
+    .map((site) => (scriptOf(site) ? describeCompiledSites([site]) : `\n    at ${site}`))
     .join('');
 
 export function mapStackTraces(): void {

@@ -57,6 +57,9 @@ const MODULES: Record<string, string[] | undefined> = {
   zlib: [...synchronous(ZLIB_FUNCTIONS), 'constants', 'crc32'],
 };
 
+/** Set on workers. With no name, a package is about to load, which may use any of Node's modules. */
+export const builtinHooks = { beforeUse(_name?: string): void {} };
+
 const byValue = new Map<unknown, Builtin>();
 /** The roots, and the other paths that have been looked up. */
 const byPath = new Map<string, unknown>();
@@ -145,6 +148,7 @@ export function listModule(specifier: string): boolean {
   if (Object.hasOwn(MODULES, name) && !listedModules.has(name)) {
     if (!areGlobalsListed) listGlobals();
     listedModules.add(name);
+    builtinHooks.beforeUse(name);
     list(`node:${name}`, process.getBuiltinModule(name), MODULES[name]);
   }
   return isBuiltin(specifier);

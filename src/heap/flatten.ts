@@ -355,7 +355,7 @@ function hasHiddenState(prototype: object): boolean {
   for (let at = prototype; at !== null && !builtinOf(at); at = Object.getPrototypeOf(at)) {
     if (compiledClassOf(at)) continue;
     const hasGetter = Object.values(Object.getOwnPropertyDescriptors(at)).some(({ get }) => get);
-    if (hasGetter || /\.#\w/.test(String(at.constructor))) return true;
+    if (hasGetter || String(at.constructor).includes('.#')) return true;
   }
   return false;
 }

@@ -3,6 +3,7 @@ import { isBuiltin, register } from 'node:module';
 import { BOUND_MEMBER, IMPORT_PREFIX, IMPORT_SLOT, type SlotInfo } from '../abi/image.ts';
 import type { Module, PackageExport, Slots } from '../code/module.ts';
 import { words } from '../platform/region.ts';
+import { builtinHooks } from './builtins.ts';
 import { copyKey, isolationHooks } from './isolation.ts';
 import { Mark, PORTABLE } from './marks.ts';
 import { isolationError } from './obstacle.ts';
@@ -66,6 +67,7 @@ async function importFor(
   options: ImportCallOptions | undefined,
 ): Promise<unknown> {
   const text = `${specifier}`;
+  builtinHooks.beforeUse(isBuiltin(text) ? text.replace(/^node:/, '') : undefined);
   if (isBuiltin(text)) return import(text);
   if (!hasHooks) register('./hooks.js', import.meta.url);
   hasHooks = true;

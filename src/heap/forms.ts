@@ -31,7 +31,7 @@ export class Form extends Tag {
     const assignments = quoted.map((key) => `o[${key}]=r.value();`).join('');
     const writes = quoted.map((key) => `w.value(o[${key}]);`).join('');
     const [create, map, fill, write, read] = new Function(
-      `return[()=>(${literal(() => 'void 0')}),(o,f)=>{let v;return${converted}},(o,r)=>{${assignments}},(o,w)=>{${writes}},r=>(${literal(() => 'r.value()')})]`,
+      `return[()=>(${literal(() => 'void 0')}),(o,f)=>{let v;return${converted}},(o,r)=>{${assignments}},(o,w)=>{${writes}},r=>(${literal(() => 'r.value()')})]\n//# sourceURL=heddle:form`,
     )();
     super({ create, skipsProperties: true } satisfies Shape<object>, false);
     this.keys = keys;

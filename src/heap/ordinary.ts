@@ -3,6 +3,7 @@
 // Proving that takes several calls into V8, each as dear as the copy. But a free task holds only what free code has
 // made, so while no such code can make any other kind, its objects need no proof.
 import { inspect, types } from 'node:util';
+import { interrupt } from '../platform/interrupt.ts';
 import { reserve, words } from '../platform/region.ts';
 import { Mark, UNMARKED } from './marks.ts';
 
@@ -44,7 +45,8 @@ const ONLY_NAMED = {
 
 /** Hidden ones too. A hole may make up for one. */
 function hasNamedProperties(array: unknown[]): boolean {
-  if (array.length <= LISTED_ELEMENTS) return Object.getOwnPropertyNames(array).length !== array.length + 1;
+  if (array.length <= LISTED_ELEMENTS || interrupt.isActive)
+    return Object.getOwnPropertyNames(array).length !== array.length + 1;
   return inspect(array, ONLY_NAMED).split(':').length !== 2;
 }
 

@@ -20,7 +20,11 @@ function readNodeSources(): string[] {
     .filter((text) => typeof text === 'string');
 }
 
+/** The runtime's own wrappers, which behave as Node's functions do. */
+export const standIns = new WeakSet<object>();
+
 export function isPartOfNode(target: object): boolean {
+  if (standIns.has(target)) return true;
   if (types.isProxy(target)) return false;
   const source = sourceOf.call(target);
   if (!source.endsWith('{ [native code] }')) return isInNode(source);

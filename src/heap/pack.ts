@@ -6,6 +6,7 @@ import { types } from 'node:util';
 import { Code } from '../code/code.ts';
 import { NativeCode, nativeCodes } from '../code/frames.ts';
 import { allocate, allocateForMessage, free } from '../platform/allocator.ts';
+import { mayBeWide } from '../platform/interrupt.ts';
 import { bytes, reals, words } from '../platform/region.ts';
 import { builtinAt, builtinOf } from './builtins.ts';
 import { flattenMessage, isPlainPrimitive } from './copy.ts';
@@ -61,7 +62,6 @@ const LONG = 2 ** 26;
 const CONSTANTS = [undefined, null, false, true];
 /** Below this, a loop beats a call into Node. */
 const SHORT_TEXT = 24;
-const WIDE = /[\u0100-\uffff]/;
 
 const isSmall = (value: unknown): value is number =>
   typeof value === 'number' && Object.is((value << TYPE_BITS) >> TYPE_BITS, value);
@@ -191,7 +191,7 @@ export function packList(list: unknown[], allocateBlock = allocate): Packed {
   const writer = new Writer();
   for (const entry of list) writer.add(entry);
   const { entries, numbers, records, raw, text } = writer;
-  const isWide = text.length <= SHORT_TEXT || WIDE.test(text);
+  const isWide = text.length <= SHORT_TEXT || mayBeWide(text);
   const rawBytes = raw.reduce((sum, { length }) => sum + length, 0);
   const byteCount = rawBytes + text.length * (isWide ? 2 : 1);
   const block = allocateBlock(

@@ -8,7 +8,7 @@ import { type Module, modules, type PackageExport } from '../code/module.ts';
 import { load, store } from '../platform/atomics.ts';
 import { reserve } from '../platform/region.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
-import { builtinOf, isOriginal } from './builtins.ts';
+import { builtinHooks, builtinOf, isOriginal } from './builtins.ts';
 import { isolationError } from './obstacle.ts';
 import { pack, unpack } from './pack.ts';
 
@@ -43,6 +43,7 @@ export function packageUrlOf(module: Module, from: string | undefined): string |
 function namespaceOf(url: string): Namespace | undefined {
   if (namespaces.has(url)) return namespaces.get(url);
   if (importFailures.has(url)) throw importFailures.get(url);
+  builtinHooks.beforeUse(isBuiltin(url) ? url.slice('node:'.length) : undefined);
   try {
     const exports = createRequire(import.meta.url)(isBuiltin(url) ? url : fileURLToPath(url));
     namespaces.set(url, types.isModuleNamespaceObject(exports) ? (exports as Namespace) : asNamespace(exports));
@@ -87,6 +88,7 @@ let importedList = 0;
 export function importAwaiting(): Promise<void> | undefined {
   const list = load(AWAITING);
   if (list === importedList) return undefined;
+  builtinHooks.beforeUse();
   const importOne = (url: string): Promise<unknown> =>
     import(url).then(
       (namespace) => namespaces.set(url, namespace),

@@ -3,6 +3,7 @@
 //
 // A block holds its header, its entries, its records, the short strings as one text, and then the long parts.
 import { allocateForMessage } from '../platform/allocator.ts';
+import { mayBeWide } from '../platform/interrupt.ts';
 import { bytes, region, words } from '../platform/region.ts';
 import { formOf } from './forms.ts';
 import { Handle } from './handle.ts';
@@ -58,7 +59,6 @@ const SEARCHED_OBJECTS = 16;
 /** A string keeps alive the text that it was cut from, so that is read in pieces. */
 const TEXT_PIECE = 2048;
 const KEPT_DRAFT = 2 ** 14;
-const WIDE = /[\u0100-\uffff]/;
 
 const double = new Float64Array(1);
 const halves = new Int32Array(double.buffer);
@@ -116,7 +116,7 @@ class TreeWriter {
       else this.text += value;
       return this.put((length << TYPE_BITS) | SHORT_STRING);
     }
-    const isWide = WIDE.test(value);
+    const isWide = mayBeWide(value);
     this.longParts.push(isWide ? 'utf16le' : 'latin1', value);
     this.addLong(isWide ? 2 * length : length);
     this.put((length << TYPE_BITS) | (isWide ? WIDE_STRING : LONG_STRING));
@@ -182,7 +182,7 @@ class TreeWriter {
   /** Fills all but the records. */
   toBlock(): number {
     const { entries, entryCount, text, longParts } = this;
-    const isWide = text !== '' && WIDE.test(text);
+    const isWide = text !== '' && mayBeWide(text);
     const textLength = isWide ? 2 * text.length : text.length;
     const head = (HEADER + entryCount + this.handles.length) * 4;
     const block = allocateForMessage((aligned(head + textLength) + this.longBytes) / 4);

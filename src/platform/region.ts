@@ -1,6 +1,6 @@
 // The one block of memory that all threads share. An *address* is the index of a 32-bit word in it; 0 is null.
 // The system commits its pages only as they are touched.
-import { workerStart } from './settings.ts';
+import { MAX_THREADS, workerStart } from './settings.ts';
 
 export const REGION_BYTES = 2 ** 30;
 export const region: SharedArrayBuffer = workerStart?.memory ?? new SharedArrayBuffer(REGION_BYTES);
@@ -22,3 +22,6 @@ export function reserve(count: number): number {
   if (reserved > RESERVED_END) throw new RangeError('The reserved part of shared memory is full');
   return address;
 }
+
+/** Four lines for each thread, and four for all. It comes first, because the monitor loads none of the rest. */
+export const THREAD_TABLE = reserve((MAX_THREADS + 1) * 4 * CACHE_LINE);

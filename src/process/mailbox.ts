@@ -1,6 +1,8 @@
 // A process's messages, oldest first. It is also the queue of the tasks that wait for any message at all.
-import { SUSPEND } from '../code/frames.ts';
+import { Frame, NativeCode, SUSPEND, saveAgain } from '../code/frames.ts';
 import { type ExitReason, TimedOut } from '../errors.ts';
+import { now } from '../platform/clock.ts';
+import { YIELDING } from '../scheduler/await.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { Deque } from '../scheduler/deque.ts';
 import { state } from '../scheduler/state.ts';
@@ -8,6 +10,7 @@ import { PARKED, type Task } from '../scheduler/task.ts';
 import { setTimeoutLazily, Timeout } from '../scheduler/timers.ts';
 import { NOBODY, type Wait, WaitQueue } from '../scheduler/wait-queue.ts';
 import type { Semaphore } from '../sync/semaphore.ts';
+import type { Pid } from './pid.ts';
 import { Question, refuseQuestion } from './questions.ts';
 
 export type Match = (message: unknown) => unknown;
@@ -99,6 +102,10 @@ export class Mailbox extends WaitQueue {
     return message;
   }
 
+  postpone(task: Task): void {
+    if (task.flags & PARKED && this.remove(task)) receiveLater(task, undefined, Number.POSITIVE_INFINITY, false);
+  }
+
   /** The process has died: no question will be answered. */
   close(reason: ExitReason): void {
     if (this.questions !== null) for (const question of this.questions) refuseQuestion(question, reason, false);
@@ -178,4 +185,28 @@ class Reception extends Timeout implements Wait {
   abandon(): void {
     this.withdraw();
   }
+
+  postpone(task: Task): void {
+    this.withdraw();
+    receiveLater(task, this.match, this.isOverdue ? 0 : this.timeLeft, this.isWeak);
+  }
+}
+
+const RECEIVE = new NativeCode((frame, input, throws) => {
+  if (throws) throw input;
+  if (frame.pc !== 0) return input;
+  const pid = state.current?.context?.process as Pid;
+  const { mailbox } = pid.resident as NonNullable<Pid['resident']>;
+  const [match, deadline, isWeak] = [frame.a as Match | undefined, frame.b as number, frame.c as boolean];
+  const isPlain = match === undefined && deadline === Number.POSITIVE_INFINITY;
+  const message = isPlain ? mailbox.receive() : mailbox.receiveMatching(match, Math.ceil(deadline - now()), isWeak);
+  return message === SUSPEND ? saveAgain(frame, 1) : message;
+});
+
+function receiveLater(task: Task, match: Match | undefined, timeLeft: number, isWeak: boolean): void {
+  const below = task.frame?.code === RECEIVE ? task.frame.parent : task.frame;
+  if (below === task.frame) task.depth++;
+  task.frame = new Frame(RECEIVE, 0, below, match, now() + timeLeft, isWeak);
+  task.wait = YIELDING;
+  if (task.flags & PARKED) task.wake(undefined);
 }

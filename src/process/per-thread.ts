@@ -22,7 +22,7 @@ import { openQueues } from '../scheduler/run-queues.ts';
 import { awaitCall, defineSequel } from '../scheduler/sequels.ts';
 import { BOUND, FREE, STARTED, Task } from '../scheduler/task.ts';
 import { checkFunction } from '../sync/arguments.ts';
-import { COUNTERS, counters, threadCount } from '../threads/table.ts';
+import { COUNTERS, counters, presentThreads } from '../threads/table.ts';
 import { outsideProcesses, touchOnWorker } from './first-touch.ts';
 
 export interface PerThread<T> {
@@ -42,6 +42,8 @@ const HAS_VALUE = 1;
 
 /** What a shutdown must run on this thread, newest last. */
 export const disposals: (() => unknown)[] = [];
+/** How many values this thread has made. */
+export const perThreadValues = { count: 0 };
 /** A value must outlive this thread's last use of its handle: another thread may send the handle again. */
 const inUse = new Set<Slot>();
 
@@ -65,6 +67,7 @@ class Slot extends Handle {
       stamping.isPaused = wasPaused;
     }
     const { made, recipe } = this;
+    perThreadValues.count++;
     if (recipe.dispose) disposals.push(() => recipe.dispose?.(made.value));
     this.announce();
     return made.value;
@@ -82,7 +85,7 @@ class Slot extends Handle {
       thread === THREAD ? this.made !== undefined : this.address !== 0 && load(this.address + HAS_VALUE + thread) === 1;
     const action = 'visit each thread with this function';
     copy(body, action);
-    const threads = Array.from({ length: threadCount() }, (_, thread) => thread).filter(hasValue);
+    const threads = presentThreads().filter(hasValue);
     return shelter(Promise.all(threads.map((thread) => visit(thread, this, copy(body, action)))));
   }
 

@@ -36,7 +36,7 @@ export interface Ending {
   result: unknown;
 }
 
-const endingFor = (reason: ExitReason): Ending => ({ reason, threw: false, result: undefined });
+export const endingFor = (reason: ExitReason): Ending => ({ reason, threw: false, result: undefined });
 
 function endingOf(outcome: unknown): Ending {
   if (!(outcome instanceof Failure)) return { reason: 'normal', threw: false, result: outcome };
@@ -119,7 +119,7 @@ export class Process {
       case 'exit':
         return this.onExit(from as Pid, detail as ExitReason, false);
       case 'kill':
-        return this.kill(endingFor('killed'));
+        return this.kill(endingFor((detail as ExitReason | undefined) ?? 'killed'));
       case 'cancel':
         return this.onBodyCancelled(undefined);
       case 'fail':
@@ -178,6 +178,14 @@ export class Process {
     if (!isFirst) return;
     cancelForAnyReason(body, ending.reason);
     this.endTasks(ending.reason);
+  }
+
+  /** One of its tasks is stuck in code that is not compiled, where no cancellation can reach it. */
+  onStuck(isCleaningUp: boolean): void {
+    const { ending } = this;
+    if (ending === null) return;
+    if (ending.reason === 'timeout' && !isCleaningUp) this.kill(ending);
+    else this.stop(ending, true);
   }
 
   private allow(ms: number, then: () => void): void {

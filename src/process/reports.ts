@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import { consume, packMessage } from '../heap/pack.ts';
 import { now } from '../platform/clock.ts';
+import { interrupt, outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
 import { THREAD } from '../platform/settings.ts';
 import { contenders } from '../scheduler/run-queues.ts';
@@ -12,10 +13,12 @@ import type { Pid } from './pid.ts';
 const describe = (label: string | undefined, error: unknown): string =>
   `heddle: ${label === undefined ? 'a process' : `the process ${JSON.stringify(label)}`} crashed\n${inspect(error)}\n`;
 
-export const reportCrash = (label: string | undefined, error: unknown): void => writeWhole(2, describe(label, error));
+export const reportCrash = (label: string | undefined, error: unknown): void =>
+  outsideInterrupt(() => writeWhole(2, describe(label, error)));
 
 /** Whoever joins the process gets its error. Its spawner may be about to, so the spawner's thread decides. */
 export function reportUnlessJoined(pid: Pid, label: string | undefined, error: unknown): void {
+  if (interrupt.isActive) return outsideInterrupt(() => reportUnlessJoined(pid, label, error));
   if (pid.wasJoined) return;
   if (pid.origin === THREAD) decide(pid, describe(label, error));
   else askToReport(pid.origin, packMessage([pid, describe(label, error)], 'report a crash'));

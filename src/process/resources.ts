@@ -64,9 +64,12 @@ function watchEvents(emitter: EventEmitter, context: Context): void {
   Object.defineProperty(emitter, 'emit', { value: emit, writable: true, configurable: true });
 }
 
+/** Set by the guards. */
+export const callbackHooks = { around: <R>(_context: Context, run: () => R): R => run() };
+
 function runAsProcess<R>(context: Context, body: () => R): R {
   try {
-    return inContext(context, body);
+    return callbackHooks.around(context, () => inContext(context, body));
   } catch (error) {
     blame(error, context);
     throw error;

@@ -10,7 +10,7 @@ import { allTasks } from '../scheduler/census.ts';
 import { processorHooks } from '../scheduler/processor.ts';
 import { AWAY, DONE, type Task } from '../scheduler/task.ts';
 import { defineMessage } from '../threads/inbox.ts';
-import { threadCount } from '../threads/table.ts';
+import { presentThreads } from '../threads/table.ts';
 import { mainPid } from './main-process.ts';
 import { disposals } from './per-thread.ts';
 import type { Pid } from './pid.ts';
@@ -89,7 +89,7 @@ async function shutDown(signal: ExitSignal): Promise<void> {
   // The top level may be awaiting what is now cancelled.
   process.on('uncaughtException', report);
   for (const [step, [, limit]] of STEPS.entries()) {
-    const threads = Array.from({ length: threadCount() }, (_, thread) => thread);
+    const threads = presentThreads();
     // One that has not answered in a whole step is stuck in code that is not compiled.
     const awaited = threads.filter((thread) => step === 0 || begun[thread] === step);
     for (const thread of threads) takeStep(thread, step);

@@ -15,6 +15,7 @@ const KINDS = [
   /** From `exit()`, and from a link that has ended. */
   'exit',
   'linked-exit',
+  /** `detail` is the reason, if that is not `killed`. */
   'kill',
   /** From its `signal` option. */
   'cancel',

@@ -17,6 +17,7 @@ import { currentLocals } from '../scheduler/locals.ts';
 import { migrationHooks, Parcel, plainKeysOf } from '../scheduler/migration.ts';
 import { BOOLEAN_RULE, checkOptions, DELAY_RULE, type OptionRules } from '../scheduler/options.ts';
 import { listenToEnd } from '../scheduler/outcome.ts';
+import { flagsFor, isServed, placement } from '../scheduler/placement.ts';
 import { type RunQueues, usual } from '../scheduler/run-queues.ts';
 import {
   cancelOnAbort,
@@ -29,24 +30,31 @@ import {
   whenAborted,
 } from '../scheduler/spawn.ts';
 import { state } from '../scheduler/state.ts';
-import { BODY, DETACHED, FREE, type Locals, SHIELDED, Task } from '../scheduler/task.ts';
+import { BODY, DETACHED, FREE, type Locals, PLACED, SHIELDED, Task } from '../scheduler/task.ts';
 import { Listener } from '../scheduler/wait-queue.ts';
 import { MAX_COUNT } from '../sync/arguments.ts';
 import { Semaphore } from '../sync/semaphore.ts';
-import { offerProcesses } from '../threads/process-queue.ts';
+import { offerTo } from '../threads/lanes.ts';
+import { DIRTY_CPU, DIRTY_IO, type Lane, PRIVATE, PROCESSES } from '../threads/roles.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
+import { watchProcesses } from '../threads/watch.ts';
 import { currentPid } from './main-process.ts';
 import { Pid } from './pid.ts';
 import { Process } from './process.ts';
 import { guardCallbacks } from './resources.ts';
+import { isSticky } from './sticky.ts';
 import { addLink, type Ties } from './ties.ts';
 import type * as api from './types.ts';
+
+const DIRTY_LANES: Record<string, Lane> = { 'dirty-cpu': DIRTY_CPU, 'dirty-io': DIRTY_IO };
 
 const SPAWN_OPTIONS: OptionRules = {
   ...TASK_OPTIONS,
   link: BOOLEAN_RULE,
   timeout: DELAY_RULE,
   grace: DELAY_RULE,
+  maxHeap: ['a number of bytes above 0', (value) => typeof value === 'number' && value > 0],
+  on: [`one of ${Object.keys(DIRTY_LANES).join(', ')}`, (value) => Object.hasOwn(DIRTY_LANES, value as string)],
   mailbox: [
     'a whole number from 1',
     (value) => Number.isInteger(value) && (value as number) >= 1 && (value as number) <= MAX_COUNT >> 1,
@@ -58,6 +66,7 @@ interface Setup {
   label: string | undefined;
   timeout: number | undefined;
   grace: number | undefined;
+  maxHeap: number | undefined;
   link: Pid | undefined;
   locals: Locals;
 }
@@ -65,8 +74,8 @@ interface Setup {
 function setupFrom(options: api.SpawnOptions | undefined): Setup | undefined {
   const locals = currentLocals();
   if (options === undefined && locals === undefined) return undefined;
-  const { name, timeout, grace, link } = options ?? {};
-  return { label: name, timeout, grace, link: link ? currentPid() : undefined, locals };
+  const { name, timeout, grace, maxHeap, link } = options ?? {};
+  return { label: name, timeout, grace, maxHeap, link: link ? currentPid() : undefined, locals };
 }
 
 /** Makes the task the body of a process on this thread. */
@@ -81,11 +90,12 @@ function establish(
   const code = body.code as Code;
   body.value = code.twin === undefined ? code.factory(env) : env;
   body.setContext(new Context(pid, queues));
+  if ((body.flags & (DETACHED | PLACED)) === 0 && isSticky(code)) body.flags |= flagsFor(DIRTY_CPU);
   const process = new Process(pid, body);
   if (copies !== undefined) process.ties.copies = copies;
   if (setup === undefined) return;
-  const { label, timeout, grace, link, locals } = setup;
-  Object.assign(process.ties, { label, timeout, grace });
+  const { label, timeout, grace, maxHeap, link, locals } = setup;
+  Object.assign(process.ties, { label, timeout, grace, maxHeap });
   if (link) addLink(process, link);
   if (label !== undefined || locals !== undefined) Object.assign(body.more, { name: label, locals });
 }
@@ -102,6 +112,12 @@ migrationHooks.onLaunch = (body, launch) => {
 isolationHooks.currentCopies = () => (currentContext()?.process as Pid | undefined)?.process?.ties.copies;
 if (THREAD !== 0) guardCallbacks();
 
+/** A thread of its own is as good as a dirty one. With no room for that, a process shares one. */
+function laneFor({ maxHeap, on }: api.SpawnOptions): Lane {
+  if (maxHeap !== undefined && isServed(PRIVATE)) return PRIVATE;
+  return on === undefined ? PROCESSES : DIRTY_LANES[on];
+}
+
 /** Returns the body's task. A process that is `isolated` gets a pid only where it runs, unless it needs one here. */
 function start(body: unknown, options: api.SpawnOptions | undefined, isolated: boolean): Task {
   checkBody(body, "A process's body");
@@ -111,24 +127,28 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
   const code = compiledCodeOf(body as object);
   const env = code && envOf(body as object);
   const setup = setupFrom(options);
-  const mayGoAsItIs = code !== undefined && (THREAD !== 0 || (setup === undefined && plainKeysOf(code) !== undefined));
+  const lane = options === undefined ? PROCESSES : laneFor(options);
+  const startsHere = THREAD !== 0 && lane === PROCESSES && !placement.isPicky;
+  const mayGoAsItIs = code !== undefined && (startsHere || (setup === undefined && plainKeysOf(code) !== undefined));
   const needsNoCopy = mayGoAsItIs && obstacleToFreedom(code, env) === undefined;
   const list = needsNoCopy ? undefined : flattenBody(body as object, setup);
 
   const task = new Task(code as Code, undefined, isolated ? FREE | BODY : FREE | BODY | DETACHED);
+  if (lane !== PROCESSES) task.flags |= flagsFor(lane);
   const queues = queuesFrom(currentContext(), options);
-  const needsPid = THREAD !== 0 || !isolated || options?.link || options?.mailbox;
+  const needsPid = startsHere || !isolated || options?.link || options?.mailbox;
   const pid = needsPid
     ? new Pid(THREAD, options?.mailbox === undefined ? undefined : new Semaphore(options.mailbox))
     : null;
   counters[COUNTERS.tasks]++;
   counters[COUNTERS.processes]++;
   const isLinked = setup?.link?.signal('link', pid as Pid);
-  if (THREAD === 0) {
+  if (!startsHere) {
     task.setContext(pid === null && queues === usual ? null : new Context(pid, queues));
     const parcel = new Parcel();
     parcel.addLaunch(task, env, list);
-    offerProcesses([parcel.seal()]);
+    offerTo(lane, [parcel.seal()]);
+    if (THREAD === 0) watchProcesses();
     wakeUpSoon();
   } else {
     const [ownEnv, copies] = list === undefined ? [env, undefined] : (new Rebuilder(list).next() as Launch);

@@ -15,6 +15,7 @@ export interface Ties {
   timeout: number | undefined;
   deadline: number | undefined;
   grace: number | undefined;
+  maxHeap: number | undefined;
   links: Set<Pid> | undefined;
   /** Those that it holds, by their ids. */
   monitors: Map<number, Monitor> | undefined;
@@ -37,6 +38,7 @@ export const newTies = (): Ties => ({
   timeout: undefined,
   deadline: undefined,
   grace: undefined,
+  maxHeap: undefined,
   links: undefined,
   monitors: undefined,
   lastMonitorId: 0,

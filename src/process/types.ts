@@ -11,6 +11,10 @@ export interface SpawnOptions extends TaskOptions {
   grace?: number;
   /** When this many messages wait, `ask` waits for room, and `send` throws. */
   mailbox?: number;
+  /** Bytes. It gets a thread of its own, and past the limit it exits with `heap_limit`. */
+  maxHeap?: number;
+  /** The dirty schedulers, for code that computes or blocks where it cannot be preempted. */
+  on?: 'dirty-cpu' | 'dirty-io';
 }
 
 /** A handle. */

@@ -63,7 +63,7 @@ export function awaitThenable(value: unknown): unknown {
     (result) => queue.wakeAll(result),
     (error) => queue.wakeAll(new Failure(error)),
   );
-  state.promisesDue = true;
+  state.promisesDue = state.usesEventLoop = true;
   throwIfCancelled();
   return queue.park(undefined);
 }

@@ -6,21 +6,15 @@ import type { Profile } from '../code/code.ts';
 import { now } from '../platform/clock.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
-import { offerProcesses, processQueue } from '../threads/process-queue.ts';
+import { offerTo, processQueue } from '../threads/lanes.ts';
+import { loadOf } from '../threads/layout.ts';
+import { BOOTING, HUNGRY, type Lane, PROCESSES, TASKS, takes, tally } from '../threads/roles.ts';
 import { offerParcels, ownRing } from '../threads/stealing.ts';
-import {
-  bootingCount,
-  hungryCount,
-  type Lane,
-  loadOf,
-  PROCESSES,
-  TASKS,
-  takes,
-  threadCount,
-} from '../threads/table.ts';
+import { threadCount } from '../threads/table.ts';
 import { addThread, canAddThread } from '../threads/workers.ts';
 import type { Deque } from './deque.ts';
 import { isLoose, Parcel, sendParcel } from './migration.ts';
+import { laneOf, staysWithTenant } from './placement.ts';
 import { contenders, NORMAL, type RunQueues, runnableCount, serving, usual } from './run-queues.ts';
 import { state } from './state.ts';
 import { FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
@@ -85,9 +79,6 @@ export function noteIdle(): void {
   backlogAtLastOffer = words[loadOf(THREAD)] = words[usual.group.loadOf(THREAD, NORMAL)] = 0;
 }
 
-/** No task of a process may hold up the main thread. */
-const laneOf = (task: Task): Lane => (task.context?.process ? PROCESSES : TASKS);
-
 /** Called once a period. `running` is 1 if a task is running, beside those in the queues. */
 export function shareWork(time: number, running: number): void {
   const load = runnableCount() + running;
@@ -119,7 +110,7 @@ function offer(queues: RunQueues, lane: Lane, time: number, load: number): void 
     time - backlogSince > TREE_BACKLOG && task === fresh.peek() && task.profile.forks;
   // Thieves that took a whole batch will soon want the next, so it is packed before they ask.
   const isInDemand = lane === TASKS && backlogAtLastOffer > TASKS_PER_PARCEL && load > TASKS_PER_PARCEL;
-  if (hungryCount(lane) > 0 || isInDemand) {
+  if (tally(HUNGRY, lane) > 0 || isInDemand) {
     const parcels = packTasks(queues, time, load >> 1, (task) => laneOf(task) === lane && isCoarse(task));
     if (lane === TASKS) backlogAtLastOffer = parcels.length > 0 ? load : 0;
     const root = fresh.peek();
@@ -127,8 +118,10 @@ function offer(queues: RunQueues, lane: Lane, time: number, load: number): void 
       parcels.push(...packTasks(queues, time, 1, (task) => task === root));
       backlogSince = time;
     }
-    if (parcels.length > 0) (lane === TASKS ? offerParcels : offerProcesses)(parcels);
-  } else if (bootingCount() < load - 1 && canAddThread(lane)) {
+    if (parcels.length === 0) return;
+    if (lane === TASKS) offerParcels(parcels);
+    else offerTo(lane, parcels);
+  } else if (tally(BOOTING, lane) < load - 1 && canAddThread(lane)) {
     queues.demoteNext();
     const isWorthAThread = (task: Task | undefined): boolean =>
       task !== undefined && laneOf(task) === lane && (isCoarse(task) || isTreeRoot(task)) && isLoose(task);
@@ -178,7 +171,7 @@ function packTasks(queues: RunQueues, time: number, count: number, isWorthMoving
     const skipped: Task[] = [];
     while (wanted > 0 && queue.length > 0 && skipped.length < MAX_SKIPPED) {
       const task = queue.shift() as Task;
-      const isWanted = isWorthMoving(task) && isLoose(task);
+      const isWanted = isWorthMoving(task) && !staysWithTenant(task) && isLoose(task);
       if (isWanted) parcel ??= new Parcel();
       if (!isWanted || !tryToAdd(parcel as Parcel, task, time)) skipped.push(task);
       else if (--wanted >= 0 && parcel?.size === parcelSize) {
@@ -194,14 +187,14 @@ function packTasks(queues: RunQueues, time: number, count: number, isWorthMoving
   return parcel?.size ? [...parcels, parcel.seal()] : parcels;
 }
 
-function tryToAdd(parcel: Parcel, task: Task, time: number): boolean {
+export function tryToAdd(parcel: Parcel, task: Task, time: number, entries = SMALL_HEAP): boolean {
   if ((task.flags & STARTED) === 0) return parcel.add(task, Number.POSITIVE_INFINITY);
   const { more } = task;
   // What pinned it in the middle of a loop is often gone by its next await.
   const isAtAwait = task.wait !== null;
   if (time < more.nextMoveAt && !(isAtAwait && more.wasPinnedMidway)) return false;
   const start = now();
-  if (parcel.add(task, SMALL_HEAP + more.runTime / 2)) return true;
+  if (parcel.add(task, entries + more.runTime / 2)) return true;
   more.nextMoveAt = time + RETRY_FACTOR * 1000 * (now() - start);
   more.wasPinnedMidway = !isAtAwait;
   if (!isAtAwait) task.flags |= YIELD_AT_AWAIT;
@@ -213,7 +206,9 @@ export function noteRemoteWake(task: Task, waker: number): void {
   const { profile } = task;
   // Two threads that only take turns gain nothing from each other.
   const takeTurns = words[loadOf(THREAD)] === 0 && words[loadOf(waker)] === 0;
-  if (profile.coarseTime >= (takeTurns ? COARSE : 0) || (waker === 0 && laneOf(task) === PROCESSES)) return;
+  if (profile.coarseTime >= (takeTurns ? COARSE : 0)) return;
+  if (!takes(waker, laneOf(task) === TASKS ? TASKS | PROCESSES : laneOf(task) & PROCESSES) || staysWithTenant(task))
+    return;
   if (profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return void profile.remoteWakes++;
   if (!takeTurns && ++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
   task.flags |= FOLLOWING;
@@ -223,7 +218,8 @@ export function noteRemoteWake(task: Task, waker: number): void {
 /** Returns whether the task has gone. */
 export function follow(task: Task): boolean {
   const parcel = new Parcel();
-  const goes = isLoose(task) && tryToAdd(parcel, task, now() * 1000);
+  const goes =
+    takes(task.more.partnerThread, TASKS | PROCESSES) && isLoose(task) && tryToAdd(parcel, task, now() * 1000);
   task.flags &= ~FOLLOWING;
   if (goes) sendParcel(task.more.partnerThread, parcel.seal());
   return goes;

@@ -1,5 +1,6 @@
 import type { Deque } from './deque.ts';
-import { contenders } from './run-queues.ts';
+import { hasHandlesAway } from './migration.ts';
+import { contenders, runnableCount } from './run-queues.ts';
 import { DONE, type Task } from './task.ts';
 import { WaitQueue } from './wait-queue.ts';
 
@@ -13,3 +14,6 @@ export function allTasks(): Task[] {
   });
   return [...WaitQueue.parkedTasks(), ...runnable].filter(({ flags }) => (flags & DONE) === 0);
 }
+
+/** Whether any task but the running one lives here, or will send its outcome here. */
+export const hasTasks = (): boolean => runnableCount() > 0 || hasHandlesAway() || WaitQueue.hasWaiters();

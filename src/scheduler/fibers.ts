@@ -113,6 +113,7 @@ export function addDependant({ more }: Task, dependant: Task): void {
 /** Runs the twin in the fiber, on the caller's native stack, until it first stops. */
 function runFirstSection(fiber: Task, twin: Twin, env: unknown, self: unknown, depth: number, args: unknown[]): void {
   const { current, mustYield } = state;
+  if (current !== null) fiber.more.below = current;
   state.current = fiber;
   state.mustYield = true;
   try {
@@ -122,6 +123,7 @@ function runFirstSection(fiber: Task, twin: Twin, env: unknown, self: unknown, d
   } catch (error) {
     finishTask(fiber, new Failure(traced(error)));
   }
+  if (current !== null) fiber.more.below = null;
   state.current = current;
   state.mustYield = mustYield;
   if ((fiber.flags & DONE) === 0) adopt(fiber);

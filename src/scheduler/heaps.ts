@@ -18,6 +18,7 @@ export class Heap {
   holders = 0;
   visible = false;
   readonly blocked = new Deque<Task>();
+  blockedSince = 0;
 }
 
 /** On the main thread, the main program's heap. */
@@ -75,7 +76,7 @@ export function exposeCurrentHeap(): void {
   if (state.current === null) return;
   const heap = currentHeap();
   if (heap.visible) return;
-  heap.visible = true;
+  heap.visible = state.usesEventLoop = true;
   loopHeap.holders += heap.holders;
   unblock(heap);
 }

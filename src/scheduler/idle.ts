@@ -1,12 +1,15 @@
 // What a thread does when it has no task to run: it steals, spins for a moment, and then parks on its event loop.
 import { waitAsync } from '../platform/atomics.ts';
 import { clearTimeout, now, setInterval, setTimeout } from '../platform/clock.ts';
-import { words } from '../platform/region.ts';
+import { reals, words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { hasLetters, inboxHooks } from '../threads/inbox.ts';
-import { processQueue } from '../threads/process-queue.ts';
+import { isAnyWaiting, processQueue } from '../threads/lanes.ts';
+import { deadlineOf, loadOf, PARKED, stateOf } from '../threads/layout.ts';
+import * as roles from '../threads/roles.ts';
 import { findParcels, hasParcels } from '../threads/stealing.ts';
 import * as table from '../threads/table.ts';
+import { hasProcessesToTake, seeToProcesses, takeProcesses } from './intake.ts';
 import { openParcel } from './migration.ts';
 import { pollEvents, wakeScheduler } from './processor.ts';
 import { runnableCount } from './run-queues.ts';
@@ -20,23 +23,15 @@ export const MAX_DELAY = 2 ** 31 - 1;
 
 /** Time enough for a worker that has just answered to come back for more. */
 const BRIEFLY = 0.01;
-const QUICK_BATCH = 0.3;
-const MAX_BATCH = 64;
-/** For so many periods a busy worker leaves a process to one with less to do. */
-const MAX_PASSES = 4;
-const TAKES_TASKS = table.takes(THREAD, table.TASKS);
 
-let isHungry = false;
 let isParked = false;
 let isListening = false;
 let alarm: { timer: NodeJS.Timeout; deadline: number } | undefined;
 /** A pending `waitAsync` does not keep a thread alive. This does, while it is referenced. */
 let keepAlive: NodeJS.Timeout | undefined;
 
-function setHungry(hungry: boolean): void {
-  if (hungry !== isHungry) table.changeHungry(hungry ? 1 : -1);
-  isHungry = hungry;
-}
+const setHungry = (hungry: boolean): void => roles.countIn(roles.HUNGRY, THREAD, hungry ? roles.ownRole() : 0);
+const hasTasksToTake = (): boolean => roles.takes(THREAD, roles.TASKS) && hasParcels();
 
 function stayAlive(alive: boolean): void {
   keepAlive ??= setInterval(() => {}, MAX_DELAY);
@@ -48,35 +43,8 @@ function look(): boolean {
   pollEvents(now());
   if (runnableCount() > 0 || table.threadCount() === 1) return runnableCount() > 0;
   if (THREAD !== 0) takeProcesses();
-  if (runnableCount() === 0 && TAKES_TASKS && hasParcels()) for (const parcel of findParcels()) openParcel(parcel);
+  if (runnableCount() === 0 && hasTasksToTake()) for (const parcel of findParcels()) openParcel(parcel);
   return runnableCount() > 0;
-}
-
-/** A process may be stuck in a package for long, so a worker takes more at once only while the last ones were quick. */
-const batch = { size: 1, takenAt: 0, passes: 0 };
-
-function takeProcesses(): void {
-  if (processQueue.isEmpty) return;
-  const time = now();
-  batch.size = time - batch.takenAt < QUICK_BATCH ? Math.min(2 * batch.size, MAX_BATCH) : 1;
-  batch.takenAt = time;
-  batch.passes = 0;
-  for (const parcel of processQueue.take(table.threadCount() - 1, batch.size)) openParcel(parcel);
-  if (!processQueue.isEmpty && (batch.size === 1 || table.hasIdleProcessor(1))) table.wakeOneHungry(table.PROCESSES);
-}
-
-/** For a busy thread. It may have been the one that was woken for a process, and found other work first. */
-export function seeToProcesses(): void {
-  if (processQueue.isEmpty) return;
-  if (table.hungryCount(table.PROCESSES) > 0) table.wakeOneHungry(table.PROCESSES);
-  else if (THREAD !== 0 && table.bootingCount() === 0 && (isLightest() || ++batch.passes > MAX_PASSES)) takeProcesses();
-}
-
-function isLightest(): boolean {
-  const own = words[table.loadOf(THREAD)];
-  for (let thread = 1; thread < table.threadCount(); thread++)
-    if (table.takes(thread, table.PROCESSES) && words[table.loadOf(thread)] < own) return false;
-  return true;
 }
 
 /** Returns whether there is a task to run now. */
@@ -93,10 +61,10 @@ export function findWork(): boolean {
 }
 
 function spin(ms: number): boolean {
-  if (!table.hasIdleProcessor(0) || !table.startSpinning()) return false;
+  if (!roles.hasIdleProcessor(0) || !roles.startSpinning()) return false;
   let found = false;
   for (const end = now() + ms; !found && now() < end; ) found = look();
-  table.stopSpinning();
+  roles.stopSpinning();
   return found;
 }
 
@@ -129,17 +97,20 @@ function afterPosting(): void {
 
 if (THREAD === 0) inboxHooks.afterPosting = afterPosting;
 
-export function goIdle(): void {
+/** `role` is the one with which the thread last looked for work. */
+export function goIdle(role: number): void {
   state.awake = false;
-  setAlarm(nextDeadline());
+  const deadline = nextDeadline();
+  setAlarm(deadline);
+  reals[deadlineOf(THREAD)] = deadline;
   if (table.threadCount() === 1) return;
   isParked = true;
   table.park();
   // Before the last look: if no worker is busy now, none can send anything later.
-  stayAlive(THREAD === 0 && (!processQueue.isEmpty || table.busyWorkerCount() > 0));
-  if (hasLetters() || (TAKES_TASKS && hasParcels()) || (THREAD !== 0 && !processQueue.isEmpty)) return wakeUp();
+  stayAlive(THREAD === 0 && (isAnyWaiting() || table.busyWorkerCount() > 0));
+  if (hasLetters() || hasTasksToTake() || hasProcessesToTake() || roles.ownRole() !== role) return wakeUp();
   if (isListening) return;
-  const woken = waitAsync(table.stateOf(THREAD), table.PARKED);
+  const woken = waitAsync(stateOf(THREAD), PARKED);
   if (!woken) return wakeUp();
   isListening = true;
   woken.then(() => {
@@ -158,7 +129,8 @@ export function leaveIdle(): void {
 /** A worker has started. */
 export function startWorking(): void {
   table.wake(THREAD);
-  table.finishBooting();
+  words[loadOf(THREAD)] = 0;
+  roles.countIn(roles.BOOTING, THREAD, 0);
   // Not before: its greeting must not start the scheduler of a worker that is not counted as busy yet.
   inboxHooks.afterPosting = afterPosting;
   wakeUp();

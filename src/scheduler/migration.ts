@@ -37,6 +37,7 @@ import {
   FREE,
   KILLED,
   type Locals,
+  PLACED,
   SHIELDED,
   SPARED,
   STARTED,
@@ -63,25 +64,32 @@ const handles = new Seats<Task>();
 /** By ticket, the tasks that are here. */
 const visitors = new Map<number, Task>();
 
+export const hasHandlesAway = (): boolean => handles.size > 0;
+
 export const migrationHooks: {
   onFirstDeparture?: (code: Code | null) => void;
   /** Set by the processes. It makes the task the body of a new one, from what `Parcel.addLaunch` was given. */
   onLaunch?: (body: Task, launch: unknown[]) => void;
 } = {};
 
-const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND | SPARED | FOLLOWING;
+const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND | SPARED | FOLLOWING | PLACED;
 /** Copying this many bytes or characters costs about as much as one entry of a list. */
 const BYTES_PER_ENTRY = 256;
 
 /** Nothing on this thread points into its heap. Whether the heap can be copied is found out by trying. */
-export function isLoose(task: Task): boolean {
+export function mayMove(task: Task): boolean {
   const { heap, extras } = task;
   if (
     (task.flags & (FREE | CANCELLED | KILLED | BOUND)) !== FREE ||
     (heap !== null && (heap.members > 1 || heap.visible))
   )
     return false;
-  if (extras !== null && (extras.controller || extras.fibers?.size || extras.shields > 0)) return false;
+  return extras === null || !(extras.controller || extras.fibers?.size || extras.shields > 0);
+}
+
+/** It may move, and nothing is left of its wait. */
+export function isLoose(task: Task): boolean {
+  if (!mayMove(task)) return false;
   task.wait?.conclude?.(task);
   const { wait } = task;
   const isSettled =

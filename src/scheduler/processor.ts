@@ -6,24 +6,29 @@ import { AsyncResource } from 'node:async_hooks';
 import { FUEL } from '../abi/calls.ts';
 import { Profile } from '../code/code.ts';
 import { now, setImmediate } from '../platform/clock.ts';
+import { words } from '../platform/region.ts';
 import { settings, THREAD } from '../platform/settings.ts';
 import { collectIfGrown } from '../threads/collection.ts';
 import { readLetters } from '../threads/inbox.ts';
+import { beatOf } from '../threads/layout.ts';
+import { ownRole, TASKS, takes } from '../threads/roles.ts';
 import { ownRing, takeGlobal } from '../threads/stealing.ts';
-import { COUNTERS, counters, TASKS, takes } from '../threads/table.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
 import { yieldsAtAwait } from './await.ts';
 import { follow, noteIdle, sample, shareWork } from './balance.ts';
 import { interruptIfCancelled } from './cancel.ts';
 import { isMidSection, returnToCaller } from './fibers.ts';
 import { hold, lockOf, loopHeap, unblock } from './heaps.ts';
-import { findWork, goIdle, leaveIdle, seeToProcesses } from './idle.ts';
+import { findWork, goIdle, leaveIdle } from './idle.ts';
+import { seeToProcesses } from './intake.ts';
 import { endWait, reap } from './kill.ts';
 import { moveInPlace, openParcel } from './migration.ts';
+import { attendToRole, placement, sendToItsPlace } from './placement.ts';
 import { CROWD, contenders, NORMAL, queuesOf, runnableCount, serving } from './run-queues.ts';
 import { bestQueues, charge, serveBest, startCharging } from './sharing-time.ts';
 import { advance } from './stack.ts';
 import { limitFuel, state } from './state.ts';
-import { FOLLOWING, HOLDING, IN_HEAP, KILLED, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { FOLLOWING, HOLDING, IN_HEAP, KILLED, PLACED, type Task, YIELD_AT_AWAIT } from './task.ts';
 import { fireTimers } from './timers.ts';
 
 // In milliseconds.
@@ -35,16 +40,29 @@ const MAX_BUDGET = 100_000;
 /** As in Go, so that two tasks that keep a thread busy cannot starve the shared queues. */
 const SHARED_QUEUE_INTERVAL = 61;
 
-/** Set by the diagnostics. It is told how long the event loop's heap has been held, and by whom. */
-export const processorHooks: { onLongHold?: (task: Task, ms: number) => void } = {};
+/** A worker whose event loop has nothing of the program's gives it a turn only after this long. */
+const LONG_SLICE = 2;
+const BEAT = beatOf(THREAD);
+
+export const processorHooks: {
+  /** It is told how long the event loop's heap has been held, and by whom. */
+  onLongHold?: (task: Task, ms: number) => void;
+  /** The same, for a heap that other tasks wait for. */
+  onBlocking?: (task: Task, ms: number) => void;
+  /** On a thread with processes: the task has ended a period that took so long. */
+  afterPeriod?: (task: Task, ms: number) => void;
+  /** On a worker with processes. It runs the scheduler so that stuck code can be ended. False if that has happened. */
+  guard?: (run: () => void) => boolean;
+} = {};
 
 // Typed, so that storing a time allocates nothing.
-const times = new Float64Array(4).fill(Number.NEGATIVE_INFINITY);
+const times = new Float64Array(5).fill(Number.NEGATIVE_INFINITY);
 const SLICE_START = 0;
 const PERIOD_START = 1;
 /** The part of this period that passed before the scheduler last returned. */
 const CARRIED = 2;
 const HELD_SINCE = 3;
+const LOOP_TURNED = 4;
 times[CARRIED] = 0;
 
 const period = {
@@ -54,6 +72,9 @@ const period = {
   limiter: new Profile(null),
   /** A timer, the event loop or another thread has woken a task that has not run yet. */
   isUrgent: false,
+  isGuarded: false,
+  /** A task with none of these flags needs nothing done before or after it runs. */
+  care: 0,
 };
 
 /** A slice has ended while a preempted task held the event loop's heap. */
@@ -77,29 +98,55 @@ function continueSlice(): void {
 
 function startSlice(): void {
   const time = now();
-  times[SLICE_START] = time;
+  times[LOOP_TURNED] = time;
   noContext.runInAsyncScope(() => {
-    pollEvents(time);
-    if (contenders.length > 1) serveBest();
-    period.isUrgent = serving.queues.woken.length > 0;
-    serving.queues.giveOldestATurn();
+    beginSlice(time);
     schedule(time);
   });
+}
+
+function beginSlice(time: number): void {
+  times[SLICE_START] = time;
+  pollEvents(time);
+  if (contenders.length > 1) serveBest();
+  period.isUrgent = serving.queues.woken.length > 0;
+  serving.queues.giveOldestATurn();
+}
+
+const scheduleNow = (): void => schedule(now());
+
+function scheduleGuarded(guard: NonNullable<typeof processorHooks.guard>): void {
+  period.isGuarded = true;
+  const hasReturned = guard(scheduleNow);
+  period.isGuarded = false;
+  if (!hasReturned) setImmediate(startSlice);
+}
+
+/** Shows the monitor that the thread is not stuck. */
+function beat(): void {
+  words[BEAT]++;
+  attendToRole();
+  period.care = settings.stress || placement.isPicky ? -1 : NEEDS_CARE;
 }
 
 function schedule(startTime: number): void {
   times[PERIOD_START] = startTime;
   state.promisesDue = false;
   leaveIdle();
+  beat();
   startCharging(startTime);
   let goingOn: Task | undefined;
+  let role = ownRole();
   for (;;) {
+    if (goingOn === undefined && needsGuard()) return scheduleGuarded(processorHooks.guard as never);
     const task = runTasks(goingOn ?? serving.queues.take());
     state.current = null;
     goingOn = undefined;
     if (task === undefined) {
       charge(pausePeriod());
       if (runnableCount() === 0) noteIdle();
+      beat();
+      role = ownRole();
       if (!(contenders.length > 1 && serveBest()) && !findWork()) break;
       if (contenders.length > 1) serveBest();
       times[PERIOD_START] = now();
@@ -110,7 +157,7 @@ function schedule(startTime: number): void {
     const time = endPeriod(task, wasPreempted);
     const isSliceOver = time - times[SLICE_START] >= SLICE;
     const mayReturn = loopHeap.holders === 0;
-    const mustReturn = mayReturn && (isSliceOver || state.promisesDue);
+    const mustReturn = mayReturn && ((isSliceOver && isLoopDue(time)) || state.promisesDue);
     const isOutranked = contenders.length > 1 && mustChangeQueues(isSliceOver, wasPreempted);
     if (wasPreempted) {
       interruptIfCancelled(task);
@@ -124,10 +171,17 @@ function schedule(startTime: number): void {
     }
     if (isOutranked) serveBest();
     if (mustReturn) return yieldToEventLoop();
-    if (isSliceOver) goOnWithoutEventLoop(task, time);
+    if (isSliceOver && mayReturn) beginSlice(time);
+    else if (isSliceOver) goOnWithoutEventLoop(task, time);
   }
-  goIdle();
+  goIdle(role);
 }
+
+const needsGuard = (): boolean =>
+  state.hasProcesses && !period.isGuarded && processorHooks.guard !== undefined && runnableCount() > 0;
+
+const isLoopDue = (time: number): boolean =>
+  THREAD === 0 || state.usesEventLoop || time - times[LOOP_TURNED] >= LONG_SLICE;
 
 /** Groups take turns by the slice, or when a task has just woken. A higher priority does not wait for that. */
 function mustChangeQueues(isSliceOver: boolean, isRunning: boolean): boolean {
@@ -149,14 +203,14 @@ function pausePeriod(): number {
   return time;
 }
 
-/** A task with none of these flags needs nothing done before or after it runs. */
-const NEEDS_CARE = settings.stress ? -1 : IN_HEAP | YIELD_AT_AWAIT | FOLLOWING | KILLED;
+const NEEDS_CARE = IN_HEAP | YIELD_AT_AWAIT | FOLLOWING | KILLED | PLACED;
 
 /** It has run out of fuel or of native stack, and so is in no queue. */
 const isPreempted = (task: Task): boolean => task.wait === null && task.frame !== null;
 
 /** The hot loop. Returns the task that ended the period, or nothing if the queues are empty. */
 function runTasks(first: Task | undefined): Task | undefined {
+  const { care } = period;
   for (let task = first; task !== undefined; task = serving.queues.take()) {
     period.switches++;
     const { profile } = task;
@@ -164,11 +218,11 @@ function runTasks(first: Task | undefined): Task | undefined {
       limitFuel(profile.budget);
       period.limiter = profile;
     }
-    if ((task.flags & NEEDS_CARE) === 0) {
+    if ((task.flags & care) === 0) {
       state.current = task;
       advance(task);
     } else if (!runWithCare(task)) continue;
-    if ((task.flags & NEEDS_CARE) !== 0) tidyAfter(task);
+    if ((task.flags & care) !== 0) tidyAfter(task);
     state.fuel = (state.fuel - SWITCH_FUEL) | 0;
     if (state.fuel < 0 || isPreempted(task)) return task;
   }
@@ -184,6 +238,7 @@ function runWithCare(task: Task): boolean {
     reap(task);
     return true;
   }
+  if ((placement.isPicky || task.flags & PLACED) && (task.flags & HOLDING) === 0 && sendToItsPlace(task)) return false;
   if ((task.flags & FOLLOWING && follow(task)) || (task.flags & IN_HEAP && !enterHeap(task))) return false;
   state.current = task;
   state.mustYield = yieldsAtAwait(task);
@@ -192,6 +247,12 @@ function runWithCare(task: Task): boolean {
   else resource.runInAsyncScope(advance, undefined, task);
   state.mustYield = false;
   return true;
+}
+
+/** For a task that has been killed, and is in no queue. */
+export function reapNow(task: Task): void {
+  runWithCare(task);
+  tidyAfter(task);
 }
 
 function tidyAfter(task: Task): void {
@@ -207,6 +268,7 @@ function enterHeap(task: Task): boolean {
     task.flags &= ~HOLDING;
     lock.holders--;
   } else if (lock.holders > 0) {
+    if (lock.blocked.length === 0) lock.blockedSince = now();
     lock.blocked.push(task);
     return false;
   }
@@ -251,6 +313,9 @@ function endPeriod(task: Task, isRunning: boolean): number {
   }
   charge(time);
   if (isRunning) task.more.runTime += elapsed * 1000;
+  if (task.flags & HOLDING) noteHold(task, time);
+  if (state.hasProcesses) processorHooks.afterPeriod?.(task, elapsed);
+  beat();
   period.limiter = profile;
   state.fuel = state.granted = settings.stress ? 0 : profile.budget;
   state.operations = state.spawns = period.switches = times[CARRIED] = 0;
@@ -265,6 +330,11 @@ function endPeriod(task: Task, isRunning: boolean): number {
   shareWork(time * 1000, isRunning ? 1 : 0);
   times[PERIOD_START] = now();
   return time;
+}
+
+function noteHold(task: Task, time: number): void {
+  const { visible, blocked, blockedSince } = task.heap as NonNullable<Task['heap']>;
+  if (!visible && blocked.length > 0) processorHooks.onBlocking?.(task, time - blockedSince);
 }
 
 function adjustBudget(profile: Profile, lasting: number): void {

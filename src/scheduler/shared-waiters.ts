@@ -37,6 +37,8 @@ const seats = new Seats<Waiter>();
 
 export const waitersOfThisThread = (): Waiter[] => seats.all();
 
+export const hasWaiters = (): boolean => seats.size > 0;
+
 export const isEmpty = (queue: number): boolean => words[queue + HEAD] === 0;
 export const peek = (queue: number): Packed => words[words[queue + HEAD] + MESSAGE];
 

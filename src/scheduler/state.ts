@@ -19,6 +19,8 @@ export const state = {
   promisesDue: false,
   /** A task of some process has been on this thread. */
   hasProcesses: false,
+  /** A task has given this thread's event loop a callback, or has awaited a promise. */
+  usesEventLoop: false,
 };
 
 /** Takes back fuel beyond the limit, without counting it as spent. */

@@ -1,10 +1,10 @@
 import { processorCount } from '../platform/cpus.ts';
 import { THREAD } from '../platform/settings.ts';
-import { COUNTERS, threadCount, total } from '../threads/table.ts';
+import { COUNTERS, presentThreads, total } from '../threads/table.ts';
 
 export interface Stats {
   processors: number;
-  /** The main thread, and the workers that have been started so far. */
+  /** The main thread, and the workers that there are now. */
   threads: number;
   /** Those alive now. The main program is a process. */
   tasks: number;
@@ -19,13 +19,13 @@ export interface Stats {
 export function stats(): Stats {
   return {
     processors: processorCount(),
-    threads: threadCount(),
+    threads: presentThreads().length,
     tasks: total(COUNTERS.tasks),
     processes: 1 + total(COUNTERS.processes),
     steals: total(COUNTERS.steals),
     migrations: total(COUNTERS.migrations),
     preemptions: total(COUNTERS.preemptions),
-    handoffs: 0,
+    handoffs: total(COUNTERS.handoffs),
   };
 }
 

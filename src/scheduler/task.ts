@@ -61,6 +61,8 @@ export const BOUND = 1 << 25;
 export const RETURNED = 1 << 26;
 /** Clean-up started it, so the stopping of its process does not cancel it. */
 export const SPARED = 1 << 27;
+/** These two bits name the threads that it must run on, if not the usual ones: see `placement.ts`. */
+export const PLACED = 3 << 28;
 
 /** An error as an outcome, or as the input of a task that must throw it. */
 export class Failure {
@@ -83,6 +85,8 @@ export class Extras {
   /** For a fiber: its task, and the caller that goes on at its first await. */
   owner: Task | undefined = undefined;
   caller: Task | undefined = undefined;
+  /** For a fiber in its first section: the task below it on the native stack. */
+  below: Task | null = null;
   /** Its unfinished fibers, and the processes that it isolated. They are cancelled with it. */
   fibers: Set<Task> | undefined = undefined;
   cancelReason: unknown = undefined;

@@ -54,12 +54,18 @@ export abstract class Timeout implements Waiter {
   timerQueue: WaitQueue | null = null;
   /** It does not keep the program alive. */
   isWeak = false;
+  /** Once it is armed. */
+  deadline: number | undefined = undefined;
   readonly waitingTask: Task;
   readonly delay: number;
 
   constructor(task: Task, delay: number) {
     this.waitingTask = task;
     this.delay = delay;
+  }
+
+  get timeLeft(): number {
+    return this.deadline === undefined ? this.delay : this.deadline - now();
   }
 
   /** The time is up. */
@@ -115,10 +121,8 @@ function arm(waiting: WaitQueue, time: number): void {
   for (let first = waiting.first(); first !== null; first = waiting.first()) {
     const timeout = first as Timeout;
     waiting.remove(timeout);
-    timeout.timerQueue = (timeout.isWeak ? weakTimerQueue : timerQueue)(
-      time + Math.max(timeout.delay, 0),
-      timeout.delay,
-    );
+    timeout.deadline = time + Math.max(timeout.delay, 0);
+    timeout.timerQueue = (timeout.isWeak ? weakTimerQueue : timerQueue)(timeout.deadline, timeout.delay);
     timeout.timerQueue.add(timeout, undefined);
   }
 }

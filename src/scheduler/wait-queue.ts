@@ -33,6 +33,8 @@ export interface Wait {
   finish(task: Task, value: unknown): unknown;
   /** Does that early for a task that has been woken, so that it can move. */
   conclude?(task: Task): void;
+  /** Ends the wait of a task that may be parked or woken, and gives it a frame that will wait again on any thread. */
+  postpone?(task: Task): void;
   /** Runs instead of `finish` for a task that was woken and then killed. It gives back what the wake-up gave. */
   abandon?(task: Task): void;
 }
@@ -201,6 +203,10 @@ export class WaitQueue implements Wait {
       return queue.listed;
     });
     WaitQueue.sweepAt = 64 + 2 * WaitQueue.inUse.length;
+  }
+
+  static hasWaiters(): boolean {
+    return shared.hasWaiters() || WaitQueue.inUse.some(({ head }) => head !== null);
   }
 
   static parkedTasks(): Task[] {

@@ -5,11 +5,11 @@ import { runInNewContext } from 'node:vm';
 import { takeGrowthNotice } from '../platform/allocator.ts';
 import { setImmediate } from '../platform/clock.ts';
 import { defineMessage } from './inbox.ts';
-import { threadCount } from './table.ts';
+import { presentThreads } from './table.ts';
 
 let collect: (() => void) | undefined;
 
-const askToCollect = defineMessage(() => {
+export function collectGarbage(): void {
   if (collect === undefined) {
     // The flag is put back, because V8 refuses its code cache to a thread that starts with other flags.
     const { setFlagsFromString } = process.getBuiltinModule('node:v8');
@@ -18,10 +18,12 @@ const askToCollect = defineMessage(() => {
     collect = runInNewContext('globalThis.gc') as (() => void) | undefined;
     if (!wasExposed) setFlagsFromString('--no-expose-gc');
   }
-  // An object that was reached through a WeakRef lives until the current job ends.
-  setImmediate(() => collect?.());
-});
+  collect?.();
+}
+
+// An object that was reached through a WeakRef lives until the current job ends.
+const askToCollect = defineMessage(() => setImmediate(collectGarbage));
 
 export function collectIfGrown(): void {
-  if (takeGrowthNotice()) for (let thread = 0; thread < threadCount(); thread++) askToCollect(thread);
+  if (takeGrowthNotice()) for (const thread of presentThreads()) askToCollect(thread);
 }

@@ -4,7 +4,8 @@ import { allocate, free } from '../platform/allocator.ts';
 import { compareAndSwap, exchange, load } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
-import { inboxOf, wake } from './table.ts';
+import { inboxOf } from './layout.ts';
+import { wake } from './table.ts';
 
 /** Every letter starts with these two words. */
 export const NEXT = 0;

@@ -4,6 +4,10 @@ export class Seats<T> {
   private readonly items: (T | undefined)[] = [];
   private readonly vacant: number[] = [];
 
+  get size(): number {
+    return this.items.length - this.vacant.length;
+  }
+
   add(item: T): number {
     const seat = this.vacant.pop() ?? this.items.length;
     this.items[seat] = item;

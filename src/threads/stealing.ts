@@ -2,9 +2,10 @@
 import { randomBelow } from '../platform/random.ts';
 import { reserve } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
-import { GlobalQueue } from './global-queue.ts';
+import { queueOf } from './lanes.ts';
 import { Ring } from './ring.ts';
-import { COUNTERS, counters, TASKS, threadCount, wakeOneHungry } from './table.ts';
+import { TASKS, takerCount, wakeOneHungry } from './roles.ts';
+import { COUNTERS, counters, threadCount } from './table.ts';
 
 const RING_SLOTS = 256;
 const RING_WORDS = Ring.wordsFor(RING_SLOTS);
@@ -12,7 +13,7 @@ const RINGS = reserve(MAX_THREADS * RING_WORDS);
 const rings = Array.from({ length: MAX_THREADS }, (_, thread) => new Ring(RINGS + thread * RING_WORDS, RING_SLOTS));
 export const ownRing = rings[THREAD];
 
-const globalQueue = new GlobalQueue(reserve(GlobalQueue.WORDS));
+const globalQueue = queueOf(TASKS);
 
 export function offerParcels(parcels: number[]): void {
   const overflow = parcels.filter((parcel) => !ownRing.push(parcel));
@@ -21,7 +22,7 @@ export function offerParcels(parcels: number[]): void {
 }
 
 /** This thread's share of the global queue. */
-export const takeGlobal = (): number[] => globalQueue.take(threadCount());
+export const takeGlobal = (): number[] => globalQueue.take(takerCount(TASKS) + 1);
 
 export function hasParcels(): boolean {
   for (let thread = threadCount() - 1; thread >= 0; thread--) if (!rings[thread].isEmpty) return true;

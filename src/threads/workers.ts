@@ -1,68 +1,134 @@
-// Starts worker threads, when there is work for them. Only the main thread does, so that all are its children.
-import { SHARE_ENV, Worker } from 'node:worker_threads';
+// Starts worker threads, when there is work for them, and sees to those that end. Only the main thread does, so that
+// all are its children.
+import { totalmem } from 'node:os';
+import { SHARE_ENV, Worker, type WorkerOptions } from 'node:worker_threads';
 import { listenForBuffers, liveBuffers, PROGRAM } from '../heap/shared-buffers.ts';
 import { wait } from '../platform/atomics.ts';
-import { setTimeout } from '../platform/clock.ts';
+import { setImmediate, setTimeout } from '../platform/clock.ts';
 import { processorCount } from '../platform/cpus.ts';
+import { outsideInterrupt } from '../platform/interrupt.ts';
 import { isMainOutputFlushed, shareMainOutput } from '../platform/output.ts';
 import { region, reserve } from '../platform/region.ts';
-import { settings, THREAD, type WorkerStart } from '../platform/settings.ts';
+import { MAX_THREADS, settings, THREAD, type WorkerStart } from '../platform/settings.ts';
 import { defineMessage } from './inbox.ts';
-import { addWorker, type Lane, PROCESSES, threadCount } from './table.ts';
+import { workerName } from './layout.ts';
+import {
+  appoint,
+  appointSpare,
+  BOOTING,
+  changeRole,
+  countIn,
+  type Lane,
+  PRIVATE,
+  SPARE,
+  SPINNING,
+  TASKS,
+  vacancyIn,
+} from './roles.ts';
+import { addWorker, isBooting, isPresent, removeWorker, threadCount } from './table.ts';
 
 /** Allocating code runs up to four times faster than with V8's 48 MB. The pages are committed only when used. */
 const YOUNG_GENERATION_MB = 96;
+/** Beyond twice the processors: room for the `dirty-io` pool, and for threads that are stuck or host a process. */
+const EXTRA_THREADS = 64;
+/** In milliseconds: how long a worker that is to be terminated gets to leave at a clean point. */
+const LEAVING_TIME = 50;
 
-const workers: Worker[] = [];
+const workers: (Worker | undefined)[] = [];
 
-/** Set by the layers above. */
-export const workerHooks = { beforeFirst(): void {} };
+/** Set by the layers above. They run on the main thread. */
+export const workerHooks = {
+  beforeFirst(): void {},
+  onStarted(): void {},
+  /** The worker has ended, and its number is given to another only after this. With no `cause`, it has retired. */
+  settleEstate(_thread: number, _cause: Error | undefined): void {},
+  afterExit(): void {},
+};
 
-export const canAddThread = (lane: Lane): boolean => threadCount() < processorCount() + (lane === PROCESSES ? 1 : 0);
+export function hasRoomForThread(): boolean {
+  const most = Math.min(2 * processorCount() + EXTRA_THREADS, MAX_THREADS);
+  if (threadCount() < most) return true;
+  for (let thread = 1; thread < most; thread++) if (!isPresent(thread)) return true;
+  return false;
+}
 
-export function addThread(lane: Lane): void {
-  if (THREAD !== 0) return askForThread(0, lane);
-  if (!canAddThread(lane)) return;
+export const canAddThread = (lane: Lane): boolean => vacancyIn(lane) !== 0;
+
+/** Fills a vacancy of the lane. With no lane, starts a spare. */
+export function addThread(lane?: Lane): void {
+  if (lane !== undefined && appointSpare(lane)) return;
+  if (THREAD !== 0) askForThread(0, lane);
+  else outsideInterrupt(() => startThread(lane));
+}
+
+function startThread(lane: Lane | undefined): void {
+  if ((lane !== undefined && !canAddThread(lane)) || !hasRoomForThread()) return;
   if (threadCount() === 1) {
-    if (!isMainOutputFlushed()) return void (lane === PROCESSES && setTimeout(addThread, 1, lane));
+    if (!isMainOutputFlushed()) return void (lane !== TASKS && setTimeout(addThread, 1, lane));
     workerHooks.beforeFirst();
     shareMainOutput();
     listenForBuffers();
   }
-  const heddle: WorkerStart = {
-    thread: addWorker(),
-    memory: region,
-    settings,
-    program: PROGRAM,
-  };
-  const worker = startWorker(heddle);
-  worker.on('error', (error) => {
-    throw error;
-  });
-  worker.unref();
-  workers[heddle.thread] = worker;
+  let thread = 1;
+  while (workers[thread] !== undefined) thread++;
+  if (thread >= MAX_THREADS || (lane !== undefined && !appoint(thread, lane))) return;
+  addWorker(thread);
+  // Heddle stops a process long before V8 would, which may take all of Node with it.
+  const oldGeneration = lane === PRIVATE ? { maxOldGenerationSizeMb: totalmem() / 2 ** 20 } : {};
+  const resourceLimits = { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB, ...oldGeneration };
+  watchWorker(thread, startWorker('./worker.js', thread, { name: workerName(PROGRAM, thread), resourceLimits }));
 }
 
 /** The program's `--import` and NODE_OPTIONS preloads belong to the main thread: nothing runs twice. */
-function startWorker(heddle: WorkerStart): Worker {
+export function startWorker(file: string, thread: number, options: WorkerOptions): Worker {
+  const heddle: WorkerStart = { thread, memory: region, settings, program: PROGRAM };
   const { NODE_OPTIONS } = process.env;
   // Node reads it in the constructor. A copy of the environment without it would miss later changes.
   const preloads = /(^|\s)"?(-r|--require|--import|--(experimental[-_])?loader)\b/.test(NODE_OPTIONS ?? '');
   if (preloads) delete process.env.NODE_OPTIONS;
   try {
-    return new Worker(new URL('./worker.js', import.meta.url), {
-      workerData: { heddle },
-      argv: process.argv.slice(2),
-      execArgv: [],
-      env: SHARE_ENV,
-      resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
-    });
+    const common = { workerData: { heddle }, argv: process.argv.slice(2), execArgv: [] };
+    const worker = new Worker(new URL(file, import.meta.url), { ...common, env: SHARE_ENV, ...options });
+    worker.unref();
+    return worker;
   } finally {
     if (preloads) process.env.NODE_OPTIONS = NODE_OPTIONS;
   }
 }
 
-const askForThread = defineMessage((lane) => addThread(lane as Lane));
+function watchWorker(thread: number, worker: Worker): void {
+  workers[thread] = worker;
+  let failure: Error | undefined;
+  worker.on('error', (error) => {
+    // Its replacement would fail in the same way.
+    if (isBooting(thread)) throw error;
+    failure = error;
+  });
+  worker.on('exit', (code) => {
+    const hasRetired = !isPresent(thread);
+    removeWorker(thread);
+    changeRole(thread, SPARE);
+    for (const kind of [SPINNING, BOOTING]) countIn(kind, thread, 0);
+    workerHooks.settleEstate(thread, hasRetired ? undefined : (failure ?? new Error(`It exited with code ${code}`)));
+    workers[thread] = undefined;
+    workerHooks.afterExit();
+  });
+  // Node stops a worker at any instruction, perhaps in the middle of a change to shared memory.
+  const terminate = worker.terminate.bind(worker);
+  worker.terminate = () => {
+    if (workers[thread] !== worker) return terminate();
+    askToLeave(thread);
+    const timer = setTimeout(terminate, LEAVING_TIME);
+    return new Promise((resolve) => worker.once('exit', resolve).once('exit', () => timer.close()));
+  };
+}
+
+const askForThread = defineMessage((lane) => addThread((lane || undefined) as Lane | undefined));
+
+/** Ends this worker. */
+export const exitThread: (code: number) => never = process.exit.bind(process);
+const askToLeave = defineMessage(() => setImmediate(exitThread, 1));
+export const terminateThread = defineMessage((thread) => workers[thread]?.terminate());
 
 const askToExit = defineMessage((hasCode, code) => process.exit(hasCode ? code : undefined));
 const NEVER_CHANGED = reserve(1);
@@ -74,4 +140,7 @@ export function exitProgram(code?: number | string | null): never {
 }
 
 /** A new worker sends this once it hears broadcasts. The reply tells it what was broadcast before. */
-export const greetMainThread = defineMessage((thread) => workers[thread].postMessage(liveBuffers()));
+export const greetMainThread = defineMessage((thread) => {
+  workers[thread]?.postMessage(liveBuffers());
+  outsideInterrupt(workerHooks.onStarted);
+});

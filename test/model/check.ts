@@ -35,7 +35,10 @@ export type Edit = [file: string, from: string | RegExp, to: string];
 const ALWAYS: Edit[] = [
   ['threads/stealing.ts', /RING_SLOTS = \d+/, 'RING_SLOTS = 4'],
   // The model has three threads, and no more for processes.
-  ['threads/workers.ts', 'lane === PROCESSES ? 1 : 0', '0'],
+  ['threads/roles.ts', 'if (role === PROCESSES) return 1', 'if (role === PROCESSES) return 0'],
+  // It has no monitor either, and no heap to measure.
+  ['runtime.ts', "import './guard/index.ts';", ''],
+  ['process/spawn.ts', 'if (THREAD === 0) watchProcesses();', ''],
   // A form's block is never freed, and would count as a leak.
   ['heap/forms.ts', /MAX_FORMS = \d+/, 'MAX_FORMS = 0'],
 ];

@@ -8,7 +8,8 @@ import { list } from '../../src/heap/builtins.ts';
 import { consume, packMessage } from '../../src/heap/pack.ts';
 import { onWorkerDrained, startWorking } from '../../src/scheduler/idle.ts';
 import { defineMessage } from '../../src/threads/inbox.ts';
-import { addWorker, bootingCount } from '../../src/threads/table.ts';
+import { appoint, BOOTING, TASKS, tally } from '../../src/threads/roles.ts';
+import { addWorker } from '../../src/threads/table.ts';
 import { blocksInUse } from './allocator.ts';
 import type { Figures } from './check.ts';
 import { runEventLoop } from './clock.ts';
@@ -51,10 +52,13 @@ async function checkForLeaks(): Promise<void> {
 async function runMainThread(): Promise<void> {
   beginSchedule();
   const workers = THREADS.slice(1);
-  workers.forEach(addWorker);
+  for (const worker of workers) {
+    appoint(worker, TASKS);
+    addWorker(worker);
+  }
   workers.forEach(unblock);
   // A real worker gets no letter before it has started, so neither do these.
-  while (bootingCount() > 0);
+  while (tally(BOOTING, TASKS) > 0);
   const traces = new Set<number>();
   for (let count = 1; count <= start.schedules; count++) {
     new Int32Array(start.current)[0] = count;

@@ -1,0 +1,128 @@
+// Node's known blocking functions, on a worker: Go's `entersyscall`. No interrupt can run inside one.
+//
+// The thread first gives up its processor. If it has other tasks, the call itself is made on a `dirty-io` thread, and
+// this one waits for the result as a stuck thread that can still be rescued. Its caller sees an ordinary call.
+import { syncBuiltinESMExports } from 'node:module';
+import { Frame, NativeCode } from '../code/frames.ts';
+import { IsolationError } from '../errors.ts';
+import { copy } from '../heap/copy.ts';
+import { standIns } from '../heap/originals.ts';
+import { wait } from '../platform/atomics.ts';
+import { THREAD } from '../platform/settings.ts';
+import { hasTasks } from '../scheduler/census.ts';
+import { flagsFor, isServed, sendAway } from '../scheduler/placement.ts';
+import { limitFuel, state } from '../scheduler/state.ts';
+import { DONE, Failure, FREE, OBSERVED, STARTED, Task } from '../scheduler/task.ts';
+import { inboxOf } from '../threads/layout.ts';
+import { DIRTY_CPU, DIRTY_IO, takes } from '../threads/roles.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
+import { giveUpProcessor, rescue, rouseReceivers } from './rescue.ts';
+
+interface Blocker {
+  /** Whether a call with these arguments may take milliseconds. */
+  isLong(args: unknown[]): boolean;
+  /** Whether its result is sure to cross threads. One that is `pure` is called again here if that does not. */
+  crosses(args: unknown[]): boolean;
+  pure?: true;
+}
+
+const always = (): boolean => true;
+const never = (): boolean => false;
+const optionsIn = (args: unknown[]): Record<string, unknown> =>
+  Object(args.slice(1).find((arg) => typeof arg === 'object' && !Array.isArray(arg)));
+
+const COMMAND: Blocker = { isLong: always, crosses: (args) => !((optionsIn(args).maxBuffer as number) > 2 ** 26) };
+const DERIVATION: Blocker = { isLong: always, crosses: always, pure: true };
+/** Key objects cannot be copied. */
+const KEYS: Blocker = { isLong: always, crosses: never };
+const COMPRESSION: Blocker = {
+  isLong: ([data]) => ((data as Uint8Array)?.byteLength ?? (data as string)?.length) > 2 ** 17,
+  crosses: (args) => !optionsIn(args).info,
+  pure: true,
+};
+const ZLIB = 'brotliCompress brotliDecompress deflate deflateRaw gunzip gzip inflate inflateRaw unzip'.split(' ');
+
+const BLOCKERS: Record<string, Record<string, Blocker>> = {
+  child_process: { execSync: COMMAND, execFileSync: COMMAND, spawnSync: COMMAND },
+  crypto: {
+    pbkdf2Sync: { ...DERIVATION, isLong: ([, , iterations]) => (iterations as number) > 5000 },
+    scryptSync: DERIVATION,
+    checkPrimeSync: DERIVATION,
+    generatePrimeSync: DERIVATION,
+    generateKeyPairSync: { ...KEYS, isLong: ([type]) => ['rsa', 'rsa-pss', 'dsa', 'dh'].includes(type as string) },
+  },
+  zlib: Object.fromEntries(ZLIB.map((name) => [`${name}Sync`, COMPRESSION])),
+};
+
+/** In milliseconds. Letters do not wake a thread that counts as running. */
+const POLL = 0.5;
+
+/** While this is set the thread is in the runtime's code, and yet may be interrupted. */
+export const blocking = { isWaiting: false };
+const wrapped = new Set<string>();
+
+/** With no name, all of them. */
+export function wrapBlockers(name?: string): void {
+  const names = Object.keys(BLOCKERS).filter((each) => (name ?? each) === each && !wrapped.has(each));
+  for (const module of names) {
+    wrapped.add(module);
+    const exports = process.getBuiltinModule(module) as Record<string, (...args: unknown[]) => unknown>;
+    for (const key of Object.keys(BLOCKERS[module])) {
+      const apply = (original: () => unknown, self: unknown, args: unknown[]): unknown =>
+        call(module, key, args, () => Reflect.apply(original, self, args));
+      const standIn = new Proxy(exports[key], { apply });
+      standIns.add(standIn);
+      Object.defineProperty(exports, key, { value: standIn });
+    }
+  }
+  if (names.length > 0) syncBuiltinESMExports();
+}
+
+function call(module: string, key: string, args: unknown[], callHere: () => unknown): unknown {
+  const blocker = BLOCKERS[module][key];
+  if (takes(THREAD, DIRTY_CPU | DIRTY_IO) || state.current?.frame?.code === CALL || !blocker.isLong(args))
+    return callHere();
+  giveUpProcessor();
+  limitFuel(-1);
+  while (rescue());
+  const task = hasTasks() && blocker.crosses(args) && isServed(DIRTY_IO) ? sendCall(module, key, args) : undefined;
+  if (task === undefined) {
+    rouseReceivers();
+    while (rescue());
+    return callHere();
+  }
+  const outcome = awaitOutcome(task);
+  if (!(outcome instanceof Failure)) return outcome;
+  if (outcome.error instanceof IsolationError && blocker.pure) return callHere();
+  if (outcome.error instanceof Error) Error.captureStackTrace(outcome.error, call);
+  throw outcome.error;
+}
+
+const CALL = new NativeCode(({ a: module, b: key, c: args }) =>
+  Reflect.get(process.getBuiltinModule(module as string) as object, key as string)(...(args as unknown[])),
+);
+
+/** Nothing, if the arguments cannot be copied. */
+function sendCall(module: string, key: string, args: unknown[]): Task | undefined {
+  const task = new Task(null, undefined, STARTED | FREE | OBSERVED | flagsFor(DIRTY_IO));
+  try {
+    task.frame = new Frame(CALL, 0, null, module, key, copy(args, 'make this call on another thread'));
+  } catch (error) {
+    if (error instanceof IsolationError) return undefined;
+    throw error;
+  }
+  task.depth = 1;
+  if (!sendAway(task, Number.POSITIVE_INFINITY)) return undefined;
+  counters[COUNTERS.tasks]++;
+  return task;
+}
+
+/** A caller that has been killed waits for the monitor to end it, or for the call to return. */
+function awaitOutcome(task: Task): unknown {
+  for (rescue(); (task.flags & DONE) === 0; rescue()) {
+    blocking.isWaiting = true;
+    wait(inboxOf(THREAD), 0, POLL);
+    blocking.isWaiting = false;
+  }
+  return task.value;
+}

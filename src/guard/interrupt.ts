@@ -1,0 +1,178 @@
+// What a stuck thread does when the monitor interrupts it. Nothing here may use a regular expression.
+import { stamping } from '../code/code.ts';
+import { describeSites, isRuntime, isTwin } from '../diagnostics/stack-traces.ts';
+import { load, store } from '../platform/atomics.ts';
+import { now } from '../platform/clock.ts';
+import { processorCount } from '../platform/cpus.ts';
+import { interrupt } from '../platform/interrupt.ts';
+import { writeWhole } from '../platform/output.ts';
+import { words } from '../platform/region.ts';
+import { THREAD } from '../platform/settings.ts';
+import { processBehindCallback } from '../process/first-touch.ts';
+import type { Pid } from '../process/pid.ts';
+import { markSticky } from '../process/sticky.ts';
+import { currentContext } from '../scheduler/context.ts';
+import { limitFuel, state } from '../scheduler/state.ts';
+import { BODY, CANCELLED, DETACHED, KILLED, PLACED, SHIELDED, type Task } from '../scheduler/task.ts';
+import {
+  ANSWER_AGAIN,
+  ANSWER_DONE,
+  ANSWER_NOT_NOW,
+  ANSWER_TERMINATE,
+  answerOf,
+  beatOf,
+  INTERRUPT_KEY,
+  IS_DEBUGGED,
+} from '../threads/layout.ts';
+import { DIRTY_CPU, DIRTY_IO, takes } from '../threads/roles.ts';
+import { COUNTERS, total } from '../threads/table.ts';
+import { terminateThread } from '../threads/workers.ts';
+import { blocking } from './blocking.ts';
+import { checkMemory } from './memory.ts';
+import { giveUpProcessor, rescue, rouseReceivers } from './rescue.ts';
+import { canTerminate, orderTermination, ownSession, runningTasks } from './termination.ts';
+
+// In milliseconds.
+const REPORT_AFTER = 1000;
+/** A dirty thread is meant to be stuck, but must not keep its pool's queue waiting for ever. */
+const DIRTY_PATIENCE = 1000;
+/** Dead code that cannot be ended by itself gets this long to return, and then takes its thread with it. */
+const LAST_CHANCE = 1000;
+
+const MAX_SITES = 200;
+const REPORTED_SITES = 8;
+
+/** The stall that is going on. */
+const stall = { beat: Number.NaN, since: 0, interrupts: 0, deadSince: 0, isReported: false, isAbandoned: false };
+const reported = new Set<string>();
+
+export function acceptInterrupts(): void {
+  Object.defineProperty(globalThis, Symbol.for(INTERRUPT_KEY), { value: onInterrupt, configurable: true });
+}
+
+function onInterrupt(beat: number): void {
+  if (beat !== words[beatOf(THREAD)] || stall.isAbandoned) return;
+  if (beat !== stall.beat) Object.assign(stall, { beat, since: now(), interrupts: 0, deadSince: 0, isReported: false });
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  const wasActive = interrupt.isActive;
+  let answer = ANSWER_NOT_NOW;
+  interrupt.isActive = true;
+  try {
+    const sites = interruptedSites();
+    Error.stackTraceLimit = stackTraceLimit;
+    Error.prepareStackTrace = (error, below) => `${error}${describeSites(below)}`;
+    if (isAtBreakpoint()) {
+      stall.since = now();
+      answer = ANSWER_DONE;
+    } else if (isSafe(sites)) answer = attend(sites);
+  } finally {
+    interrupt.isActive = wasActive;
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+  if (answer === ANSWER_TERMINATE) orderTermination();
+  else store(answerOf(THREAD), answer);
+}
+
+/** Innermost first, without the monitor's expression. */
+function interruptedSites(): NodeJS.CallSite[] {
+  const holder: { stack?: unknown } = {};
+  Error.stackTraceLimit = MAX_SITES;
+  Error.prepareStackTrace = (_error, sites) => sites;
+  Error.captureStackTrace(holder, onInterrupt);
+  return (holder.stack as NodeJS.CallSite[]).slice(1).filter((site) => !site.isAsync());
+}
+
+/** A session that enables the debugger is told at once if the thread is paused. */
+function isAtBreakpoint(): boolean {
+  const session = load(IS_DEBUGGED) ? ownSession() : null;
+  let isPaused = false;
+  const note = (): void => {
+    isPaused = true;
+  };
+  session?.on('Debugger.paused', note).post('Debugger.enable');
+  session?.off('Debugger.paused', note).post('Debugger.disable');
+  return isPaused;
+}
+
+const fileOf = (site: NodeJS.CallSite): string => site.getScriptNameOrSourceURL() ?? '';
+const isIn = (site: NodeJS.CallSite, prefixes: string[]): boolean =>
+  prefixes.some((each) => fileOf(site).startsWith(each));
+
+/** A rescue uses these parts of Node too. */
+const SHARED_WITH_RESCUE = [
+  'node:internal/timers',
+  'node:timers',
+  'node:internal/async_hooks',
+  'node:internal/priority',
+];
+const LOADERS = ['node:internal/bootstrap', 'node:internal/modules'];
+/** These hold letters or messages that a rescue would overtake. They run the user's code only to load a package. */
+const DELIVERERS = ['readLetters', 'drain', 'drainOneByOne', 'deliverClaimed', 'openParcel'];
+
+/** Wherever the user's code runs, the runtime is whole and holds no lock. */
+function isSafe(sites: NodeJS.CallSite[]): boolean {
+  if (blocking.isWaiting) return true;
+  const top = sites.findIndex((site) => fileOf(site) !== '' && !fileOf(site).startsWith('node:'));
+  const above = top < 0 ? sites : sites.slice(0, top);
+  if (sites.length === 0 || above.some((site) => isIn(site, SHARED_WITH_RESCUE))) return false;
+  // The library is compiled as the user's code is.
+  if (top >= 0 && isRuntime(sites[top]) && !isTwin(sites[top])) return false;
+  if (sites.length >= MAX_SITES - 1 && sites.some((site) => isIn(site, LOADERS))) return false;
+  return !sites.some((site) => isRuntime(site) && DELIVERERS.includes(site.getFunctionName() ?? ''));
+}
+
+function attend(sites: NodeJS.CallSite[]): number {
+  // It was in native code, or had no core, and is about to be preempted.
+  if (stall.interrupts++ === 0 && state.current !== null && isTwin(sites[0])) {
+    limitFuel(-1);
+    return ANSWER_AGAIN;
+  }
+  const root = runningTasks().at(-1);
+  if (THREAD === 0) return attendToMainThread(sites, root);
+  const process = (currentContext()?.process ?? processBehindCallback()) as Pid | undefined;
+  if (root?.code && (root.flags & (BODY | DETACHED)) === BODY && !blocking.isWaiting) markSticky(root.code);
+  if (!takes(THREAD, DIRTY_CPU | DIRTY_IO) || now() - stall.since > DIRTY_PATIENCE) giveUpProcessor();
+  const hasMore = rescue();
+  if (state.hasProcesses) checkMemory(process ?? null);
+  if (root) process?.process?.onStuck((root.flags & (SHIELDED | CANCELLED)) === (SHIELDED | CANCELLED));
+  if (root ? root.flags & KILLED : process?.isDead) return endStuckCode(sites, root);
+  if (!blocking.isWaiting && !(root && root.flags & PLACED)) report(sites, process?.resident?.ties.label);
+  return hasMore ? ANSWER_AGAIN : ANSWER_DONE;
+}
+
+/** The main program may take its time, as under Node. Only tasks that could run elsewhere are worth the risk. */
+function attendToMainThread(sites: NodeJS.CallSite[], root: Task | undefined): number {
+  if (root) report(sites, undefined);
+  const hasTasks = total(COUNTERS.tasks) > total(COUNTERS.processes) + (root ? 1 : 0);
+  return hasTasks && processorCount() > 1 && rescue() ? ANSWER_AGAIN : ANSWER_DONE;
+}
+
+function endStuckCode(sites: NodeJS.CallSite[], root: Task | undefined): number {
+  // A module or a per-thread value that is half made would be of no use to anybody after.
+  const isMaking = stamping.isPaused || sites.some((site) => isIn(site, LOADERS));
+  // A package's callback may be working for all its users, whoever first called it.
+  const isItsOwn = root !== undefined || currentContext()?.process;
+  if (canTerminate() && isItsOwn && !isMaking) return ANSWER_TERMINATE;
+  stall.deadSince ||= now();
+  if (now() - stall.deadSince < LAST_CHANCE) return ANSWER_DONE;
+  rouseReceivers();
+  while (rescue());
+  stall.isAbandoned = true;
+  terminateThread(0, THREAD);
+  return ANSWER_DONE;
+}
+
+function report(sites: NodeJS.CallSite[], label: string | undefined): void {
+  if (stall.isReported || now() - stall.since < REPORT_AFTER) return;
+  stall.isReported = true;
+  const bottom = sites.findIndex((site) => isRuntime(site) && site.getFunctionName() === 'advance');
+  const lines = describeSites(bottom < 0 ? sites : sites.slice(0, bottom)).split('\n');
+  // The innermost lines say what it does, and the outermost whose it is.
+  const place = (lines.length > REPORTED_SITES + 1 ? [...lines.slice(0, REPORTED_SITES), lines.at(-1)] : lines).join(
+    '\n',
+  );
+  if (reported.has(lines.at(-1) as string)) return;
+  reported.add(lines.at(-1) as string);
+  const who = label === undefined ? (state.current ? 'a task' : 'a callback') : `the process ${JSON.stringify(label)}`;
+  writeWhole(2, `heddle: ${who} has been stuck for a second in code that cannot be preempted${place}\n`);
+}

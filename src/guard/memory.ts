@@ -1,0 +1,127 @@
+// Keeps a process's memory from sinking the others.
+//
+// V8 keeps no account for each process. So the growth of the thread's old generation is put down to the process that is
+// running when it is seen, and what a collection frees is taken off every account. A process whose account is large
+// becomes the thread's *tenant*: the others leave, after which the account is exact.
+import { setImmediate } from '../platform/clock.ts';
+import { THREAD } from '../platform/settings.ts';
+import type { Pid } from '../process/pid.ts';
+import { wakeUp } from '../scheduler/idle.ts';
+import { placement } from '../scheduler/placement.ts';
+import { limitFuel } from '../scheduler/state.ts';
+import type { Task } from '../scheduler/task.ts';
+import { collectGarbage } from '../threads/collection.ts';
+import { changeRole, HOSTING, ownRole, PRIVATE, PROCESSES, SPARE, STALLED } from '../threads/roles.ts';
+import { COUNTERS, counters } from '../threads/table.ts';
+import { hasRoomForThread } from '../threads/workers.ts';
+import { announceVacancy, rouseReceivers } from './rescue.ts';
+import { retireSoon } from './retirement.ts';
+
+const MiB = 2 ** 20;
+/** An array of numbers can grow to 900 MB. At its next step V8 aborts all of Node. */
+const DEFAULT_LIMIT = 768 * MiB;
+/** To copy or to mark this much is a pause of several milliseconds. */
+const LARGE = 16 * MiB;
+/** A thread that has had this much gives it back when its tenant ends. */
+const BLOATED = 64 * MiB;
+/** What a task or a process costs is not its spawner's. It is promoted later, so the allowance is saved up. */
+const TASK_BYTES = 1024;
+const MAX_ALLOWANCE = 256 * MiB;
+const SMALLEST_ACCOUNT = MiB / 4;
+/** In milliseconds of running. */
+const CHECK_INTERVAL = 0.75;
+
+const accounts = new Map<Pid, number>();
+const books = { used: Number.NaN, tasks: 0, allowance: 0, unchecked: 0, collectAt: 0, peak: 0 };
+let isPrivate = false;
+
+const v8 = (): typeof import('node:v8') => process.getBuiltinModule('node:v8');
+
+/** What has survived the young generation or is too large for it, and the bytes of buffers. */
+function usedBytes(): number {
+  let used = v8().getHeapStatistics().external_memory;
+  for (const space of v8().getHeapSpaceStatistics())
+    if (space.space_name !== 'new_space') used += space.space_used_size;
+  return used;
+}
+
+/** A process has run for so many milliseconds. */
+export function noteRunning(process: Pid | null, ms: number): void {
+  books.unchecked += ms;
+  if (books.unchecked >= CHECK_INTERVAL) checkMemory(process);
+}
+
+export function checkMemory(process: Pid | null): void {
+  books.unchecked = 0;
+  const size = post(process);
+  if (process === null || size === 0) return;
+  if (size > LARGE && placement.tenant === null && ownRole() & (PROCESSES | STALLED) && hasRoomForThread())
+    host(process, false);
+  const limit = limitOf(process);
+  if (size <= Math.max(limit, books.collectAt)) return;
+  collectGarbage();
+  const live = post(process);
+  // A process that stays just below its limit must not spend its life in collections.
+  books.collectAt = live > limit ? 0 : live + limit / 8;
+  if (live > limit) process.signal('kill', THREAD, 0, 'heap_limit');
+}
+
+/** Brings the accounts up to date. Returns the process's. */
+function post(process: Pid | null): number {
+  const used = usedBytes();
+  const change = used - books.used || 0;
+  const born = counters[COUNTERS.tasks] - books.tasks;
+  books.used = used;
+  books.peak = Math.max(books.peak, used);
+  books.tasks += born;
+  books.allowance = Math.max(0, Math.min(books.allowance + born * TASK_BYTES, MAX_ALLOWANCE));
+  if (change < 0)
+    for (const [each, size] of accounts) setAccount(each, each.resident || each.members?.size ? size + change : 0);
+  else {
+    const allowed = process === placement.tenant && placement.isSealed ? 0 : Math.min(change, books.allowance);
+    books.allowance -= allowed;
+    if (process !== null) setAccount(process, (accounts.get(process) ?? 0) + change - allowed);
+  }
+  return accounts.get(process as Pid) ?? 0;
+}
+
+function setAccount(process: Pid, size: number): void {
+  if (size >= SMALLEST_ACCOUNT || (size > 0 && process === placement.tenant)) accounts.set(process, size);
+  else accounts.delete(process);
+}
+
+const limitOf = (process: Pid): number =>
+  process.resident?.ties.maxHeap ?? Math.min(DEFAULT_LIMIT, v8().getHeapStatistics().heap_size_limit / 2);
+
+/** For the first task of a process with a `maxHeap`. */
+export function hostPrivately(task: Task): void {
+  isPrivate = true;
+  post(null);
+  host(task.context?.process as Pid, true);
+}
+
+function host(process: Pid, isSealed: boolean): void {
+  Object.assign(placement, { tenant: process, isSealed, isPicky: true });
+  changeRole(THREAD, HOSTING);
+  if (!isSealed) counters[COUNTERS.handoffs]++;
+  announceVacancy();
+  rouseReceivers();
+  limitFuel(-1);
+  process.whenEnded(endTenancy);
+}
+
+function endTenancy(): void {
+  accounts.delete(placement.tenant as Pid);
+  placement.tenant = null;
+  books.collectAt = 0;
+  const isBloated = books.peak > BLOATED;
+  books.peak = 0;
+  // Its heap's objects may be on the stack still.
+  setImmediate(() => {
+    if (isBloated) collectGarbage();
+    changeRole(THREAD, isPrivate ? PRIVATE : SPARE);
+    if (isBloated) retireSoon();
+    announceVacancy();
+    wakeUp();
+  });
+}

@@ -1,0 +1,69 @@
+// Runs code inside another thread, however stuck it is in JavaScript, through Node's inspector.
+// Messages for workers pass through the main thread, so they wait while that one is in native code.
+import type { Session } from 'node:inspector';
+import { threadId } from 'node:worker_threads';
+import { load, notify, store } from '../platform/atomics.ts';
+import { workerStart } from '../platform/settings.ts';
+import { INTERRUPT_KEY, IS_CONNECTED, MONITOR, MONITOR_DISMISSED, workerName } from '../threads/layout.ts';
+
+export class Interrupter {
+  /** Why there is no inspector, once that is known. */
+  denial: string | undefined;
+  #session: Session | undefined;
+  /** By the inspector's session ids. */
+  readonly #titles = new Map<string, string>();
+
+  /** The session is open only while it is needed: Node mentions one that is open when a signal ends the program. */
+  connect(): void {
+    if (this.#session !== undefined || this.denial !== undefined) return;
+    // Pairs with `dismissMonitor`.
+    store(IS_CONNECTED, 1);
+    if (load(MONITOR) === MONITOR_DISMISSED) return this.disconnect();
+    try {
+      const session = new (process.getBuiltinModule('node:inspector').Session)();
+      session.connectToMainThread();
+      session.on('NodeWorker.attachedToWorker', ({ params }) =>
+        this.#titles.set(params.sessionId, params.workerInfo.title),
+      );
+      session.on('NodeWorker.detachedFromWorker', ({ params }) => this.#titles.delete(params.sessionId));
+      session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+      this.#session = session;
+    } catch (error) {
+      this.denial = (error as NodeJS.ErrnoException).code ?? String(error);
+      this.disconnect();
+    }
+  }
+
+  disconnect(): void {
+    this.#session?.disconnect();
+    this.#session = undefined;
+    this.#titles.clear();
+    store(IS_CONNECTED, 0);
+    notify(IS_CONNECTED);
+  }
+
+  /** False if there is no way to the thread yet. */
+  interrupt(thread: number, beat: number): boolean {
+    const expression = `globalThis[Symbol.for('${INTERRUPT_KEY}')]?.(${beat})`;
+    return this.#post(thread, 'Runtime.evaluate', { expression, silent: true, disableBreaks: true });
+  }
+
+  /** Calls back when the order is in the thread's queue. */
+  terminate(thread: number, onQueued: () => void): void {
+    this.#post(thread, 'Runtime.terminateExecution', {}, onQueued);
+  }
+
+  #post(thread: number, method: string, params: object, onSent?: () => void): boolean {
+    const session = this.#session;
+    if (thread === 0) {
+      session?.post(method, params);
+      return session !== undefined;
+    }
+    const name = workerName(workerStart?.program as string, thread);
+    const sessionId = [...this.#titles].findLast(([, title]) => title.endsWith(name))?.[0];
+    if (sessionId === undefined) return false;
+    const message = JSON.stringify({ id: threadId, method, params });
+    session?.post('NodeWorker.sendMessageToWorker', { sessionId, message }, onSent);
+    return true;
+  }
+}

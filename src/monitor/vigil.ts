@@ -1,0 +1,114 @@
+// What the monitor knows of one thread, and what it does when that one is stuck.
+import { parentPort } from 'node:worker_threads';
+import { load, notify, store } from '../platform/atomics.ts';
+import { reals, words } from '../platform/region.ts';
+import {
+  ABSENT,
+  ANSWER_AGAIN,
+  ANSWER_DONE,
+  ANSWER_NONE,
+  ANSWER_TERMINATE,
+  answerOf,
+  beatOf,
+  deadlineOf,
+  inboxOf,
+  loadOf,
+  PARKED,
+  RUNNING,
+  stateOf,
+  unreachableOf,
+} from '../threads/layout.ts';
+import type { Notice } from '../threads/watch.ts';
+import type { Interrupter } from './interrupter.ts';
+
+// In milliseconds.
+export const STUCK_AFTER = 10;
+/** An interrupt takes under one. A thread that has not answered by then is in native code, or has no core. */
+const UNREACHABLE_AFTER = 5;
+/** A stuck thread with no news is still interrupted, to measure its heap. */
+const ROUTINE = 10;
+
+export const tell = (notice: Notice): void => parentPort?.postMessage(notice);
+
+export class Vigil {
+  readonly #thread: number;
+  readonly #interrupter: Interrupter;
+  #beat = 0;
+  /** When it was first seen to have work and this beat. */
+  #since = Number.POSITIVE_INFINITY;
+  /** When an interrupt became due that has had no answer, and whether it has gone. */
+  #dueAt = Number.POSITIVE_INFINITY;
+  #isSent = false;
+  #answeredAt = Number.NEGATIVE_INFINITY;
+  #isTerminating = false;
+
+  constructor(thread: number, interrupter: Interrupter) {
+    this.#thread = thread;
+    this.#interrupter = interrupter;
+  }
+
+  /** When it should next be at work. Infinity if only another thread can wake it. */
+  get dueTime(): number {
+    const state = load(stateOf(this.#thread));
+    if (state === ABSENT || words[loadOf(this.#thread)] < 0) return Number.POSITIVE_INFINITY;
+    return state === RUNNING ? 0 : state === PARKED ? reals[deadlineOf(this.#thread)] : Number.POSITIVE_INFINITY;
+  }
+
+  /** Returns how long the thread has had work without a beat. */
+  look(time: number): number {
+    const thread = this.#thread;
+    if (load(answerOf(thread)) === ANSWER_TERMINATE) return this.#terminate();
+    const beat = words[beatOf(thread)];
+    if (beat !== this.#beat || this.dueTime > time) this.#begin(beat);
+    if (this.dueTime > time) return 0;
+    this.#since = Math.min(this.#since, time);
+    if (time - this.#since >= STUCK_AFTER) this.#attend(time);
+    return time - this.#since;
+  }
+
+  #begin(beat: number): void {
+    this.#beat = beat;
+    this.#since = this.#dueAt = Number.POSITIVE_INFINITY;
+    this.#answeredAt = Number.NEGATIVE_INFINITY;
+    this.#isSent = false;
+    store(unreachableOf(this.#thread), 0);
+  }
+
+  #attend(time: number): void {
+    const thread = this.#thread;
+    const answer = load(answerOf(thread));
+    if (this.#isSent && answer !== ANSWER_NONE) {
+      this.#isSent = false;
+      // One that came at a bad moment is tried again, but does not count as an answer.
+      if (answer === ANSWER_DONE || answer === ANSWER_AGAIN) this.#noteAnswer(time);
+    }
+    const hasNews = answer !== ANSWER_DONE || load(inboxOf(thread)) !== 0 || reals[deadlineOf(thread)] <= time;
+    if (!this.#isSent && (hasNews || time - this.#answeredAt >= ROUTINE)) {
+      this.#dueAt = Math.min(this.#dueAt, time);
+      store(answerOf(thread), ANSWER_NONE);
+      this.#isSent = this.#interrupter.interrupt(thread, this.#beat);
+    }
+    const patience = this.#interrupter.denial === undefined ? UNREACHABLE_AFTER : 0;
+    if (thread === 0 || time - this.#dueAt < patience || load(unreachableOf(thread))) return;
+    store(unreachableOf(thread), 1);
+    tell({ unreachable: thread });
+  }
+
+  #noteAnswer(time: number): void {
+    this.#answeredAt = time;
+    this.#dueAt = Number.POSITIVE_INFINITY;
+    store(unreachableOf(this.#thread), 0);
+  }
+
+  /** The thread waits inside the interrupt until the order is queued behind it, so no other code can run in between. */
+  #terminate(): number {
+    if (this.#isTerminating) return STUCK_AFTER;
+    this.#isTerminating = true;
+    this.#interrupter.terminate(this.#thread, () => {
+      this.#isTerminating = false;
+      store(answerOf(this.#thread), ANSWER_DONE);
+      notify(answerOf(this.#thread));
+    });
+    return STUCK_AFTER;
+  }
+}

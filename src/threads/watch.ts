@@ -1,0 +1,97 @@
+// The main thread's side of the monitor: when it starts, what it reports, and its dismissal at exit.
+import { exchange, load, notify, store, wait } from '../platform/atomics.ts';
+import { setTimeout } from '../platform/clock.ts';
+import { outsideInterrupt } from '../platform/interrupt.ts';
+import { writeWhole } from '../platform/output.ts';
+import { defineMessage } from './inbox.ts';
+import { staffLanes } from './lanes.ts';
+import { IS_CONNECTED, IS_DEBUGGED, MONITOR, MONITOR_DISMISSED } from './layout.ts';
+import { DIRTY_CPU, DIRTY_IO, handOff, PROCESSES, spareThreads, takerCount, takes } from './roles.ts';
+import { COUNTERS, isUnreachable, threadCount, total, wake } from './table.ts';
+import { addThread, startWorker, workerHooks } from './workers.ts';
+
+/** What the monitor tells the main thread. */
+export type Notice = { unreachable: number } | { denied: string };
+
+// In milliseconds.
+/** A program that ends sooner, and has no processes, is spared the monitor. One with processes is spared the standby. */
+const SETTLING_TIME = 250;
+const DISMISSAL_TIME = 200;
+
+/** Set by the layers above. They run on the main thread. */
+export const watchHooks = {
+  beforeMonitor(): void {},
+  /** The worker reads no letters for now. `isUnreachable` says when that ends. */
+  onUnreachable(_thread: number): void {},
+};
+
+let hasMonitor = false;
+let isStandbyDue = false;
+
+workerHooks.onStarted = () => {
+  if (total(COUNTERS.processes) > 0) watchProcesses();
+  else if (!hasMonitor) setTimeout(startMonitor, SETTLING_TIME).unref();
+};
+
+/** There are processes, which must not stall each other. */
+export function watchProcesses(): void {
+  if (isStandbyDue || threadCount() === 1) return;
+  isStandbyDue = true;
+  startMonitor();
+  const standBy = (): void => {
+    isStandbyDue = keepStandby();
+  };
+  setTimeout(standBy, SETTLING_TIME).unref();
+}
+
+/** A thread takes too long to start for a heap that is being rescued, so one more is kept ready. False if not needed. */
+function keepStandby(): boolean {
+  if (total(COUNTERS.processes) === 0) return false;
+  if (takerCount(PROCESSES) + spareThreads().length < 2) addThread();
+  return true;
+}
+
+function noteDebugger(): void {
+  store(IS_DEBUGGED, process.features.inspector && process.getBuiltinModule('node:inspector').url() ? 1 : 0);
+}
+
+function afterHandOff(): void {
+  noteDebugger();
+  staffLanes();
+  if (total(COUNTERS.processes) > 1) keepStandby();
+}
+
+export const reportHandOff = defineMessage(() => outsideInterrupt(afterHandOff));
+
+function startMonitor(): void {
+  if (hasMonitor) return;
+  hasMonitor = true;
+  noteDebugger();
+  watchHooks.beforeMonitor();
+  const monitor = startWorker('./monitor.js', 0, { name: 'heddle monitor' });
+  monitor.on('message', hear).unref();
+  process.on('exit', dismissMonitor);
+}
+
+function hear(notice: Notice): void {
+  if ('denied' in notice) {
+    const lacking = 'it cannot move processes off a stuck thread, and can end stuck code only with its whole thread';
+    return writeWhole(2, `heddle: Node denies the inspector (${notice.denied}), so ${lacking}\n`);
+  }
+  const thread = notice.unreachable;
+  // Interrupts go through this thread, which may be the one that was stuck.
+  if (!isUnreachable(thread)) return;
+  if (!takes(thread, DIRTY_CPU | DIRTY_IO) && handOff(thread)) {
+    // It may have parked by now, and must take its role back.
+    wake(thread);
+    afterHandOff();
+  }
+  watchHooks.onUnreachable(thread);
+}
+
+/** With a session open Node would print that it waits for a debugger, and under `--inspect` do so. */
+function dismissMonitor(): void {
+  exchange(MONITOR, MONITOR_DISMISSED);
+  notify(MONITOR);
+  if (load(IS_CONNECTED)) wait(IS_CONNECTED, 1, DISMISSAL_TIME);
+}
