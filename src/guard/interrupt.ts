@@ -1,12 +1,13 @@
 // What a stuck thread does when the monitor interrupts it. Nothing here may use a regular expression.
 import { stamping } from '../code/code.ts';
 import { describeSites, isRuntime, isTwin } from '../diagnostics/stack-traces.ts';
-import { load, store } from '../platform/atomics.ts';
+import { checkWatched } from '../heap/patches.ts';
+import { exchange, load, store } from '../platform/atomics.ts';
 import { now } from '../platform/clock.ts';
 import { processorCount } from '../platform/cpus.ts';
 import { interrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
-import { words } from '../platform/region.ts';
+import { reserve, words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { processBehindCallback } from '../process/first-touch.ts';
 import type { Pid } from '../process/pid.ts';
@@ -44,7 +45,9 @@ const REPORTED_SITES = 8;
 
 /** The stall that is going on. */
 const stall = { beat: Number.NaN, since: 0, interrupts: 0, deadSince: 0, isReported: false, isAbandoned: false };
-const reported = new Set<string>();
+/** The hashes of places that have been reported, by any thread. */
+const REPORTED_SLOTS = 64;
+const REPORTED = reserve(REPORTED_SLOTS);
 
 export function acceptInterrupts(): void {
   Object.defineProperty(globalThis, Symbol.for(INTERRUPT_KEY), { value: onInterrupt, configurable: true });
@@ -53,33 +56,44 @@ export function acceptInterrupts(): void {
 function onInterrupt(beat: number): void {
   if (beat !== words[beatOf(THREAD)] || stall.isAbandoned) return;
   if (beat !== stall.beat) Object.assign(stall, { beat, since: now(), interrupts: 0, deadSince: 0, isReported: false });
-  const { prepareStackTrace, stackTraceLimit } = Error;
-  const wasActive = interrupt.isActive;
+  const sites = interruptedSites();
   let answer = ANSWER_NOT_NOW;
-  interrupt.isActive = true;
-  try {
-    const sites = interruptedSites();
-    Error.stackTraceLimit = stackTraceLimit;
-    Error.prepareStackTrace = (error, below) => `${error}${describeSites(below)}`;
-    if (isAtBreakpoint()) {
-      stall.since = now();
-      answer = ANSWER_DONE;
-    } else if (isSafe(sites)) answer = attend(sites);
-  } finally {
-    interrupt.isActive = wasActive;
-    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  if (isAtBreakpoint()) {
+    stall.since = now();
+    answer = ANSWER_DONE;
+  } else if (isSafe(sites)) {
+    checkWatched();
+    const format = (error: Error, below: NodeJS.CallSite[]): string => `${error}${describeSites(below)}`;
+    interrupt.isActive = true;
+    try {
+      answer = withFormat(format, Error.stackTraceLimit, () => attend(sites));
+    } finally {
+      interrupt.isActive = false;
+    }
   }
   if (answer === ANSWER_TERMINATE) orderTermination();
   else store(answerOf(THREAD), answer);
 }
 
-/** Innermost first, without the monitor's expression. */
+function withFormat<R>(format: typeof Error.prepareStackTrace, limit: number, body: () => R): R {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  Object.assign(Error, { prepareStackTrace: format, stackTraceLimit: limit });
+  try {
+    return body();
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+}
+
+/** Innermost first, without the monitor's expression. None while another stack is being formatted. */
 function interruptedSites(): NodeJS.CallSite[] {
   const holder: { stack?: unknown } = {};
-  Error.stackTraceLimit = MAX_SITES;
-  Error.prepareStackTrace = (_error, sites) => sites;
-  Error.captureStackTrace(holder, onInterrupt);
-  return (holder.stack as NodeJS.CallSite[]).slice(1).filter((site) => !site.isAsync());
+  const capture = (): unknown => {
+    Error.captureStackTrace(holder, onInterrupt);
+    return holder.stack;
+  };
+  const sites = withFormat((_error, all) => all, MAX_SITES, capture);
+  return Array.isArray(sites) ? sites.slice(1).filter((site) => !site.isAsync()) : [];
 }
 
 /** A session that enables the debugger is told at once if the thread is paused. */
@@ -171,8 +185,8 @@ function report(sites: NodeJS.CallSite[], label: string | undefined): void {
   const place = (lines.length > REPORTED_SITES + 1 ? [...lines.slice(0, REPORTED_SITES), lines.at(-1)] : lines).join(
     '\n',
   );
-  if (reported.has(lines.at(-1) as string)) return;
-  reported.add(lines.at(-1) as string);
+  const hash = Buffer.from(lines.at(-1) as string).reduce((sum, byte) => (Math.imul(sum, 31) + byte) | 0, 1);
+  if (exchange(REPORTED + ((hash >>> 0) % REPORTED_SLOTS), hash) === hash) return;
   const who = label === undefined ? (state.current ? 'a task' : 'a callback') : `the process ${JSON.stringify(label)}`;
   writeWhole(2, `heddle: ${who} has been stuck for a second in code that cannot be preempted${place}\n`);
 }

@@ -1,6 +1,8 @@
 // Notices when the program replaces a built-in, or adds to one. Workers would not have the change.
+
 import { inspect } from 'node:util';
 import type { Module } from '../code/module.ts';
+import { interrupt } from '../platform/interrupt.ts';
 import { type Builtin, builtinOf, contentsOf, ERROR_SETTINGS, isConfined, isOriginal, prototypes } from './builtins.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
 
@@ -34,7 +36,8 @@ export function watch(holder: object, key: string, onChange?: () => void): unkno
 }
 
 export function checkWatched(): void {
-  if (!isUnchanged?.()) checkEachWatched();
+  // An interrupt has looked already, and has since changed how stacks are formatted.
+  if (!isUnchanged?.() && !interrupt.isActive) checkEachWatched();
 }
 
 function checkEachWatched(): void {

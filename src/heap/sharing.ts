@@ -2,12 +2,14 @@
 //
 // A closure reaches its environment, and through its code the variables of modules. The second part cannot change once
 // it has been found shareable, so it is remembered on the code.
+
 import { inspect, types } from 'node:util';
 import { type CaptureInfo, CELL_VALUE, type UseInfo } from '../abi/image.ts';
 import { type Code, compiledCodeOf, type Environment, Kit, kitOf } from '../code/code.ts';
 import { HOLE } from '../code/frames.ts';
 import { type Cell, type Module, modules } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
+import { interrupt } from '../platform/interrupt.ts';
 import { builtinOf, isConfined, listLoadedModules, listModule } from './builtins.ts';
 import { hasForeignPrototype, layoutOf } from './class-parts.ts';
 import { HANDLE_CLASS, Handle } from './handle.ts';
@@ -47,7 +49,9 @@ export function obstacleToCode(code: Code): Obstacle | undefined {
 /** For a free task that is about to leave its thread: the program may have patched something since its `go`. */
 export function isStillFree(code: Code): boolean {
   checkWatched();
-  return code.freeIn >= sharing.epoch || code.module.isForeign || obstacleToCode(code) === undefined;
+  return (
+    code.freeIn >= sharing.epoch || code.module.isForeign || (!interrupt.isActive && obstacleToCode(code) === undefined)
+  );
 }
 
 const met = new WeakSet<Code>();

@@ -14,7 +14,8 @@ import { defineSequel } from '../../src/scheduler/sequels.ts';
 import { state } from '../../src/scheduler/state.ts';
 import { BODY, DETACHED, FOLLOWING, FREE, Task } from '../../src/scheduler/task.ts';
 import { STEP } from '../../src/sync/step.ts';
-import { offerProcesses, processQueue as queue } from '../../src/threads/process-queue.ts';
+import { offerTo, processQueue as queue } from '../../src/threads/lanes.ts';
+import { PROCESSES } from '../../src/threads/roles.ts';
 import { setImmediate } from './clock.ts';
 import { ME, oneOf, randomBelow, THREADS } from './lockstep.ts';
 import { checkOrderOfEachSender, checkTakenOnce, note, noted, scenario, valueFrom } from './scenario.ts';
@@ -26,7 +27,7 @@ function enqueue(body: (me: Self) => unknown): Pid {
   new Process(pid, task);
   const parcel = new Parcel();
   assert.ok(parcel.add(task, Number.POSITIVE_INFINITY));
-  offerProcesses([parcel.seal()]);
+  offerTo(PROCESSES, [parcel.seal()]);
   wakeUp();
   return pid;
 }
