@@ -80,11 +80,7 @@ testCases('a copy', {
       return depthOf(await echo.join()); })()`,
       100_000,
     ],
-    [
-      'is refused past the limit, in text',
-      tooLarge("Array(300).fill('x'.repeat(2 ** 20))"),
-      [true, true, true, true],
-    ],
+    ['is refused past the limit, in text', tooLarge("Array(300).fill('x'.repeat(2 ** 20))"), [true, true, true, true]],
     ['is refused past the limit, in bytes', tooLarge('new Uint8Array(2 ** 28 + 1)'), [true, true, true, true]],
   ],
 });

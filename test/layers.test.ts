@@ -11,7 +11,8 @@ const FILES = readdirSync(SOURCE, { recursive: true })
   .map((name) => ({ name, text: readFileSync(join(SOURCE, name), 'utf8') }));
 
 /** Lowest first. The other files at the top of src/ are entry points, above all of these. */
-const LAYERS = 'abi errors.ts platform code heap threads scheduler sync process link diagnostics guard monitor loader'.split(' ');
+const LAYERS =
+  'abi errors.ts platform code heap threads scheduler sync process link diagnostics guard monitor loader'.split(' ');
 
 function mayImport(file, target) {
   const [from, to] = [file, target].map((path) => path.split('/')[0]);

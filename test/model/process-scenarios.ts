@@ -16,6 +16,7 @@ import { BODY, DETACHED, FOLLOWING, FREE, Task } from '../../src/scheduler/task.
 import { STEP } from '../../src/sync/step.ts';
 import { offerTo, processQueue as queue } from '../../src/threads/lanes.ts';
 import { PROCESSES } from '../../src/threads/roles.ts';
+import { COUNTERS, total } from '../../src/threads/table.ts';
 import { setImmediate } from './clock.ts';
 import { ME, oneOf, randomBelow, THREADS } from './lockstep.ts';
 import { checkOrderOfEachSender, checkTakenOnce, note, noted, scenario, valueFrom } from './scenario.ts';
@@ -74,8 +75,13 @@ const afterReceiving = defineSequel((me: Self, _b, message): unknown => {
 const roam = (me: Self): unknown => afterReceiving(me[STEP](), me, undefined);
 list('model:roam', roam);
 
+let earlierMoves = 0;
+
 export const migrating = scenario({
-  prepare: () => enqueue(roam),
+  prepare() {
+    earlierMoves = total(COUNTERS.migrations);
+    return enqueue(roam);
+  },
   async play(pid, thread) {
     for (let index = 0; index < MESSAGES_EACH; index++) {
       await maybePause();
@@ -87,7 +93,8 @@ export const migrating = scenario({
   check() {
     checkTakenOnce();
     checkOrderOfEachSender(noted('taken'));
-    assert.deepEqual([...new Set(noted('entered'))].sort(), [1, 2], 'It did not move');
+    // It may follow a sender back before it takes a message.
+    assert.ok(total(COUNTERS.migrations) > earlierMoves, 'It did not move');
   },
 });
 
