@@ -76,7 +76,13 @@ async function bundle(entries, output) {
 
 rmSync(dist, { recursive: true, force: true });
 // The runtime is one file, so every thread runs it in the same order and lays out shared memory alike.
-const entries = { index: 'index.ts', register: 'register.ts', cli: 'cli.ts', worker: 'worker.ts' };
+const entries = {
+  index: 'index.ts',
+  register: 'register.ts',
+  cli: 'cli.ts',
+  worker: 'worker.ts',
+  subprocess: 'subprocess.ts',
+};
 const isEntry = (id) => Object.values(entries).includes(relative(source, id));
 await bundle(entries, { chunkFileNames: 'runtime.js', manualChunks: (id) => (isEntry(id) ? undefined : 'runtime') });
 await bundle({ monitor: 'monitor.ts' });

@@ -39,6 +39,21 @@ export const ENUMERABLE = 1;
 export const WRITABLE = 2;
 export const CONFIGURABLE = 4;
 
+/** Judges what a list would name instead of copying: a shareable value, or a code. */
+export type Vet = (reference: unknown) => Obstacle | undefined;
+let currentVet: Vet | undefined;
+
+/** The copies that `body` flattens may name only what `vet` accepts. */
+export function withVet<R>(vet: Vet | undefined, body: () => R): R {
+  const outer = currentVet;
+  currentVet = vet;
+  try {
+    return body();
+  } finally {
+    currentVet = outer;
+  }
+}
+
 /** Appends to the list and returns the objects that it took apart. Throws an `Obstacle`. */
 export function flatten(
   root: unknown,
@@ -70,6 +85,7 @@ class Flattener {
   readonly #limit: number;
   readonly #described: Map<object, Set<PropertyKey>> | undefined;
   readonly #isVouched = isVouchedFor();
+  readonly #vet = currentVet;
   /** Made once there are too many objects to search. */
   #indices: Map<unknown, number> | undefined;
   // For each object, by its index.
@@ -90,6 +106,11 @@ class Flattener {
   }
 
   run(root: unknown): unknown[] {
+    // What is flattened on the way, to share it, is no part of this copy.
+    return this.#vet === undefined ? this.#walk(root) : withVet(undefined, () => this.#walk(root));
+  }
+
+  #walk(root: unknown): unknown[] {
     this.#add(root);
     for (let index = 0; index < this.#objects.length; index++) {
       this.#parent = index;
@@ -107,7 +128,9 @@ class Flattener {
     const steps = this.#trail().map(({ key }) => describeStep(key));
     const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
     const path = shown.reverse().join('');
-    return this.#purpose === 'process' ? obstacle.inCapture(path) : obstacle.via(`value${path}`);
+    // The only heap that is vetted is that of a body which needs no copy.
+    const isBody = this.#purpose === 'process' || (this.#purpose === 'heap' && this.#vet !== undefined);
+    return isBody ? obstacle.inCapture(path) : obstacle.via(`value${path}`);
   }
 
   enclosingErrorField(): { error: object; key: PropertyKey } | undefined {
@@ -139,10 +162,16 @@ class Flattener {
     const tag = index < 0 && typeof value === 'object' ? this.#tagOfOrdinary(value as object) : undefined;
     if (index >= 0) list.push(shapes.AGAIN, index);
     else if (tag !== undefined) this.#begin(value, tag);
-    else if (this.#isReference(value as object | symbol)) list.push(value);
+    else if (this.#isReference(value as object | symbol)) this.#addReference(value);
     else if (typeof value === 'symbol') this.#begin(value, shapes.SYMBOL);
     else if (typeof value === 'function') this.#begin(value, this.#tagOfFunction(value));
     else this.#addObject(value as object);
+  }
+
+  #addReference(value: unknown): void {
+    const obstacle = this.#vet?.(value);
+    if (obstacle) throw obstacle;
+    this.#list.push(value);
   }
 
   /** The quick way, for most objects. What is shared is never extensible, or is not of these two kinds. */
@@ -202,12 +231,12 @@ class Flattener {
     if (own) return this.#begin(value, own);
     if (prototype === Kit.prototype) return this.#begin(value, shapes.KIT);
     if (value instanceof shapes.Bytes) this.#size += value.view.length;
-    if (value instanceof Code || value instanceof NativeCode || value instanceof shapes.Bytes)
-      return void this.#list.push(value);
+    if (value instanceof Code) return this.#addReference(value);
+    if (value instanceof NativeCode || value instanceof shapes.Bytes) return void this.#list.push(value);
     if (compiledClassOf(value)) return this.#begin(value, shapes.PROTOTYPE);
     if (prototype === Object.prototype && !(Symbol.toStringTag in value)) return this.#begin(value, shapes.OBJECT);
     if (this.#purpose !== 'group' && isSharedMemory(value) && !obstacleToSharing(value))
-      return void this.#list.push(value);
+      return this.#addReference(value);
     if (value instanceof Error) return this.#addError(value);
 
     let base = prototype;

@@ -4,7 +4,7 @@
 import { words } from '../platform/region.ts';
 import { flatten } from './flatten.ts';
 import { FOREVER, type Group, Mark, PORTABLE, UNMARKED } from './marks.ts';
-import { discard, packList, unpackList } from './pack.ts';
+import { discard, type Packed, packList, unpackList } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
 import { createRecord, defineRecordKind, objectOf } from './records.ts';
 import { lockStatics } from './statics.ts';
@@ -52,10 +52,10 @@ function rebuildInStages(address: number): Group {
   }
 }
 
-function rebuild(address: number): Group {
+function rebuild(address: number, group: Group = { address, members: [] }): Group {
   const rebuilder = new Rebuilder(unpackList(words[address + VALUE]));
   rebuilder.next();
-  const group: Group = { address, members: rebuilder.objects };
+  Object.defineProperty(group, 'members', { value: rebuilder.objects });
   for (const entry of unpackList(words[address + INDICES]) as number[]) {
     const index = entry < 0 ? ~entry : entry;
     const member = rebuilder.objects[index];
@@ -91,5 +91,23 @@ export function groupOf(value: object | symbol): Group {
   for (const index of indices) Mark.join(members[index], group, index);
   words[group.address + VALUE] = packList(list);
   words[group.address + INDICES] = packList(indices.map((i) => (isOnlyPortable(members[i]) ? ~i : i)));
+  return group;
+}
+
+export type GroupParts = [value: Packed, indices: Packed];
+
+export const partsOfGroup = (address: number): GroupParts => [words[address + VALUE], words[address + INDICES]];
+
+/** Takes over the parts of another node's group. This thread makes the members only if it comes to need them. */
+export function adoptGroup([value, indices]: GroupParts): Group {
+  const group: Group = {
+    address: 0,
+    get members(): unknown[] {
+      return rebuild(group.address, group).members;
+    },
+  };
+  group.address = createRecord(KIND, 2, group);
+  words[group.address + VALUE] = value;
+  words[group.address + INDICES] = indices;
   return group;
 }

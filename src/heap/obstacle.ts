@@ -157,5 +157,10 @@ export const obstacles = {
       `is where the copy passes ${bytes / 2 ** 20} MiB, the most that one message may hold`,
       'Send it in parts, or put the bytes in a SharedArrayBuffer',
     ),
+  boundToProgram: (value: unknown) =>
+    new Obstacle(
+      `is ${kindOf(value)}, which cannot leave its operating-system process`,
+      'Send the data that it holds, or keep it in a process on this side and send that its messages',
+    ),
   tooLarge: () => new Obstacle('is too large to be worth moving', 'Leave it where it is'),
 };

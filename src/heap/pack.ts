@@ -93,8 +93,10 @@ export function unpack(packed: Packed): unknown {
   return words[packed] === TREE ? new TreeReader(packed).value() : new Rebuilder(unpackList(packed)).next();
 }
 
+const isBlock = (packed: Packed): boolean => packed !== 0 && (packed & 1) === 0;
+
 export function discard(packed: Packed): void {
-  if (packed === 0 || packed & 1) return;
+  if (!isBlock(packed)) return;
   // Both kinds of block count their records in the same word.
   const records = words[packed] === TREE ? recordsOfTree(packed) : recordsOf(packed);
   for (let i = 0; i < words[packed + RECORD_COUNT]; i++) release(words[records + i]);
@@ -299,4 +301,64 @@ export function unpackList(block: Packed): unknown[] {
     list.push(reference);
   }
   return list;
+}
+
+/** What a block of `packList`'s names by its address. A code is named by its module's address, and its index. */
+export interface Reference {
+  kind: 'form' | 'code' | 'group' | 'record';
+  address: number;
+  index: number;
+}
+
+/** Puts the address that `visit` returns in the place of each reference. */
+function visitReferences(block: number, visit: (reference: Reference) => number): void {
+  const records = recordsOf(block);
+  let number = numbersOf(block) >> 1;
+  for (let at = block + HEADER, end = at + words[block + ENTRY_COUNT]; at < end; at++) {
+    const type = words[at] & ((1 << TYPE_BITS) - 1);
+    const operand = words[at] >> TYPE_BITS;
+    if (type === FORM) {
+      const address = visit({ kind: 'form', address: (words[at] >>> TYPE_BITS) << 1, index: 0 });
+      words[at] = ((address >> 1) << TYPE_BITS) | FORM;
+    } else if (type === CODE) reals[number] = visit({ kind: 'code', address: reals[number], index: reals[number + 1] });
+    else if (type === RECORD || type === MEMBER) {
+      const place = records + (type === RECORD ? operand : reals[number]);
+      words[place] = visit({ kind: type === RECORD ? 'record' : 'group', address: words[place], index: 0 });
+    }
+    if (type === CODE || type === MEMBER) number += 2;
+    else if (type === NUMBER || (type >= STRING && type <= RAW && operand === LONG)) number++;
+  }
+}
+
+/** This and the next three are for the values of `pack` and `packList`, which are never trees. */
+export function referencesOf(packed: Packed): Reference[] {
+  const references: Reference[] = [];
+  if (isBlock(packed)) visitReferences(packed, (reference) => references[references.push(reference) - 1].address);
+  return references;
+}
+
+export function holdsTag(block: Packed, { index }: Tag): boolean {
+  return words
+    .subarray(block + HEADER, block + HEADER + words[block + ENTRY_COUNT])
+    .includes((index << TYPE_BITS) | TAG);
+}
+
+/** A packed value outside shared memory. Its references are still addresses of the region that it came from. */
+export type Detached = number | Uint8Array;
+
+export function detach(packed: Packed): Detached {
+  if (!isBlock(packed)) return packed;
+  const textBytes = words[packed + TEXT_LENGTH] * (words[packed + TEXT_IS_WIDE] ? 2 : 1);
+  const end = (recordsOf(packed) + words[packed + RECORD_COUNT]) * 4 + words[packed + RAW_BYTES] + textBytes;
+  return Buffer.from(bytes.subarray(packed * 4, end));
+}
+
+/** `translate` gives this region's address for one of the other's. */
+export function attach(detached: Detached, translate: (address: number) => number): Packed {
+  if (typeof detached === 'number') return detached;
+  const block = allocateForMessage(Math.ceil(detached.length / 4));
+  bytes.set(detached, block * 4);
+  visitReferences(block, ({ address }) => translate(address));
+  for (let i = 0; i < words[block + RECORD_COUNT]; i++) retain(words[recordsOf(block) + i]);
+  return block;
 }

@@ -40,16 +40,44 @@ const published = new WeakSet<Code>();
 /** Publishing a variable may reach more code. It waits here, so that a long chain of calls needs no deep stack. */
 const pending: Code[] = [];
 
+/** All that it takes to run a module's code, but for the values of its variables. */
+export type Description = [url: string, codeCount: number, image: ModuleImage];
+
+export const describe = ({ url, codes, image }: Module): Description => [
+  url,
+  codes.length,
+  { ...image, moduleMappings: '' },
+];
+
+const foreignModule = ([url, codeCount, image]: Description): Module =>
+  new Module(url, codeCount, foreignSlots, image, true);
+
+function allocateBlock(module: Module): void {
+  const address = allocateZeroed(VERDICTS + module.codes.length + 2 * module.info.slots.length);
+  words[address + DESCRIPTION] = pack(describe(module));
+  module.address = address;
+  modulesByAddress.set(address, module);
+}
+
+/** For a module that another node ran. Its verdicts and slots are still to be filled in. */
+export function adoptModule(description: Description): Module {
+  const module = foreignModule(description);
+  allocateBlock(module);
+  return module;
+}
+
+export const verdictOf = (code: Code): number => words[verdictAt(code)];
+
+export function setVerdict(code: Code, verdict: number): void {
+  words[verdictAt(code)] = verdict;
+  add(code.module.address + VERDICT_COUNT, 1);
+}
+
 /** Returns the address of the code's module. The code must have been found shareable. */
 export function publish(code: Code): number {
   const { module } = code;
   if (module.isForeign || published.has(code)) return module.address;
-  if (module.address === 0) {
-    const address = allocateZeroed(VERDICTS + module.codes.length + 2 * module.info.slots.length);
-    words[address + DESCRIPTION] = pack([module.url, module.codes.length, { ...module.image, moduleMappings: '' }]);
-    module.address = address;
-    modulesByAddress.set(address, module);
-  }
+  if (module.address === 0) allocateBlock(module);
   published.add(code);
   if (pending.push(code) > 1) return module.address;
   // A verdict of any epoch will do. The code is already on its way, and a patch made since cannot call it back.
@@ -80,16 +108,17 @@ function publishReach(code: Code): void {
     words[slotKindAt(module, index)] |= kind;
   }
   const isFree = obstacleToCode(code) === undefined;
-  words[verdictAt(code)] =
-    (isFree ? FREE : CONFINED) | (code.usesThread ? USES_THREAD : 0) | (code.copiedSlots ? NEEDS_COPIES : 0);
-  add(module.address + VERDICT_COUNT, 1);
+  setVerdict(
+    code,
+    (isFree ? FREE : CONFINED) | (code.usesThread ? USES_THREAD : 0) | (code.copiedSlots ? NEEDS_COPIES : 0),
+  );
   for (const index of info.nested) publish(module.codes[index]);
 }
 
 /** More of a module may be published at any time, but all that a code reaches is published before the code travels. */
 function learnVerdicts(module: Module): void {
   for (const code of module.codes) {
-    const verdict = words[verdictAt(code)];
+    const verdict = verdictOf(code);
     if (verdict === 0) continue;
     code.isConfined = (verdict & CONFINED) !== 0;
     code.usesThread = (verdict & USES_THREAD) !== 0;
@@ -97,14 +126,18 @@ function learnVerdicts(module: Module): void {
   }
 }
 
-export function codeAt(address: number, index: number): Code {
+export function moduleAt(address: number): Module {
   let module = modulesByAddress.get(address);
   if (!module) {
-    const [url, codeCount, image] = unpack(words[address + DESCRIPTION]) as [string, number, ModuleImage];
-    module = new Module(url, codeCount, foreignSlots, image, true);
+    module = foreignModule(unpack(words[address + DESCRIPTION]) as Description);
     module.address = address;
     modulesByAddress.set(address, module);
   }
+  return module;
+}
+
+export function codeAt(address: number, index: number): Code {
+  const module = moduleAt(address);
   module.link();
   const count = load(address + VERDICT_COUNT);
   if (module.isForeign && verdictsLearnt.get(module) !== count) {

@@ -47,6 +47,12 @@ import { addLink, type Ties } from './ties.ts';
 import type * as api from './types.ts';
 
 const DIRTY_LANES: Record<string, Lane> = { 'dirty-cpu': DIRTY_CPU, 'dirty-io': DIRTY_IO };
+const PLACES = [...Object.keys(DIRTY_LANES), 'subprocess'];
+
+/** Set by the nodes. It stands in for `start`. */
+export const subprocessHooks = {} as {
+  start(body: object, options: api.SpawnOptions, setup: Setup, isolated: boolean): Task;
+};
 
 const SPAWN_OPTIONS: OptionRules = {
   ...TASK_OPTIONS,
@@ -54,7 +60,7 @@ const SPAWN_OPTIONS: OptionRules = {
   timeout: DELAY_RULE,
   grace: DELAY_RULE,
   maxHeap: ['a number of bytes above 0', (value) => typeof value === 'number' && value > 0],
-  on: [`one of ${Object.keys(DIRTY_LANES).join(', ')}`, (value) => Object.hasOwn(DIRTY_LANES, value as string)],
+  on: [`one of ${PLACES.join(', ')}`, (value) => PLACES.includes(value as string)],
   mailbox: [
     'a whole number from 1',
     (value) => Number.isInteger(value) && (value as number) >= 1 && (value as number) <= MAX_COUNT >> 1,
@@ -62,7 +68,7 @@ const SPAWN_OPTIONS: OptionRules = {
 };
 
 /** What a new process needs beside its body. Most need none. */
-interface Setup {
+export interface Setup {
   label: string | undefined;
   timeout: number | undefined;
   grace: number | undefined;
@@ -113,9 +119,26 @@ isolationHooks.currentCopies = () => (currentContext()?.process as Pid | undefin
 if (THREAD !== 0) guardCallbacks();
 
 /** A thread of its own is as good as a dirty one. With no room for that, a process shares one. */
-function laneFor({ maxHeap, on }: api.SpawnOptions): Lane {
+export function laneFor({ maxHeap, on }: api.SpawnOptions): Lane {
   if (maxHeap !== undefined && isServed(PRIVATE)) return PRIVATE;
   return on === undefined ? PROCESSES : DIRTY_LANES[on];
+}
+
+export function newBody(code: Code, lane: Lane, isolated: boolean): Task {
+  counters[COUNTERS.tasks]++;
+  counters[COUNTERS.processes]++;
+  const task = new Task(code, undefined, isolated ? FREE | BODY : FREE | BODY | DETACHED);
+  if (lane !== PROCESSES) task.flags |= flagsFor(lane);
+  return task;
+}
+
+/** Leaves a new body to a worker of the lane. It needs either `env` or a flattened `launch`. */
+export function offerBody(body: Task, lane: Lane, env: Environment, launch: unknown[] | undefined): void {
+  const parcel = new Parcel();
+  parcel.addLaunch(body, env, launch);
+  offerTo(lane, [parcel.seal()]);
+  if (THREAD === 0) watchProcesses();
+  wakeUpSoon();
 }
 
 /** Returns the body's task. A process that is `isolated` gets a pid only where it runs, unless it needs one here. */
@@ -127,29 +150,23 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
   const code = compiledCodeOf(body as object);
   const env = code && envOf(body as object);
   const setup = setupFrom(options);
+  if (options?.on === 'subprocess') return subprocessHooks.start(body, options, setup as Setup, isolated);
   const lane = options === undefined ? PROCESSES : laneFor(options);
   const startsHere = THREAD !== 0 && lane === PROCESSES && !placement.isPicky;
   const mayGoAsItIs = code !== undefined && (startsHere || (setup === undefined && plainKeysOf(code) !== undefined));
   const needsNoCopy = mayGoAsItIs && obstacleToFreedom(code, env) === undefined;
   const list = needsNoCopy ? undefined : flattenBody(body as object, setup);
 
-  const task = new Task(code as Code, undefined, isolated ? FREE | BODY : FREE | BODY | DETACHED);
-  if (lane !== PROCESSES) task.flags |= flagsFor(lane);
+  const task = newBody(code as Code, lane, isolated);
   const queues = queuesFrom(currentContext(), options);
   const needsPid = startsHere || !isolated || options?.link || options?.mailbox;
   const pid = needsPid
     ? new Pid(THREAD, options?.mailbox === undefined ? undefined : new Semaphore(options.mailbox))
     : null;
-  counters[COUNTERS.tasks]++;
-  counters[COUNTERS.processes]++;
   const isLinked = setup?.link?.signal('link', pid as Pid);
   if (!startsHere) {
     task.setContext(pid === null && queues === usual ? null : new Context(pid, queues));
-    const parcel = new Parcel();
-    parcel.addLaunch(task, env, list);
-    offerTo(lane, [parcel.seal()]);
-    if (THREAD === 0) watchProcesses();
-    wakeUpSoon();
+    offerBody(task, lane, env, list);
   } else {
     const [ownEnv, copies] = list === undefined ? [env, undefined] : (new Rebuilder(list).next() as Launch);
     establish(task, pid as Pid, queues, ownEnv, copies, setup);

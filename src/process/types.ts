@@ -13,8 +13,11 @@ export interface SpawnOptions extends TaskOptions {
   mailbox?: number;
   /** Bytes. It gets a thread of its own, and past the limit it exits with `heap_limit`. */
   maxHeap?: number;
-  /** The dirty schedulers, for code that computes or blocks where it cannot be preempted. */
-  on?: 'dirty-cpu' | 'dirty-io';
+  /**
+   * The dirty schedulers, for code that computes or blocks where it cannot be preempted. Or an operating-system process
+   * of its own, for code that can take Node down.
+   */
+  on?: 'dirty-cpu' | 'dirty-io' | 'subprocess';
 }
 
 /** A handle. */

@@ -1,0 +1,44 @@
+// `on: 'subprocess'` on the spawner's thread. All that can be refused is refused here, before anything starts.
+import { type Code, compiledCodeOf } from '../../code/code.ts';
+import { withVet } from '../../heap/flatten.ts';
+import { flattenBody } from '../../heap/isolation.ts';
+import { isolationError } from '../../heap/obstacle.ts';
+import { pack, packList } from '../../heap/pack.ts';
+import { retain } from '../../heap/records.ts';
+import { THREAD } from '../../platform/settings.ts';
+import { subprocessHooks } from '../../process/spawn.ts';
+import { Context, currentContext } from '../../scheduler/context.ts';
+import { handOver } from '../../scheduler/outcome.ts';
+import { queuesFrom } from '../../scheduler/spawn.ts';
+import { BODY, FREE, Task } from '../../scheduler/task.ts';
+import { obstacleToLeaving } from '../reach.ts';
+import { defineLetterTo, RemotePid } from '../stand-in.ts';
+import { Child } from './child.ts';
+import type { Terms } from './protocol.ts';
+
+const askToStart = defineLetterTo((root, terms, body) => new Child(root, terms, body));
+
+subprocessHooks.start = (body, options, setup, isolated) => {
+  for (const option of ['mailbox', 'group'] as const)
+    if (options[option] !== undefined) throw new TypeError(`A process on a subprocess takes no "${option}" option`);
+  const list = withVet(obstacleToLeaving, () => flattenBody(body, setup));
+  const code = compiledCodeOf(body) as Code;
+  const obstacle = obstacleToLeaving(code);
+  if (obstacle) throw isolationError(`Cannot start this process: ${obstacle}`);
+
+  const queues = queuesFrom(currentContext(), options);
+  const { label, timeout, grace, maxHeap, link } = setup;
+  const terms: Terms = { code, isolated, priority: queues.priority, label, timeout, grace, maxHeap, link };
+  const packed = [pack(terms), packList(list)] as const;
+  const pid = new RemotePid(THREAD, undefined);
+  // Before the main thread can end the stand-in, which breaks the link.
+  const isLinked = link?.signal('link', pid);
+  askToStart(0, retain(pid.toRecord()), ...packed);
+  if (isLinked === false) pid.signal('linked-exit', link as RemotePid, 0, 'noproc');
+
+  // It never runs. It is only the handle that `isolate` gives.
+  const task = new Task(code, undefined, FREE | BODY);
+  task.setContext(new Context(pid, queues));
+  if (isolated) pid.whenEnded(() => queueMicrotask(() => handOver(task, pid.outcome())));
+  return task;
+};
