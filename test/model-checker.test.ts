@@ -28,8 +28,8 @@ const BUGS: [bug: string, scenario: string, symptom: RegExp, edit: Edit][] = [
     /Missed wake-up/,
     [
       'platform/word-lock.ts',
-      'wait(address, CONTENDED);',
-      '{ wait(address, CONTENDED); if (compareAndSwap(address, FREE, HELD)) return; }',
+      'wait(address, sleptOn, PATIENCE);',
+      'wait(address, sleptOn, PATIENCE); if (compareAndSwap(address, FREE, HELD)) return;',
     ],
   ],
   [

@@ -1,12 +1,24 @@
 // A *record* is a counted block of shared memory that stands for one thing on every thread.
 // It is held by each thread that has an object for it, and by each packed value that names it. The last frees it.
+
 import { allocateZeroed, free } from '../platform/allocator.ts';
 import { add } from '../platform/atomics.ts';
+import { Ledger } from '../platform/ledger.ts';
 import { words } from '../platform/region.ts';
 
 const HOLDERS = -2;
 const KIND = -1;
 const HEADER = 2;
+
+/** A worker that has died, while the main thread settles what it has left behind. */
+export interface Estate {
+  thread: number;
+  incarnation: number;
+  /** What its work fails with. */
+  error: Error;
+  /** The records of the processes that lived there. */
+  processes: Set<number>;
+}
 
 export interface RecordKind {
   /** Makes this thread's object for the record. */
@@ -15,11 +27,17 @@ export interface RecordKind {
   fill?(object: object, address: number): void;
   /** Lets go of what the record holds. It runs on any thread, with no object. */
   destroy(address: number): void;
+  /** Undoes what a dead worker, which still holds the record, had to do with it. */
+  inherit?(address: number, estate: Estate): void;
 }
 
 const kinds: RecordKind[] = [];
 const objects = new Map<number, WeakRef<object>>();
-const finalizer = new FinalizationRegistry<number>((address) => {
+/** A row for each hold that an object has on its record. */
+const holds = new Ledger();
+const finalizer = new FinalizationRegistry<number>((row) => {
+  const address = words[row];
+  holds.remove(row);
   // The record may have been revived since, and then has a newer object.
   if (objects.get(address)?.deref() === undefined) objects.delete(address);
   release(address);
@@ -49,9 +67,15 @@ export function objectOf(address: number): object {
 
 function attach(address: number, object: object): number {
   objects.set(address, new WeakRef(object));
-  finalizer.register(object, address);
-  return retain(address);
+  finalizer.register(object, holds.add(retain(address)));
+  return address;
 }
+
+/** The holds of a worker that has ended. They are now the caller's. */
+export const closeRecords = (thread: number): number[] => holds.close(thread);
+
+export const inheritRecord = (address: number, estate: Estate): void =>
+  kinds[words[address + KIND]].inherit?.(address, estate);
 
 export function retain(address: number): number {
   add(address + HOLDERS, 1);

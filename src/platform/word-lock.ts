@@ -1,22 +1,41 @@
 // A lock in one shared word, for sections of a few dozen instructions that run no user code.
 // It spins briefly and then sleeps, because with more threads than cores its holder may not be running.
+// The word names the holder, so that a lock can be taken from a thread that has died.
 import { compareAndSwap, exchange, load, notify, wait } from './atomics.ts';
+import { hasEnded, SELF, threadOf } from './incarnation.ts';
 
 const FREE = 0;
-const HELD = 1;
-const CONTENDED = 2;
+const HELD = SELF << 1;
+const CONTENDED = 1;
 const SPINS = 200;
+/** In milliseconds: how often a sleeper looks whether the holder lives. */
+const PATIENCE = 50;
 
 /** Closed while the running code is about to be terminated, which must not happen under a lock. */
 export const lockGate = { isClosed: false };
+/** Set on the main thread, which cannot hear of a worker's end while it sleeps here. */
+export const lockHooks = { hasStopped: (_thread: number): boolean => false };
 
 export function lock(address: number): void {
   while (lockGate.isClosed === true);
-  if (compareAndSwap(address, FREE, HELD)) return;
-  for (let spin = 0; spin < SPINS; spin++) if (load(address) === FREE && compareAndSwap(address, FREE, HELD)) return;
-  while (exchange(address, CONTENDED) !== FREE) wait(address, CONTENDED);
+  if (!compareAndSwap(address, FREE, HELD)) contend(address);
 }
 
+function contend(address: number): void {
+  for (let spin = 0; spin < SPINS; spin++) if (load(address) === FREE && compareAndSwap(address, FREE, HELD)) return;
+  for (let sleptOn = FREE; ; ) {
+    const word = load(address);
+    if (word === FREE || (word === sleptOn && isDead(word >> 1))) {
+      if (compareAndSwap(address, word, HELD | CONTENDED)) return;
+    } else if (compareAndSwap(address, word, word | CONTENDED)) {
+      sleptOn = word | CONTENDED;
+      wait(address, sleptOn, PATIENCE);
+    }
+  }
+}
+
+const isDead = (holder: number): boolean => hasEnded(holder) || lockHooks.hasStopped(threadOf(holder));
+
 export function unlock(address: number): void {
-  if (exchange(address, FREE) === CONTENDED) notify(address);
+  if (exchange(address, FREE) & CONTENDED) notify(address);
 }

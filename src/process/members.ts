@@ -3,7 +3,7 @@
 // Each thread lists the tasks that began on it. One that has moved is reached through its handle, which stays.
 // A thread other than the process's own tells it when its list fills and when it empties.
 import type { ExitReason } from '../errors.ts';
-import { consume, pack } from '../heap/pack.ts';
+import { consume, discard, pack } from '../heap/pack.ts';
 import { THREAD } from '../platform/settings.ts';
 import { cancelForAnyReason } from '../scheduler/cancel.ts';
 import { killTask } from '../scheduler/kill.ts';
@@ -74,4 +74,4 @@ export function endMembersOn(thread: number, pid: Pid, fate: Fate): void {
   askToEndMembers(thread, pack([pid, fate]));
 }
 
-const askToEndMembers = defineMessage((packed) => endMembers(...(consume(packed) as [Pid, Fate])));
+const askToEndMembers = defineMessage((packed) => endMembers(...(consume(packed) as [Pid, Fate])), discard);

@@ -1,10 +1,12 @@
 // Registered names. They are in shared memory, so a name holds on every thread once `register` returns.
+
 import { inspect } from 'node:util';
 import { pack } from '../heap/pack.ts';
 import { reserve } from '../platform/region.ts';
 import { waiting } from '../scheduler/fibers.ts';
+import type { Pid as Holder } from './pid.ts';
 import type { Process } from './process.ts';
-import { ABSENT, MAP_WORDS, SharedMap } from './shared-map.ts';
+import { ABSENT, type Key, MAP_WORDS, SharedMap } from './shared-map.ts';
 import type { Pid } from './types.ts';
 
 const names = new SharedMap(reserve(MAP_WORDS));
@@ -21,7 +23,18 @@ export function register({ pid, ties }: Process, name: string): void {
   ties.label ??= name;
 }
 
-export const unregister = (name: string): void => void names.delete(name);
+function deleteIf(name: Key, isMeant: (holder: Holder) => boolean): void {
+  const holder = names.get(name) as Holder | undefined;
+  if (holder !== undefined && isMeant(holder)) names.delete(name, names.seenVersion);
+}
+
+/** For a process that is ending on this thread. If it was lost, its name may be another's by now. */
+export const unregister = (name: string): void =>
+  deleteIf(name, ({ resident, process }) => resident !== null && process === null);
+
+export function unregisterAll(lost: Set<Holder>): void {
+  for (const [name, holder] of names.entries()) if (lost.has(holder as Holder)) deleteIf(name, (now) => now === holder);
+}
 
 /** The living process of this machine that has the name. */
 export const registered = <M>(name: string): Pid<M> | undefined => names.get(checkName(name)) as Pid<M> | undefined;

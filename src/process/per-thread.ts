@@ -1,6 +1,7 @@
 // `perThread`: the one kind of state that may differ with where a task runs. Rule 7 of the contract.
 //
 // The value belongs to the heap that the thread's event loop sees, so a task that uses it stays on its thread.
+
 import { stamping } from '../code/code.ts';
 import { Frame, NativeCode, SUSPEND, saveAgain } from '../code/frames.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
@@ -11,6 +12,7 @@ import type { Obstacle } from '../heap/obstacle.ts';
 import { discard, pack, unpack } from '../heap/pack.ts';
 import { createRecord, defineRecordKind } from '../heap/records.ts';
 import { load, store } from '../platform/atomics.ts';
+import { incarnationOf, SELF } from '../platform/incarnation.ts';
 import { words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { outsideContext } from '../scheduler/context.ts';
@@ -140,19 +142,21 @@ const KIND = defineRecordKind({
     (slot as Slot).recipe = unpack(words[address + RECIPE]) as Recipe;
   },
   destroy: (address) => discard(words[address + RECIPE]),
+  inherit: (address, { thread }) => store(address + HAS_VALUE + thread, 0),
 });
 
 const thenCall = defineSequel((slot: Slot, body: unknown) => awaitCall(body, [slot.get()]));
 const VISIT = new NativeCode((frame, input, throws) => {
   if (throws) throw input;
   if (frame.pc !== 0) return input;
+  if (frame.c !== SELF) throw new Error('The thread whose value was to be visited has died');
   const result = thenCall(touchThread(), frame.a as Slot, frame.b);
   return result === SUSPEND ? saveAgain(frame, 1) : result;
 });
 
 function visit(thread: number, slot: Slot, body: unknown): Task {
   const task = new Task(null, undefined, STARTED | FREE | BOUND);
-  task.frame = new Frame(VISIT, 0, null, slot, body, undefined);
+  task.frame = new Frame(VISIT, 0, null, slot, body, incarnationOf(thread));
   counters[COUNTERS.tasks]++;
   if (thread === THREAD) openQueues(task).woken.push(task);
   else {

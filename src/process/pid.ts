@@ -3,6 +3,7 @@
 // On the process's own thread a signal is handed straight over. From another it goes into one list in the pid's record,
 // which the process empties before it takes a direct one, and on arriving at a thread. So signals keep their order,
 // wherever the sender and the receiver move. `count` is the process's thread while it lives, and then its packed ending.
+
 import { inspect } from 'node:util';
 import { SUSPEND } from '../code/frames.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
@@ -10,7 +11,8 @@ import { Exited, type ExitReason } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
 import { flatten } from '../heap/flatten.ts';
 import { consume, discard, packList, packMessage, unpack } from '../heap/pack.ts';
-import { release } from '../heap/records.ts';
+import { objectOf, release } from '../heap/records.ts';
+import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { noteRemoteWake } from '../scheduler/balance.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
@@ -21,7 +23,8 @@ import { copyOutcome, handOver } from '../scheduler/outcome.ts';
 import { state } from '../scheduler/state.ts';
 import { DETACHED, Failure, type Task } from '../scheduler/task.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
-import { definePrimitive, defineSignal, Primitive, VALUES } from '../sync/primitive.ts';
+import { MAX_COUNT } from '../sync/arguments.ts';
+import { definePrimitive, defineSignal, MODE, Primitive, VALUES } from '../sync/primitive.ts';
 import type { Semaphore } from '../sync/semaphore.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { drainChain, listDetach, listLength, listPush, listShift } from '../threads/shared-list.ts';
@@ -33,9 +36,13 @@ import { reportCrash } from './reports.ts';
 import { Signal, type SignalKind } from './signals.ts';
 
 export const IN_TRANSIT = -1;
-/** The lowest bit of `mode`. The rest count those who wait for its outcome, or have had it. */
+// The lowest bits of `mode`. The rest count those who wait for its outcome, or have had it.
 const DEAD = 1;
-const JOINER = 2;
+/** See `losses.ts`. */
+const LOST = 2;
+/** A kill has been put in its list. */
+const DOOMED = 4;
+const JOINER = 8;
 
 const ENDED = defineSignal('process ended');
 const SEND = 'send this message';
@@ -43,6 +50,10 @@ const REASONS = ['normal', 'shutdown', 'killed', 'noproc', 'noconnection', 'time
 
 /** By address, the pids whose processes are here and can be reached from other threads. */
 const residents = new Map<number, Pid>();
+
+export const residentPids = (): Pid[] => [...residents.values()];
+/** A look without the lock, at a record that the caller keeps alive. */
+export const wasKilled = (record: number): boolean => (words[record + MODE] & DOOMED) !== 0;
 
 export class Pid extends Primitive implements Owner {
   /** Set while the process lives on this thread. */
@@ -124,6 +135,7 @@ export class Pid extends Primitive implements Owner {
     const isAlive = (this.mode & DEAD) === 0;
     const thread = isAlive && listLength(this.address + VALUES) === 0 ? this.count : IN_TRANSIT;
     if (isAlive) listPush(this.address + VALUES, packed);
+    if (value instanceof Signal && value.kind === 'kill') this.mode |= DOOMED;
     this.leave();
     if (!isAlive) discard(packed);
     else if (thread !== IN_TRANSIT) askToDrain(thread, this.address, THREAD);
@@ -136,17 +148,21 @@ export class Pid extends Primitive implements Owner {
     const process = this.resident;
     if (process === null) return;
     this.enter();
-    const chain = listDetach(this.address + VALUES);
+    const isLost = (this.mode & LOST) !== 0;
+    const chain = isLost ? 0 : listDetach(this.address + VALUES);
     this.leave();
-    process.acceptAll(drainChain(chain).map(consume));
+    if (isLost) this.process?.kill(this.readEnding());
+    else process.acceptAll(drainChain(chain).map(consume));
   }
 
   /** A message that leaves a bounded mailbox lets a waiting sender in at once, who must find the rest in the list. */
   private drainOneByOne(): void {
     for (let process = this.resident; process !== null; process = this.resident) {
       this.enter();
-      const packed = listLength(this.address + VALUES) > 0 ? [listShift(this.address + VALUES)] : [];
+      const isLost = (this.mode & LOST) !== 0;
+      const packed = !isLost && listLength(this.address + VALUES) > 0 ? [listShift(this.address + VALUES)] : [];
       this.leave();
+      if (isLost) this.process?.kill(this.readEnding());
       if (packed.length === 0) return;
       process.acceptAll(packed.map(consume));
     }
@@ -158,6 +174,11 @@ export class Pid extends Primitive implements Owner {
     return (this.mode & DEAD) !== 0;
   }
 
+  /** A look without the lock. It is up to date for the losses that this thread has been told of. */
+  get isLost(): boolean {
+    return this.address !== 0 && (words[this.address + MODE] & LOST) !== 0;
+  }
+
   get wasJoined(): boolean {
     this.enter();
     this.leave();
@@ -167,27 +188,42 @@ export class Pid extends Primitive implements Owner {
   /** The process begins to live on this thread. */
   settle(process: Process): void {
     this.process = this.resident = process;
+    this.moveHouse(THREAD);
+    if (this.address !== 0) this.becomeKnown(process);
+  }
+
+  private moveHouse(thread: number): void {
     this.enter();
-    this.count = THREAD;
+    if ((this.mode & LOST) === 0) this.count = thread;
     this.leave();
-    if (this.address !== 0) residents.set(this.address, this);
+  }
+
+  private becomeKnown(process: Process): void {
+    residents.set(this.address, this);
+    process.enrol();
   }
 
   /** Returns what had been sent to the process and not yet handed over. */
-  bury(ending: Ending): unknown[] {
-    const packed = this.address === 0 ? 0 : this.packEnding(ending);
+  bury(ending: Ending, isLost = false): unknown[] {
     this.process = this.resident = null;
+    if (this.address !== 0) residents.delete(this.address);
+    if (this.isLost) return [];
+    const packed = this.address === 0 ? 0 : this.packEnding(ending);
     this.enter();
     const undelivered = this.address === 0 ? 0 : listDetach(this.address + VALUES);
-    this.mode |= DEAD;
+    this.mode |= isLost ? DEAD | LOST : DEAD;
     this.count = packed;
     // The record frees it.
     if (this.address !== 0) listPush(this.address + VALUES, packed);
     else this.ending = ending;
     this.joiners?.wakeAll(ENDED);
     this.leave();
-    if (this.address !== 0) residents.delete(this.address);
     return drainChain(undelivered).map(consume);
+  }
+
+  /** Whoever waits for room may now find that there is no process. Only who has buried it calls this. */
+  openRoom(): void {
+    this.room?.release(MAX_COUNT >> 1);
   }
 
   /** The record holds the ending, which must not hold the record in turn. A packed value holds each record once. */
@@ -199,13 +235,16 @@ export class Pid extends Primitive implements Owner {
     return packed;
   }
 
-  /** A copy of its result, or a Failure. The process has ended. */
-  outcome(): unknown {
+  /** A copy. The process has ended. */
+  readEnding(): Ending {
     this.enter();
     this.leave();
-    const { reason, threw, result } = (
-      this.address === 0 ? copy(this.ending, 'join this process') : unpack(this.count)
-    ) as Ending;
+    return (this.address === 0 ? copy(this.ending, 'join this process') : unpack(this.count)) as Ending;
+  }
+
+  /** A copy of its result, or a Failure. The process has ended. */
+  outcome(): unknown {
+    const { reason, threw, result } = this.readEnding();
     if (threw) return new Failure(result);
     return reason === 'normal' ? result : new Failure(new Exited(reason));
   }
@@ -215,7 +254,7 @@ export class Pid extends Primitive implements Owner {
     throwIfCancelled();
     this.enter();
     const isDead = (this.mode & DEAD) !== 0;
-    this.mode = isDead ? DEAD | JOINER : this.mode + JOINER;
+    this.mode = isDead ? this.mode | JOINER : this.mode + JOINER;
     if (!isDead) this.queues()[0].park(undefined);
     this.leave();
     return isDead ? this.interpret() : SUSPEND;
@@ -223,7 +262,7 @@ export class Pid extends Primitive implements Owner {
 
   /** A join that was given up hears of no crash. */
   override afterWithdrawal(): void {
-    this.mode -= JOINER;
+    if (this.mode >= JOINER) this.mode -= JOINER;
   }
 
   whenEnded(action: () => void): void {
@@ -251,7 +290,7 @@ export class Pid extends Primitive implements Owner {
 
   override moveTo(address: number): void {
     super.moveTo(address);
-    if (this.resident !== null) residents.set(address, this);
+    if (this.resident !== null) this.becomeKnown(this.resident);
     const { ending } = this;
     this.ending = null;
     if (ending !== null) this.bury(ending);
@@ -295,15 +334,18 @@ export class Pid extends Primitive implements Owner {
     this.toRecord();
     this.process?.leaveThread();
     this.process = this.resident = null;
-    this.enter();
-    this.count = IN_TRANSIT;
-    this.leave();
+    this.moveHouse(IN_TRANSIT);
     residents.delete(this.address);
   }
 
   arrive(body: Task, belongings: unknown): void {
     Process.restore(this, body, belongings);
     this.drain();
+  }
+
+  afterArrival(): void {
+    this.process?.enrol();
+    this.process?.noticeLosses();
   }
 }
 
@@ -315,7 +357,10 @@ const askToDrain = defineMessage((address, sender) => {
   if (body && sender < THREAD) noteRemoteWake(body, sender);
 });
 
-definePrimitive(Pid);
+// The dead worker may have had tasks of the process.
+definePrimitive(Pid, (address, { thread, processes }) => {
+  if (!processes.has(address)) (objectOf(address) as Pid).signal('detach', thread, thread);
+});
 defineWaiting(Pid, 'join', (pid) => pid.awaitEnd());
 defineWaiting(Pid, 'ask', ask);
 

@@ -2,6 +2,7 @@
 //
 // It runs until it has a reason to end. It then *stops*: its tasks are cancelled, or killed if its grace runs out. When
 // the last has ended it *dies*. Only then do its links and monitors hear, so nothing of it runs, or holds a lock, after.
+
 import { inspect } from 'node:util';
 import { Cancelled, type ExitReason } from '../errors.ts';
 import { now } from '../platform/clock.ts';
@@ -11,7 +12,6 @@ import { killTask } from '../scheduler/kill.ts';
 import { copyOutcome, handOver, takeUnobservedOf } from '../scheduler/outcome.ts';
 import { DETACHED, Failure, KILLED, RETURNED, type Task } from '../scheduler/task.ts';
 import { Alarm } from '../scheduler/timers.ts';
-import { MAX_COUNT } from '../sync/arguments.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { Mailbox } from './mailbox.ts';
 import { endMainProgram } from './main-process.ts';
@@ -20,9 +20,10 @@ import type { Pid } from './pid.ts';
 import { Question, refuseQuestion } from './questions.ts';
 import { reportCrash, reportUnlessJoined } from './reports.ts';
 import { releaseResources } from './resources.ts';
+import { enrol, setDeadline, strikeOff } from './roster.ts';
 import { Self } from './self.ts';
 import { Exit, Signal } from './signals.ts';
-import { breakTies, handleTieSignal, newTies, type Ties } from './ties.ts';
+import { breakTies, breakTiesWithLost, handleTieSignal, newTies, type Ties } from './ties.ts';
 
 /** In milliseconds. */
 const DEFAULT_GRACE = 1000;
@@ -66,6 +67,8 @@ export class Process {
   private alarm: Alarm | null = null;
   /** It is stopping, and its time for that is limited. */
   private isBounded = false;
+  /** In its thread's roster, or 0. */
+  private row = 0;
 
   constructor(pid: Pid, body: Task | null) {
     this.pid = pid;
@@ -84,6 +87,26 @@ export class Process {
     return this.lazySelf;
   }
 
+  /** Brings its row in the roster up to date, if other threads know of it. */
+  enrol(): void {
+    const { body, pid, row, lazyTies: ties } = this;
+    const ticket = body?.extras?.ticket ?? 0;
+    if (body === null || (pid.address === 0 && ticket === 0)) return;
+    this.row = enrol(row, pid.address, ticket, ties?.grace ?? DEFAULT_GRACE);
+    if (row === 0 && ties?.deadline !== undefined && this.ending === null)
+      setDeadline(this.row, ties.deadline, 'timeout');
+  }
+
+  /** From here on nobody else can announce its end. */
+  private leaveRoster(): void {
+    if (this.row !== 0) strikeOff(this.row);
+    this.row = 0;
+  }
+
+  noticeLosses(): void {
+    if (this.lazyTies !== null) breakTiesWithLost(this.pid, this.lazyTies);
+  }
+
   /** The body is about to start. Returns its argument. */
   begin(): Self {
     const ties = this.lazyTies;
@@ -95,7 +118,9 @@ export class Process {
   }
 
   private watchDeadline(deadline: number): void {
-    if (!this.isBounded) this.alarm = new Alarm(deadline, () => this.stop(endingFor('timeout'), true));
+    if (this.isBounded) return;
+    this.alarm = new Alarm(deadline, () => this.stop(endingFor('timeout'), true));
+    setDeadline(this.row, deadline, 'timeout');
   }
 
   /** A signal may end the process, and those after it are then for a dead one. */
@@ -192,6 +217,12 @@ export class Process {
     this.isBounded = true;
     this.alarm?.cancel();
     this.alarm = new Alarm(now() + ms, then);
+    this.noteDeadline(now() + ms);
+  }
+
+  private noteDeadline(deadline: number): void {
+    const { reason } = this.ending as Ending;
+    setDeadline(this.row, deadline, reason instanceof Cancelled ? 'cancelled' : reason);
   }
 
   private endTasks(fate: Fate): void {
@@ -226,6 +257,7 @@ export class Process {
     pid.toRecord();
     this.leaveTheLiving();
     this.allow(STUCK_AFTER, () => this.die());
+    this.noteDeadline(0);
     killTask(body);
     this.endTasks(KILL);
     this.endIfEmpty();
@@ -241,6 +273,9 @@ export class Process {
   private die(): void {
     const { pid, lazyTies: ties } = this;
     const body = this.body as Task;
+    this.leaveRoster();
+    const { isLost } = pid;
+    if (isLost) this.ending = pid.readEnding();
     const ending = this.ending as Ending;
     const { reason, threw, result } = ending;
     this.alarm?.cancel();
@@ -252,25 +287,15 @@ export class Process {
     if (ties !== null) breakTies(pid, ties, reason);
     this.mailbox.close(reason);
     for (const value of undelivered) this.refuse(value);
-    // Whoever waits for room may now find that there is no process.
-    pid.room?.release(MAX_COUNT >> 1);
+    if (!isLost) pid.openRoom();
     if ((body.flags & (RETURNED | DETACHED)) !== RETURNED) return;
     // Its caller hears of the kill as of any other failure.
     body.flags &= ~KILLED;
     handOver(body, threw || reason !== 'normal' ? pid.outcome() : result);
   }
 
-  /** Answers what reached the process too late, as if it had come just before its end. */
   private refuse(value: unknown): void {
-    if (!(value instanceof Signal)) return;
-    const { reason } = this.ending as Ending;
-    const { kind, from, id, detail } = value;
-    if (kind === 'ask') refuseQuestion(new Question(detail, null, from as number, id), reason, true);
-    else if (kind === 'link') (from as Pid).signal('linked-exit', this.pid, 0, reason);
-    else if (kind === 'monitor') (from as Pid).signal('down', this.pid, id, reason);
-    else if (kind === 'attach') endMembersOn(id, this.pid, KILL);
-    else if (kind === 'fail') reportCrash(this.lazyTies?.label, detail);
-    else if (kind === 'own') (detail as Disposable)[Symbol.dispose]();
+    refuse(this.pid, (this.ending as Ending).reason, this.lazyTies?.label, value);
   }
 
   belongings(maxMessages: number): Belongings | undefined {
@@ -280,6 +305,7 @@ export class Process {
   }
 
   leaveThread(): void {
+    this.leaveRoster();
     this.alarm?.cancel();
   }
 
@@ -291,4 +317,16 @@ export class Process {
     process.lazySelf = self;
     if (ties?.deadline !== undefined) process.watchDeadline(ties.deadline);
   }
+}
+
+/** Answers what reached a process too late, as if it had come just before its end. */
+export function refuse(pid: Pid, reason: ExitReason, label: string | undefined, value: unknown): void {
+  if (!(value instanceof Signal)) return;
+  const { kind, from, id, detail } = value;
+  if (kind === 'ask') refuseQuestion(new Question(detail, null, from as number, id), reason, true);
+  else if (kind === 'link') (from as Pid).signal('linked-exit', pid, 0, reason);
+  else if (kind === 'monitor') (from as Pid).signal('down', pid, id, reason);
+  else if (kind === 'attach') endMembersOn(id, pid, KILL);
+  else if (kind === 'fail') reportCrash(label, detail);
+  else if (kind === 'own') (detail as Disposable)[Symbol.dispose]();
 }

@@ -1,10 +1,12 @@
 // `ask`: a message whose sender waits for an answer. The answer goes straight to the waiting task, past its mailbox.
+
 import { SUSPEND } from '../code/frames.ts';
 import { Exited, type ExitReason, TimedOut } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
-import { consume, packMessage } from '../heap/pack.ts';
+import { consume, discard, packMessage } from '../heap/pack.ts';
 import { defineRuntimeShape } from '../heap/shapes.ts';
-import { THREAD } from '../platform/settings.ts';
+import { CACHE_LINE, reserve, words } from '../platform/region.ts';
+import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { YIELDING } from '../scheduler/await.ts';
 import { noteRemoteWake } from '../scheduler/balance.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
@@ -22,7 +24,8 @@ const REPLY = 'reply with this value';
 
 /** By id, the waits whose questions have left this thread. An answer that finds none is too late. */
 const abroad = new Map<number, Asking>();
-let lastId = 0;
+/** A worker goes on from the last with its number, so that an answer to that one finds no wait. */
+const LAST_ID = reserve(MAX_THREADS * CACHE_LINE) + THREAD * CACHE_LINE;
 
 class Asking extends Timeout implements Wait {
   readonly reason = 'an answer';
@@ -31,12 +34,19 @@ class Asking extends Timeout implements Wait {
   /** Takes it out of the queue for a place in a full mailbox. */
   leaveQueue: (() => void) | null = null;
 
+  readonly target: Pid;
+
+  constructor(task: Task, timeout: number, target: Pid) {
+    super(task, timeout);
+    this.target = target;
+  }
+
   idAbroad(): number {
     if (this.id === 0 && !this.isOver) {
-      do lastId = (lastId % 2 ** 30) + 1;
-      while (abroad.has(lastId));
-      this.id = lastId;
-      abroad.set(lastId, this);
+      do words[LAST_ID] = (words[LAST_ID] % 2 ** 30) + 1;
+      while (abroad.has(words[LAST_ID]));
+      this.id = words[LAST_ID];
+      abroad.set(this.id, this);
     }
     return this.id;
   }
@@ -112,7 +122,9 @@ export class Question<M = unknown> {
   }
 }
 
-const answerAbroad = defineMessage((id, packed, threadAndFailed) => {
+const answerAbroad = defineMessage(takeAnswer, (_id, packed) => discard(packed));
+
+function takeAnswer(id: number, packed: number, threadAndFailed: number): void {
   const value = consume(packed);
   const asking = abroad.get(id);
   if (asking === undefined) return;
@@ -120,12 +132,18 @@ const answerAbroad = defineMessage((id, packed, threadAndFailed) => {
   // Many may ask one process, so they go to it. Two processes that ask each other must not swap places.
   if ((asking.waitingTask.flags & BODY) === 0 || thread < THREAD) noteRemoteWake(asking.waitingTask, thread);
   asking.end(threadAndFailed & 1 ? new Failure(value) : value);
-});
+}
 
 const exited = (reason: ExitReason, unread: boolean): Exited => Object.assign(new Exited(reason), { unread });
 
 export function refuseQuestion(question: Question, reason: ExitReason, unread: boolean): void {
   if (!question.isAnswered) question.reject(exited(reason, unread));
+}
+
+/** Nobody knows whether a lost process had taken a question from its mailbox. */
+export function refuseQuestionsTo(lost: Set<Pid>): void {
+  for (const asking of abroad.values())
+    if (lost.has(asking.target)) asking.end(new Failure(exited(asking.target.readEnding().reason, false)));
 }
 
 export function ask(pid: Pid, message: unknown, timeout: number = Number.POSITIVE_INFINITY): unknown {
@@ -134,7 +152,7 @@ export function ask(pid: Pid, message: unknown, timeout: number = Number.POSITIV
   const task = state.current as Task;
   if (task.context?.process === pid) throw new Error('A process cannot ask itself: it would wait for its own answer');
   state.operations++;
-  const asking = new Asking(task, timeout);
+  const asking = new Asking(task, timeout, pid);
   if (pid.room !== undefined) sendWhenRoom(pid, asking, copy(message, SEND));
   else if (!send(pid, asking, message)) throw exited('noproc', true);
   task.wait = asking;

@@ -9,6 +9,7 @@ import { defineSequel } from '../scheduler/sequels.ts';
 import { NOBODY } from '../scheduler/wait-queue.ts';
 import { checkFunction } from '../sync/arguments.ts';
 import { STEP } from '../sync/step.ts';
+import './estate.ts';
 import type { Match } from './mailbox.ts';
 import { currentPid } from './main-process.ts';
 import { register } from './names.ts';
@@ -16,6 +17,7 @@ import { Pid } from './pid.ts';
 import type { Process } from './process.ts';
 import { link, type Monitor, monitor, unlink } from './ties.ts';
 import type * as api from './types.ts';
+import './unreachable.ts';
 
 const RECEIVE_OPTIONS: OptionRules = { match: FUNCTION_RULE, timeout: DELAY_RULE, unref: BOOLEAN_RULE };
 

@@ -108,10 +108,12 @@ export class SharedMap {
     return isStored;
   }
 
-  delete(key: Key): boolean {
+  /** Deletes the key if it has that version. */
+  delete(key: Key, version = ANY_VERSION): boolean {
     lock(this.address + LOCK);
     const link = this.#linkTo(key);
-    const entry = words[link];
+    const isMeant = version === ANY_VERSION || version === reals[(words[link] + VERSION) >> 1];
+    const entry = isMeant ? words[link] : 0;
     if (entry !== 0) {
       words[link] = words[entry + NEXT];
       words[this.address + SIZE]--;

@@ -4,11 +4,15 @@ import { callTwin, stamp, type Twin } from '../code/stamp.ts';
 import { Handle } from '../heap/handle.ts';
 import { packMessage } from '../heap/pack.ts';
 import { createRecord, defineRecordKind } from '../heap/records.ts';
+import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { currentContext } from '../scheduler/context.ts';
 import { checkFunction } from '../sync/arguments.ts';
 import type { Pid } from './pid.ts';
 import { ABSENT, ANY_VERSION, type Key, MAP_WORDS, SharedMap } from './shared-map.ts';
+
+/** After the map: the record of its process. The table does not hold that, and is closed by the time that it is freed. */
+const OWNER = MAP_WORDS;
 
 const STORE = 'store this value';
 /** For the one call that makes a thread's object for a table that exists. */
@@ -20,9 +24,11 @@ export class Table<K extends string | number, V> extends Handle {
 
   constructor() {
     super();
-    this.#map = new SharedMap(reviving || createRecord(KIND, MAP_WORDS, this));
+    this.#map = new SharedMap(reviving || createRecord(KIND, OWNER + 1, this));
     const owner = reviving === 0 ? (currentContext()?.process as Pid | undefined) : undefined;
-    if (owner && this.share() && !owner.signal('own', THREAD, 0, this)) this.#map.close();
+    if (!owner || !this.share()) return;
+    words[this.#map.address + OWNER] = owner.toRecord();
+    if (!owner.signal('own', THREAD, 0, this)) this.#map.close();
   }
 
   get size(): number {
@@ -134,4 +140,7 @@ const KIND = defineRecordKind({
     return table;
   },
   destroy: (address) => new SharedMap(address).close(),
+  inherit(address, { processes }) {
+    if (processes.has(words[address + OWNER])) new SharedMap(address).close();
+  },
 });

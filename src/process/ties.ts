@@ -123,3 +123,11 @@ export function breakTies(pid: Pid, { links, watchers, monitors }: Ties, reason:
   for (const [watcher, ids] of watchers ?? []) for (const id of ids) watcher.signal('down', pid, id, reason);
   for (const [id, { target }] of monitors ?? []) target.signal('demonitor', pid, id);
 }
+
+/** Does for each lost process what `breakTies` would have. */
+export function breakTiesWithLost(pid: Pid, { links, watchers, monitors }: Ties): void {
+  for (const watcher of watchers?.keys() ?? []) if (watcher.isLost) watchers?.delete(watcher);
+  for (const other of links ?? []) if (other.isLost) pid.signal('linked-exit', other, 0, other.readEnding().reason);
+  for (const [id, { target }] of monitors ?? [])
+    if (target.isLost) pid.signal('down', target, id, target.readEnding().reason);
+}

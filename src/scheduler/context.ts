@@ -22,6 +22,9 @@ export interface Owner extends Handle {
   belongings(maxMessages: number): unknown;
   depart(): void;
   arrive(body: Task, belongings: unknown): void;
+  /** The body has come from another thread, new or not. */
+  afterArrival(): void;
+  kill(): void;
 }
 
 /** Tasks of the main program at normal priority have none. */

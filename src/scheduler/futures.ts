@@ -1,8 +1,10 @@
 // A task's handle on other threads. Its record holds the outcome, and the set of threads that wait for it.
 // On each of those a stand-in task settles when the outcome comes.
-import { consume, discard, packMessage, unpack } from '../heap/pack.ts';
+
+import { discard, packMessage, unpack } from '../heap/pack.ts';
 import { createRecord, defineRecordKind, objectOf, release, retain } from '../heap/records.ts';
 import { load, store } from '../platform/atomics.ts';
+import { SELF, threadOf } from '../platform/incarnation.ts';
 import { words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
@@ -41,6 +43,12 @@ const KIND = defineRecordKind({
     else standIns.set(future, task);
   },
   destroy: (future) => discard(words[future + OUTCOME]),
+  inherit(future, { thread, incarnation, error }) {
+    lock(future + LOCK);
+    words[future + WAITING + (thread >> 5)] &= ~(1 << thread);
+    unlock(future + LOCK);
+    if (words[future + HOME] === incarnation && !words[future + IS_SETTLED]) publish(future, new Failure(error));
+  },
 });
 
 function settleStandIn(task: Task): void {
@@ -55,7 +63,7 @@ export function futureOf(task: Task): number {
   const { more } = task;
   if (more.future !== 0) return more.future;
   more.future = createRecord(KIND, FUTURE_WORDS, task);
-  words[more.future + HOME] = THREAD;
+  words[more.future + HOME] = SELF;
   words[more.future + IS_OBSERVED] = task.flags & OBSERVED;
   words[more.future + IS_SHARED] = task.flags & SHARED;
   keepIfUnobserved(task);
@@ -64,8 +72,11 @@ export function futureOf(task: Task): number {
 }
 
 export function publishOutcome({ flags, value, more: { future, snapshot } }: Task): void {
-  if (words[future + HOME] !== THREAD || words[future + IS_SETTLED]) return;
-  const [failed, outcome] = packOutcome(flags & SHARED ? snapshot : value);
+  if (words[future + HOME] === SELF && !words[future + IS_SETTLED]) publish(future, flags & SHARED ? snapshot : value);
+}
+
+function publish(future: number, value: unknown): void {
+  const [failed, outcome] = packOutcome(value);
   lock(future + LOCK);
   words[future + FAILED] = failed;
   words[future + OUTCOME] = outcome;
@@ -76,9 +87,11 @@ export function publishOutcome({ flags, value, more: { future, snapshot } }: Tas
     if (waiting[thread >> 5] & (1 << thread)) announceOutcome(thread, future);
 }
 
-// The stand-in holds the record until this arrives.
+// The stand-in holds the record until this arrives. One that was meant for an earlier worker may name any address.
 const announceOutcome = defineMessage((future) => {
-  settleStandIn(standIns.get(future) as Task);
+  const standIn = standIns.get(future);
+  if (standIn === undefined || !words[future + IS_SETTLED]) return;
+  settleStandIn(standIn);
   standIns.delete(future);
 });
 
@@ -88,10 +101,19 @@ export const observeFuture = ({ more }: Task): void => store(more.future + IS_OB
 export const isObservedElsewhere = ({ more }: Task): boolean => load(more.future + IS_OBSERVED) !== 0;
 
 export function cancelThroughFuture({ more: { future } }: Task, reason: unknown): void {
-  askHomeToCancel(words[future + HOME], retain(future), packMessage(reason, 'cancel a task with this reason'));
+  askHomeToCancel(
+    threadOf(words[future + HOME]),
+    retain(future),
+    packMessage(reason, 'cancel a task with this reason'),
+  );
+}
+
+function dropRequest(future: number, reason: number): void {
+  discard(reason);
+  release(future);
 }
 
 const askHomeToCancel = defineMessage((future, reason) => {
-  cancelTask(objectOf(future) as Task, consume(reason));
-  release(future);
-});
+  if (words[future + HOME] === SELF) cancelTask(objectOf(future) as Task, unpack(reason));
+  dropRequest(future, reason);
+}, dropRequest);

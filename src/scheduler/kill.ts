@@ -1,4 +1,5 @@
 // Ends a task without running any more of its code. The runtime still gives back what it took on the task's behalf.
+
 import { NativeCode } from '../code/frames.ts';
 import { Exited } from '../errors.ts';
 import { YIELDING } from './await.ts';
@@ -6,6 +7,7 @@ import { cancelTask } from './cancel.ts';
 import { lockOf, loopHeap, NEEDING_THREAD, unblock } from './heaps.ts';
 import { killAbroad } from './migration.ts';
 import { finishTask } from './outcome.ts';
+import { abandonUnsaved } from './sequels.ts';
 import { limitFuel, state } from './state.ts';
 import { AWAY, DONE, Failure, FIBER, KILLED, PARKED, RETURNED, type Task } from './task.ts';
 
@@ -35,6 +37,7 @@ export function endWait(task: Task): void {
 export function reap(task: Task): void {
   task.wait?.abandon?.(task);
   const notHeld = new Set<unknown>();
+  abandonUnsaved(task, notHeld);
   for (let frame = task.frame; frame !== null; frame = frame.parent) {
     if (frame.code instanceof NativeCode) frame.code.abandon?.(frame, notHeld);
   }

@@ -2,29 +2,38 @@
 //
 // A task's handle stays on the thread that made it, its *home*. If anybody holds the handle, the task travels with a
 // *ticket*: a shared block by which the home finds it to cancel it, and which goes back with the outcome.
+// A task whose home has died is an *orphan*, and the thread that it is on becomes its home.
+
 import type { Code, Environment } from '../code/code.ts';
 import type { Frame } from '../code/frames.ts';
+import { Exited, type ExitReason } from '../errors.ts';
 import { flatten } from '../heap/flatten.ts';
 import { Obstacle } from '../heap/obstacle.ts';
-import { consume, discard, type Packed, packList, packMessage, unpack, unpackList } from '../heap/pack.ts';
+import { consume, discard, type Packed, pack, packList, packMessage, unpack, unpackList } from '../heap/pack.ts';
 import { Rebuilder } from '../heap/rebuild.ts';
 import { Bytes } from '../heap/shapes.ts';
 import { isStillFree } from '../heap/sharing.ts';
 import { allocateZeroed, free } from '../platform/allocator.ts';
 import { load, store } from '../platform/atomics.ts';
-import { words } from '../platform/region.ts';
-import { THREAD } from '../platform/settings.ts';
+import { hasEnded, SELF, threadOf } from '../platform/incarnation.ts';
+import { Ledger } from '../platform/ledger.ts';
+import { CACHE_LINE, reals, reserve, words } from '../platform/region.ts';
+import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { defineMessage } from '../threads/inbox.ts';
+import { offerTo } from '../threads/lanes.ts';
+import { countersOf } from '../threads/layout.ts';
+import { PROCESSES } from '../threads/roles.ts';
 import { Seats } from '../threads/seats.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { YIELDING } from './await.ts';
 import { welcomeFollower } from './balance.ts';
-import { cancelTask } from './cancel.ts';
-import { Context } from './context.ts';
+import { cancellation, cancelTask } from './cancel.ts';
+import { Context, type Owner } from './context.ts';
 import { defaultGroup, type Group } from './fair-group.ts';
 import { killTask } from './kill.ts';
 import { packOutcome, settle } from './outcome.ts';
 import { openQueues, queuesFor } from './run-queues.ts';
+import { passHolds } from './sequels.ts';
 import {
   AWAY,
   BODY,
@@ -37,6 +46,7 @@ import {
   FREE,
   KILLED,
   type Locals,
+  OBSERVED,
   PLACED,
   SHIELDED,
   SPARED,
@@ -54,7 +64,9 @@ const PLACE = 1;
 const IS_CANCELLED = 2;
 const REASON = 3;
 const SEAT = 4;
-const TICKET_WORDS = 5;
+/** Its row in the ledger of the thread that the task is on. */
+const ROW = 5;
+const TICKET_WORDS = 6;
 // What IS_CANCELLED may hold, beside 0.
 const CANCEL = 1;
 const KILL = 2;
@@ -63,6 +75,30 @@ const KILL = 2;
 const handles = new Seats<Task>();
 /** By ticket, the tasks that are here. */
 const visitors = new Map<number, Task>();
+/** Their tickets, negated for the bodies of processes. */
+const visits = new Ledger();
+/** The holder of what a task holds between two threads. */
+const IN_TRANSIT = -1;
+
+/** Two doubles for each thread: the tasks, and the processes, that have come to it, less those that have left. */
+const BALANCES = reserve(MAX_THREADS * CACHE_LINE);
+const balanceOf = (thread: number): number => (BALANCES + thread * CACHE_LINE) >> 1;
+const BALANCE = balanceOf(THREAD);
+
+function countMove({ flags }: Task, change: 1 | -1): void {
+  reals[BALANCE] += change;
+  if (flags & BODY) reals[BALANCE + 1] += change;
+}
+
+/** Takes what was on a dead worker off its counters, and returns that. */
+export function writeOffCounts(thread: number): { tasks: number; processes: number } {
+  const [tasks, processes] = [COUNTERS.tasks, COUNTERS.processes].map((counter, index) => {
+    const count = reals[countersOf(thread) + counter] + reals[balanceOf(thread) + index];
+    reals[countersOf(thread) + counter] -= count;
+    return count;
+  });
+  return { tasks, processes };
+}
 
 export const hasHandlesAway = (): boolean => handles.size > 0;
 
@@ -205,18 +241,26 @@ function depart(task: Task): number {
   if ((task.flags & VISITING) === 0) migrationHooks.onFirstDeparture?.(task.code);
   if (task.flags & STARTED) counters[COUNTERS.migrations]++;
   if (task.flags & BODY) task.context?.process?.depart();
+  countMove(task, -1);
+  passHolds(task.frame, SELF, IN_TRANSIT);
   task.flags |= AWAY;
   task.frame = task.wait = task.heap = null;
   task.value = undefined;
   if (task.flags & DETACHED) return 0;
   const { more } = task;
-  if (more.ticket !== 0) visitors.delete(more.ticket);
+  if (more.ticket !== 0) endVisit(more.ticket);
   else {
     more.ticket = allocateZeroed(TICKET_WORDS);
-    words[more.ticket + HOME] = words[more.ticket + PLACE] = THREAD;
+    words[more.ticket + HOME] = SELF;
+    words[more.ticket + PLACE] = THREAD;
     words[more.ticket + SEAT] = handles.add(task);
   }
   return more.ticket;
+}
+
+function endVisit(ticket: number): void {
+  visitors.delete(ticket);
+  visits.remove(words[ticket + ROW]);
 }
 
 export function openParcel(parcel: Packed): void {
@@ -234,12 +278,49 @@ export function openParcel(parcel: Packed): void {
     else restore(task, reader.next() as Saved);
     if (task.flags & FOLLOWING) welcomeFollower(task);
     openQueues(task).arrived.push(task);
-    if (ticket === 0) continue;
-    visitors.set(ticket, task);
-    store(ticket + PLACE, THREAD);
-    cancelVisitor(ticket);
+    countMove(task, 1);
+    passHolds(task.frame, IN_TRANSIT, SELF);
+    if (ticket !== 0) beginVisit(task, ticket);
+    if (task.flags & BODY) task.context?.process?.afterArrival();
   }
   discard(parcel);
+}
+
+function beginVisit(task: Task, ticket: number): void {
+  visitors.set(ticket, task);
+  words[ticket + ROW] = visits.add(task.flags & BODY ? -ticket : ticket);
+  store(ticket + PLACE, THREAD);
+  cancelVisitor(ticket);
+  adoptIfOrphan(task, ticket);
+}
+
+/** Nobody is left to await it. An isolated process ends, as it does when its caller is killed. */
+function adoptIfOrphan(task: Task, ticket: number): void {
+  if (!hasEnded(words[ticket + HOME])) return;
+  // Its process's row names the ticket, which therefore stays until the end.
+  if (task.flags & BODY) return cancelTask(task, 'killed');
+  cancelVisitor(ticket);
+  endVisit(ticket);
+  freeTicket(ticket);
+  task.more.ticket = 0;
+  if ((task.flags & UNWATCHED) === 0) task.flags |= OBSERVED;
+  task.context?.process?.adopt(task);
+}
+
+export function adoptOrphans(): void {
+  for (const [ticket, task] of visitors) adoptIfOrphan(task, ticket);
+}
+
+/** For processes that may be unable to reach their tasks themselves. */
+export function killVisitorsOf(processes: Set<Owner | null | undefined>): void {
+  for (const task of visitors.values())
+    if ((task.flags & BODY) === 0 && processes.has(task.context?.process)) killTask(task);
+}
+
+/** For a worker that has died. */
+export function failVisitorsOf(thread: number, taskError: Error, processError: Error): void {
+  for (const entry of visits.close(thread))
+    returnHome(Math.abs(entry), new Failure(entry < 0 ? processError : taskError), 0);
 }
 
 function readByKeys(code: Code | null, reader: Rebuilder): Environment {
@@ -263,7 +344,8 @@ function restore(task: Task, [value, frame, depth, name, locals, belongings]: Sa
   if (belongings) task.context?.process?.arrive(task, belongings);
 }
 
-export const sendParcel = defineMessage(openParcel);
+/** A thread that takes processes can run any task. */
+export const sendParcel = defineMessage(openParcel, (parcel) => offerTo(PROCESSES, [parcel]));
 
 const MAX_STRESS_ENTRIES = 5000;
 
@@ -295,24 +377,60 @@ function cancelVisitor(ticket: number): void {
   const task = visitors.get(ticket);
   const order = task ? load(ticket + IS_CANCELLED) : 0;
   if (order === CANCEL) cancelTask(task as Task, unpack(words[ticket + REASON]));
+  else if (order === KILL && (task as Task).flags & BODY) task?.context?.process?.kill();
   else if (order === KILL) killTask(task as Task);
 }
 
 const askToCancel = defineMessage(cancelVisitor);
 
+export const isTicketCancelled = (ticket: number): boolean => words[ticket + IS_CANCELLED] !== 0;
+
 export function sendOutcomeHome(task: Task, outcome: unknown): void {
   const { ticket } = task.more;
   task.flags |= DONE;
-  visitors.delete(ticket);
+  endVisit(ticket);
+  returnHome(ticket, outcome, task.flags & KILLED);
+}
+
+function returnHome(ticket: number, outcome: unknown, killed: number): void {
   const [failed, packed] = packOutcome(outcome);
-  returnTicket(words[ticket + HOME], ticket, failed | (task.flags & KILLED), packed);
+  returnTicket(threadOf(words[ticket + HOME]), ticket, failed | killed, packed);
+}
+
+function freeTicket(ticket: number): void {
+  discard(words[ticket + REASON]);
+  free(ticket);
+}
+
+function dropOutcome(ticket: number, _failed: number, packed: Packed): void {
+  freeTicket(ticket);
+  discard(packed);
 }
 
 const returnTicket = defineMessage((ticket, failed, packed) => {
-  const handle = handles.take(words[ticket + SEAT]);
-  discard(words[ticket + REASON]);
-  free(ticket);
+  const handle = words[ticket + HOME] === SELF ? handles.take(words[ticket + SEAT]) : undefined;
+  if (handle === undefined || handle.flags & DONE) return dropOutcome(ticket, failed, packed);
+  freeTicket(ticket);
   const value = consume(packed);
   handle.flags |= failed & KILLED;
   settle(handle, failed & 1 ? new Failure(value) : value);
-});
+}, dropOutcome);
+
+/**
+ * Fails the handle of an isolated process that cannot be reached, and has it killed once it can. With no reason, it was
+ * cancelled. The caller keeps the ticket from being returned meanwhile, so this letter comes first.
+ */
+export function settleEarly(ticket: number, reason: ExitReason | undefined): void {
+  interruptAbroad(ticket, KILL);
+  askToSettle(threadOf(words[ticket + HOME]), words[ticket + HOME], words[ticket + SEAT], pack(reason));
+}
+
+const askToSettle = defineMessage(
+  (home, seat, packed) => {
+    const reason = consume(packed) as ExitReason | undefined;
+    const handle = home === SELF ? handles.at(seat) : undefined;
+    if (handle === undefined || handle.flags & DONE) return;
+    settle(handle, new Failure(reason === undefined ? cancellation(handle.more.cancelReason) : new Exited(reason)));
+  },
+  (_home, _seat, packed) => discard(packed),
+);

@@ -1,7 +1,9 @@
 // The pieces from which the runtime builds its own resumable functions, which the compiler does not see.
+
 import { Frame, NativeCode, SUSPEND, save, saveAgain } from '../code/frames.ts';
 import { callTwin } from '../code/stamp.ts';
 import { awaitValue } from './await.ts';
+import { state } from './state.ts';
 import { Failure, type Task } from './task.ts';
 
 /** The runtime cannot know how deep the stack is where it calls the user's code, so it assumes a tenth is left. */
@@ -33,6 +35,33 @@ export function defineSequel<A, B>(
   return (result, a, b) => (result === SUSPEND ? save(code, WAITING, a, b) : next(a, b, result));
 }
 
+/** The subject of a clean-up that knows on which thread its task is. */
+export interface Hold {
+  holder: number;
+}
+
+/** The stack goes to another thread, and what it holds with it. */
+export function passHolds(top: Frame | null, from: number, to: number): void {
+  for (let frame = top; frame !== null; frame = frame.parent) {
+    const hold = frame.code instanceof NativeCode && frame.code.abandon ? (frame.a as Partial<Hold>) : undefined;
+    if (hold?.holder === from) hold.holder = to;
+  }
+}
+
+type Abandon<A> = (subject: A, notHeld: Set<unknown>) => void;
+
+/** The clean-ups that are on the native stack, where V8's termination would leave no trace of them. Outermost first. */
+const unsaved: { task: Task | null; abandon: Abandon<never>; subject: unknown }[] = [];
+
+/** For a task that is being reaped. It has any only if its code was terminated. */
+export function abandonUnsaved(task: Task, notHeld: Set<unknown>): void {
+  for (let index = unsaved.length - 1; index >= 0; index--) {
+    if (unsaved[index].task !== task) continue;
+    const [{ abandon, subject }] = unsaved.splice(index, 1);
+    abandon(subject as never, notHeld);
+  }
+}
+
 /**
  * Makes a function that runs `body`, and `cleanUp` when that has ended, as `try`/`finally` would. The clean-up may wait.
  * With `awaits`, a promise that the body gives after waiting is awaited first. `abandon` runs if the task is killed.
@@ -40,19 +69,22 @@ export function defineSequel<A, B>(
 export function defineCleanUp<A>(
   cleanUp: (subject: A, failure: Failure | undefined) => unknown,
   awaits: boolean,
-  abandon?: (subject: A, notHeld: Set<unknown>) => void,
+  abandon?: Abandon<A>,
 ): (subject: A, body: () => unknown) => unknown {
   type Save = (pc: number, subject: A, outcome?: unknown, threw?: boolean) => unknown;
   function attempt(subject: A, body: () => unknown, saveAt: Save): unknown {
     let outcome: unknown;
     let threw = false;
+    const isUnsaved = abandon !== undefined && saveAt === saveNew;
+    if (isUnsaved) unsaved.push({ task: state.current, abandon, subject });
     try {
       outcome = body();
-      if (outcome === SUSPEND) return saveAt(WAITING, subject);
     } catch (error) {
       outcome = error;
       threw = true;
     }
+    if (isUnsaved) unsaved.pop();
+    if (outcome === SUSPEND) return saveAt(WAITING, subject);
     return cleanUp(subject, threw ? new Failure(outcome) : undefined) === SUSPEND
       ? saveAt(CONTINUED, subject, outcome, threw)
       : rethrowOr(outcome, threw);

@@ -1,10 +1,15 @@
 // The shared-memory form of a wait queue. Every function here that takes a queue needs its owner's lock.
 //
 // A node belongs to the thread of its waiter, which alone frees it. Whoever takes a node from the queue either claims
-// it, and then posts it back to that thread as a letter with the message inside, or drops it.
-import { consume, discard, type Packed } from '../heap/pack.ts';
+// it, and then posts it back to that thread as a letter with the message inside, or drops it. If that thread
+// dies, the main thread takes its nodes out, and what a wake-up gave them goes back to the queue's owner.
+
+import { discard, type Packed, unpack } from '../heap/pack.ts';
+import { objectOf, release, retain } from '../heap/records.ts';
 import { allocate, free } from '../platform/allocator.ts';
 import { compareAndSwap } from '../platform/atomics.ts';
+import { SELF, threadOf } from '../platform/incarnation.ts';
+import { Ledger } from '../platform/ledger.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
@@ -12,7 +17,8 @@ import { defineLetter, NEXT, postLetter, TYPE } from '../threads/inbox.ts';
 import { Seats } from '../threads/seats.ts';
 import { noteRemoteWake } from './balance.ts';
 import { Deque } from './deque.ts';
-import type { Waiter } from './wait-queue.ts';
+import type { Task } from './task.ts';
+import type { SharedOwner, Waiter, WaitQueue } from './wait-queue.ts';
 
 const HEAD = 0;
 const TAIL = 1;
@@ -26,14 +32,21 @@ const CLAIM = 5;
 const MESSAGE = 6;
 const STATUS = 7;
 const WAKER = 8;
-const NODE_WORDS = 9;
+const QUEUE = 9;
+/** The record that the queue is part of. */
+const OWNER = 10;
+const ROW = 11;
+const NODE_WORDS = 12;
 
 const QUEUED = 0;
 const DROPPED = 1;
 const CLAIMED = 2;
+/** Its task has been woken with a lock or permits, and has not run yet. */
+const GRANTED = 3;
 
 /** This thread's waiters, by the seat that their nodes name. */
 const seats = new Seats<Waiter>();
+const nodes = new Ledger();
 
 export const waitersOfThisThread = (): Waiter[] => seats.all();
 
@@ -42,15 +55,18 @@ export const hasWaiters = (): boolean => seats.size > 0;
 export const isEmpty = (queue: number): boolean => words[queue + HEAD] === 0;
 export const peek = (queue: number): Packed => words[words[queue + HEAD] + MESSAGE];
 
-export function add(queue: number, waiter: Waiter, message: Packed, atFront: boolean): void {
+export function add(owner: number, queue: number, waiter: Waiter, message: Packed, atFront: boolean): void {
   const node = allocate(NODE_WORDS);
   waiter.value = node;
   words[node + TYPE] = WAKE_UP;
-  words[node + HOME] = THREAD;
+  words[node + HOME] = SELF;
   words[node + SEAT] = seats.add(waiter);
   words[node + CLAIM] = waiter.sharedClaim();
   words[node + MESSAGE] = message;
   words[node + STATUS] = QUEUED;
+  words[node + QUEUE] = queue;
+  words[node + OWNER] = owner;
+  words[node + ROW] = nodes.add(node);
   const previous = atFront ? 0 : words[queue + TAIL];
   const next = atFront ? words[queue + HEAD] : 0;
   link(queue, previous, node);
@@ -85,28 +101,84 @@ export function exchange(queue: number, message: Packed): Packed | undefined {
 export function remove(queue: number, waiter: Waiter): boolean {
   const node = waiter.value as number | undefined;
   if (node === undefined || words[node + STATUS] === CLAIMED) return false;
-  if (words[node + STATUS] === QUEUED) link(queue, words[node + PREVIOUS], words[node + NEXT]);
-  discard(words[node + MESSAGE]);
+  takeOut(queue, node);
   retire(node);
+  waiter.value = undefined;
   return true;
 }
 
-function retire(node: number): Waiter {
-  const waiter = seats.take(words[node + SEAT]);
+function takeOut(queue: number, node: number): void {
+  if (words[node + STATUS] === QUEUED) link(queue, words[node + PREVIOUS], words[node + NEXT]);
+  discard(words[node + MESSAGE]);
+}
+
+function retire(node: number): void {
+  seats.take(words[node + SEAT]);
+  nodes.remove(words[node + ROW]);
   free(node);
-  waiter.value = undefined;
-  return waiter;
 }
 
 function deliver(node: number): void {
+  if (words[node + HOME] !== SELF) return giveBack(node);
   const waker = words[node + WAKER];
-  const value = consume(words[node + MESSAGE]);
-  const waiter = retire(node);
-  if (waker < THREAD && waiter.waitingTask) noteRemoteWake(waiter.waitingTask, waker);
+  const value = unpack(words[node + MESSAGE]);
+  const waiter = seats.at(words[node + SEAT]);
+  const task = waiter.waitingTask;
+  if (task === waiter && (task.wait as WaitQueue | null)?.isGranting === true) {
+    words[node + STATUS] = GRANTED;
+    task.more.grant = node;
+  } else useUp(node);
+  waiter.value = undefined;
+  if (waker < THREAD && task) noteRemoteWake(task, waker);
   waiter.wake(value);
 }
 
-const WAKE_UP = defineLetter(deliver);
+function useUp(node: number): void {
+  discard(words[node + MESSAGE]);
+  retire(node);
+}
+
+/** The task runs, or is reaped. What its wake-up gave it is now its own affair. */
+export function useGrant({ extras }: Task): void {
+  if (extras === null || extras.grant === 0) return;
+  useUp(extras.grant);
+  extras.grant = 0;
+}
+
+const WAKE_UP = defineLetter(deliver, giveBack);
+
+const ownerOf = (node: number): SharedOwner => objectOf(words[node + OWNER]) as SharedOwner;
+
+/** For the node of a dead waiter that was woken. It holds its owner's record. */
+function giveBack(node: number): void {
+  const owner = ownerOf(node);
+  const queue = owner.queues().find((each) => each.isAt(words[node + QUEUE])) as WaitQueue;
+  owner.reclaim(queue, words[node + MESSAGE]);
+  release(words[node + OWNER]);
+  free(node);
+}
+
+/** For a worker that has died. Its claimed nodes are in its inbox, or on their way there. */
+export function evictWaitersOf(thread: number): void {
+  const claims = new Set<number>();
+  const granted: number[] = [];
+  for (const node of nodes.close(thread)) {
+    const owner = ownerOf(node);
+    claims.add(words[node + CLAIM]);
+    owner.enter();
+    const status = words[node + STATUS];
+    if (status === GRANTED) granted.push(node);
+    if (status === GRANTED || status === CLAIMED) retain(words[node + OWNER]);
+    else {
+      takeOut(words[node + QUEUE], node);
+      free(node);
+      owner.afterWithdrawal();
+    }
+    owner.leave();
+  }
+  for (const claim of claims) if (claim !== 0) free(claim);
+  granted.forEach(giveBack);
+}
 
 export function lockOwner(address: number): void {
   lock(address);
@@ -121,7 +193,7 @@ export function unlockOwner(address: number): void {
 function deliverClaimed(): void {
   while (claimed.length > 0) {
     const node = claimed.shift() as number;
-    if (words[node + HOME] === THREAD) deliver(node);
-    else postLetter(words[node + HOME], node);
+    if (words[node + HOME] === SELF) deliver(node);
+    else postLetter(threadOf(words[node + HOME]), node);
   }
 }

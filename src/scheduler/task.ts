@@ -98,6 +98,8 @@ export class Extras {
   ticket = 0;
   /** Once its handle has: see `futures.ts`. */
   future = 0;
+  /** From a shared lock's wake-up until it runs: see `shared-waiters.ts`. */
+  grant = 0;
   /** The outcome that other heaps get copies of. */
   snapshot: unknown = undefined;
   // For `balance.ts`. Times are in microseconds.

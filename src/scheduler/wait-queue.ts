@@ -53,6 +53,14 @@ export interface QueueOwner {
   takeBack?(queue: WaitQueue, value: unknown): void;
 }
 
+/** The owner of queues that are in shared memory. */
+export interface SharedOwner extends QueueOwner {
+  readonly address: number;
+  queues(): WaitQueue[];
+  /** The thread of a waiter that this queue woke with the message has died. The message is now the owner's. */
+  reclaim(queue: WaitQueue, message: Packed): void;
+}
+
 export const NOBODY = Symbol('nobody');
 
 export class WaitQueue implements Wait {
@@ -70,6 +78,15 @@ export class WaitQueue implements Wait {
 
   get isEmpty(): boolean {
     return this.address === 0 ? this.head === null : shared.isEmpty(this.address);
+  }
+
+  /** It is shared, and its wake-ups give something that must not be lost. */
+  get isGranting(): boolean {
+    return this.address !== 0 && this.owner?.takeBack !== undefined;
+  }
+
+  isAt(address: number): boolean {
+    return this.address === address;
   }
 
   /** For a queue that is never shared. */
@@ -99,7 +116,7 @@ export class WaitQueue implements Wait {
   }
 
   private addSlowly(waiter: Waiter, message: unknown, atFront: boolean): void {
-    if (this.address !== 0) return shared.add(this.address, waiter, message as Packed, atFront);
+    if (this.address !== 0) return this.addShared(waiter, message as Packed, atFront);
     const tail = this.tail;
     if (tail === null) {
       this.head = this.tail = waiter;
@@ -111,6 +128,10 @@ export class WaitQueue implements Wait {
       waiter.previous = tail;
       this.tail = tail.next = waiter;
     }
+  }
+
+  private addShared(waiter: Waiter, message: Packed, atFront: boolean): void {
+    shared.add((this.owner as SharedOwner).address, this.address, waiter, message, atFront);
   }
 
   /** Wakes the oldest waiter with the message (`undefined` is one in both forms), and returns its own. With no waiter, returns NOBODY. */
@@ -160,10 +181,12 @@ export class WaitQueue implements Wait {
   }
 
   finish(task: Task, value: unknown): unknown {
+    if (this.address !== 0) shared.useGrant(task);
     return typeof value === 'symbol' && this.owner !== null ? this.owner.interpret(task, value) : value;
   }
 
   abandon(task: Task): void {
+    shared.useGrant(task);
     this.owner?.takeBack?.(this, task.value);
   }
 
@@ -173,7 +196,7 @@ export class WaitQueue implements Wait {
     this.listed = false;
     for (let waiter = this.head; waiter !== null; waiter = this.head) {
       this.unlink(waiter);
-      shared.add(address, waiter, pack(waiter.value), false);
+      this.addShared(waiter, pack(waiter.value), false);
     }
   }
 

@@ -4,14 +4,14 @@
 import { DONE } from '../code/frames.ts';
 import { ChannelClosed } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
-import { consume, discard, type Packed, pack, packMessage } from '../heap/pack.ts';
+import { consume, discard, type Packed, pack, packMessage, unpack } from '../heap/pack.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { Deque } from '../scheduler/deque.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
 import { state } from '../scheduler/state.ts';
 import { ITERATING, type Task } from '../scheduler/task.ts';
 import { NOBODY, type Signal, type Wait, WaitQueue } from '../scheduler/wait-queue.ts';
-import { listPush, listShift } from '../threads/shared-list.ts';
+import { listPush, listShift, listUnshift } from '../threads/shared-list.ts';
 import { MAX_COUNT, refuse } from './arguments.ts';
 import { definePrimitive, defineSignal, Primitive, VALUES } from './primitive.ts';
 import { type Choice, iterate, Offer, RECEIVES } from './select.ts';
@@ -176,6 +176,17 @@ export class Channel extends Source {
     if (this.address !== 0) return listPush(this.address + VALUES, message as Packed);
     this.buffer ??= new Deque();
     this.buffer.push(message);
+  }
+
+  /** A message that its receiver never got is the next to be taken, even if the channel is full or closed by now. */
+  override reclaim(queue: WaitQueue, message: Packed): void {
+    if (queue !== this.receivers || unpack(message) === CLOSED) return discard(message);
+    this.enter();
+    if (this.receivers.exchange(message) === NOBODY) {
+      this.count++;
+      listUnshift(this.address + VALUES, message);
+    }
+    this.leave();
   }
 
   override interpret(task: Task, signal: Signal): unknown {

@@ -9,15 +9,21 @@ import { definePrimitive, defineSignal, Primitive } from './primitive.ts';
 /** Wakes a waiter that was the only one to be woken. */
 const CHOSEN = defineSignal('chosen');
 
-const thenUnshield = defineSequel(unshield);
+/** `wasHeld` says that the wait is inside `Mutex.run`. */
+type Released = [mutex: Mutex, wasHeld: boolean];
+
+const thenUnshield = defineSequel(([mutex, wasHeld]: Released) => {
+  if (wasHeld) mutex.held();
+  unshield();
+});
 /** Even a cancelled waiter gets the lock back, because its caller will unlock it. */
 const thenRelock = defineCleanUp(
-  (mutex: Mutex) => {
+  (released: Released) => {
     shield();
-    return thenUnshield(lock(mutex), undefined, undefined);
+    return thenUnshield(lock(released[0]), released, undefined);
   },
   false,
-  (mutex, notHeld) => notHeld.add(mutex),
+  ([mutex], notHeld) => notHeld.add(mutex),
 );
 
 /** A condition variable. A handle. */
@@ -73,7 +79,7 @@ export class Cond extends Primitive {
     defineWaiting(Cond, 'wait', (cond) => {
       throwIfCancelled();
       if (!isLocked(cond.#mutex)) throw new Error('Cannot wait on a Cond whose mutex is not locked');
-      return thenRelock(cond.#mutex, () => {
+      return thenRelock([cond.#mutex, cond.#mutex.holder !== 0], () => {
         cond.enter();
         const suspend = cond.#waiters.park(undefined);
         cond.leave();

@@ -9,7 +9,8 @@ import { state } from '../scheduler/state.ts';
 import type { Task } from '../scheduler/task.ts';
 import { type Signal, WaitQueue } from '../scheduler/wait-queue.ts';
 import { checkFunction } from './arguments.ts';
-import { definePrimitive, defineSignal, Primitive } from './primitive.ts';
+import { defineHoldable, Holdable } from './holdable.ts';
+import { defineSignal } from './primitive.ts';
 
 /** `count` is LOCKED, 0, or the number of readers. */
 const LOCKED = -1;
@@ -22,7 +23,7 @@ const TICK_MASK = 2 ** 26 - 1;
 const ticksNow = (): number => (Math.floor(now() * TICKS_PER_MS) & TICK_MASK) + 1;
 
 /** Lets newcomers overtake until a waiter has waited a millisecond, and then hands over directly. A handle. */
-export class Mutex extends Primitive {
+export class Mutex extends Holdable {
   /** @internal */
   readonly waiters = new WaitQueue('a lock', this);
   declare lock: () => Promise<void>;
@@ -41,7 +42,7 @@ export class Mutex extends Primitive {
     this.enter();
     const wasLocked = this.count === LOCKED;
     if (wasLocked) {
-      this.count = 0;
+      this.count = this.holder = 0;
       this.admit();
     }
     this.leave();
@@ -85,6 +86,11 @@ export class Mutex extends Primitive {
   }
 
   /** @internal */
+  abandon(): void {
+    if (isLocked(this)) this.unlock();
+  }
+
+  /** @internal */
   queues(): WaitQueue[] {
     return [this.waiters];
   }
@@ -110,19 +116,19 @@ export function lock(mutex: Mutex): unknown {
 const thenUnlock = defineCleanUp(
   (mutex: Mutex) => mutex.unlock(),
   true,
-  (mutex, notHeld) => notHeld.has(mutex) || (isLocked(mutex) && mutex.unlock()),
+  (mutex, notHeld) => notHeld.has(mutex) || mutex.abandon(),
 );
-const runLocked = defineSequel((mutex: Mutex, body: unknown) => thenUnlock(mutex, () => awaitCall(body)));
+const runLocked = defineSequel((mutex: Mutex, body: unknown) => thenUnlock(mutex.held(), () => awaitCall(body)));
 const runBody = defineSequel((body: unknown) => awaitCall(body));
 
 function run(mutex: Mutex, body: unknown): unknown {
   checkFunction("Mutex.run's body", body);
   if (lock(mutex) === SUSPEND) return runLocked(SUSPEND, mutex, body);
   // It holds the lock, and may be cancelled or killed at this await.
-  return thenUnlock(mutex, () => runBody(awaitValue(undefined), body, undefined));
+  return thenUnlock(mutex.held(), () => runBody(awaitValue(undefined), body, undefined));
 }
 
-definePrimitive(Mutex);
+defineHoldable(Mutex);
 defineWaiting(Mutex, 'lock', lock);
 defineWaiting(Mutex, 'run', run, true);
 
@@ -170,7 +176,7 @@ export class RWMutex extends Mutex {
   }
 
   static {
-    definePrimitive(RWMutex);
+    defineHoldable(RWMutex);
     defineWaiting(RWMutex, 'readLock', (mutex) => {
       throwIfCancelled();
       state.operations++;

@@ -9,7 +9,8 @@ import { Failure } from '../scheduler/task.ts';
 import { WaitQueue } from '../scheduler/wait-queue.ts';
 import { listPush } from '../threads/shared-list.ts';
 import { checkFunction } from './arguments.ts';
-import { definePrimitive, Primitive, VALUES } from './primitive.ts';
+import { defineHoldable, Holdable } from './holdable.ts';
+import { VALUES } from './primitive.ts';
 
 // The modes. A Once that fails inflates, and `count` is then its packed error.
 const FRESH = 0;
@@ -18,7 +19,7 @@ const SUCCEEDED = 2;
 const FAILED = 3;
 
 /** Runs the first body that it is given. Every caller waits for that one, and gets its error if it fails. A handle. */
-export class Once extends Primitive {
+export class Once extends Holdable {
   readonly #waiters = new WaitQueue('a Once', this);
   /** If the first caller is cancelled, the next one's body runs instead. */
   declare run: (body: () => unknown) => Promise<void>;
@@ -32,8 +33,14 @@ export class Once extends Primitive {
     if (mode === FAILED) listPush(this.address + VALUES, error);
     this.mode = mode;
     this.count = error;
+    this.holder = 0;
     this.#waiters.wakeAll();
     this.leave();
+  }
+
+  /** @internal */
+  abandon(): void {
+    this.#end(new Failure(new Cancelled()));
   }
 
   /** @internal */
@@ -45,7 +52,7 @@ export class Once extends Primitive {
     const thenEnd = defineCleanUp(
       (once: Once, failure) => once.#end(failure),
       true,
-      (once) => once.#end(new Failure(new Cancelled())),
+      (once) => once.abandon(),
     );
     const thenNothing = defineSequel(() => undefined);
     const attempt = defineSequel((once: Once, body: unknown): unknown => {
@@ -58,13 +65,13 @@ export class Once extends Primitive {
       if (mode === FAILED) throw unpack(once.count);
       if (mode === FRESH)
         return thenNothing(
-          thenEnd(once, () => awaitCall(body)),
+          thenEnd(once.held(), () => awaitCall(body)),
           undefined,
           undefined,
         );
       return suspend && attempt(suspend, once, body);
     });
-    definePrimitive(Once);
+    defineHoldable(Once);
     const run = (once: Once, body: unknown): unknown => {
       checkFunction("Once.run's body", body);
       return attempt(awaitValue(undefined), once, body);

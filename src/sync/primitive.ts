@@ -5,23 +5,25 @@
 // written once for both forms. Nothing between the two may throw, or run code of the user's.
 import { list } from '../heap/builtins.ts';
 import { HANDLE_CLASS, Handle } from '../heap/handle.ts';
-import { discard, pack, unpack } from '../heap/pack.ts';
-import { createRecord, defineRecordKind } from '../heap/records.ts';
+import { consume, discard, type Packed, pack, unpack } from '../heap/pack.ts';
+import { createRecord, defineRecordKind, type RecordKind } from '../heap/records.ts';
 import { words } from '../platform/region.ts';
 import { lockOwner, QUEUE_WORDS, unlockOwner } from '../scheduler/shared-waiters.ts';
 import type { Task } from '../scheduler/task.ts';
-import type { Signal, WaitQueue } from '../scheduler/wait-queue.ts';
+import type { QueueOwner, Signal, WaitQueue } from '../scheduler/wait-queue.ts';
 import { LIST_WORDS, listLength, listShift } from '../threads/shared-list.ts';
 
 const LOCK = 0;
 const COUNT = 1;
-const MODE = 2;
+export const MODE = 2;
 /** The packed arguments of the constructor. */
 const SEED = 3;
 const QUEUES = 4;
 /** A list of packed values. */
 export const VALUES = QUEUES + 2 * QUEUE_WORDS;
-const RECORD_WORDS = VALUES + LIST_WORDS;
+/** See `holdable.ts`. */
+export const HOLDER = VALUES + LIST_WORDS;
+const RECORD_WORDS = HOLDER + 1;
 
 /** What a primitive holds may inflate others. They wait here, so that a long chain needs no deep stack. */
 const inflating: Primitive[] = [];
@@ -69,6 +71,12 @@ export abstract class Primitive extends Handle {
 
   /** @internal */
   afterWithdrawal(): void {}
+
+  /** @internal */
+  reclaim(queue: WaitQueue, message: Packed): void {
+    const value = consume(message);
+    (this as QueueOwner).takeBack?.(queue, value);
+  }
 
   /**
    * A number as a message for its queues.
@@ -128,8 +136,9 @@ function store({ address, count, mode }: Primitive): void {
 }
 
 /** Makes the class's instances handles. */
-export function definePrimitive(type: new (...seed: never[]) => Primitive): void {
+export function definePrimitive(type: new (...seed: never[]) => Primitive, inherit?: RecordKind['inherit']): void {
   const kind = defineRecordKind({
+    inherit,
     revive(address) {
       const primitive = new type(...(unpack(words[address + SEED]) as never[]));
       primitive.moveTo(address);

@@ -9,8 +9,8 @@ import { definePrimitive, Primitive } from './primitive.ts';
 
 /** A waiter is woken with the number of permits that it got, so that they can be taken back. */
 class PermitQueue extends WaitQueue {
-  override finish(_task: Task, value: unknown): unknown {
-    return typeof value === 'number' ? undefined : value;
+  override finish(task: Task, value: unknown): unknown {
+    return super.finish(task, typeof value === 'number' ? undefined : value);
   }
 }
 

@@ -14,6 +14,10 @@ export class Seats<T> {
     return seat;
   }
 
+  at(seat: number): T {
+    return this.items[seat] as T;
+  }
+
   take(seat: number): T {
     const item = this.items[seat] as T;
     this.items[seat] = undefined;

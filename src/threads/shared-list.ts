@@ -19,6 +19,14 @@ export function listPush(list: number, value: number): void {
   words[list + LAST] = node;
 }
 
+export function listUnshift(list: number, value: number): void {
+  const node = allocate(2);
+  words[node + VALUE] = value;
+  words[node + NEXT] = words[list + FIRST];
+  if (words[list + LENGTH]++ === 0) words[list + LAST] = node;
+  words[list + FIRST] = node;
+}
+
 /** The list must not be empty. */
 export function listShift(list: number): number {
   const node = words[list + FIRST];

@@ -24,8 +24,11 @@ export const exchange = (address: number, value: number): number => update(addre
 export const compareAndSwap = (address: number, expected: number, value: number): boolean =>
   update(address, (old) => (old === (expected | 0) ? value : old)) === expected;
 
+/** A timeout this long is for a thread that has died. None does here, so nothing may count on it. */
+const LONG_WAIT = 50;
+
 export function wait(address: number, value: number, ms?: number): void {
-  if (load(address) !== value || ms !== undefined) return;
+  if (load(address) !== value || (ms !== undefined && ms < LONG_WAIT)) return;
   waits[ME] = address;
   while (waits[ME] !== 0) block();
 }

@@ -1,0 +1,304 @@
+// A process with a `maxHeap` has a thread to itself, so its thread can die and take nothing else.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import {
+  Cond,
+  chan,
+  currentThread,
+  Down,
+  Exit,
+  Exited,
+  go,
+  isolate,
+  Mutex,
+  Once,
+  perThread,
+  RWMutex,
+  registered,
+  Semaphore,
+  select,
+  self,
+  sleep,
+  spawn,
+  Table,
+} from 'heddle';
+import {
+  forEver,
+  goElsewhere,
+  moveOff,
+  reasonOf,
+  started,
+  testCleanly,
+  testFromBothSides,
+  until,
+} from './support/processes.ts';
+import { runProgram } from './support/run.ts';
+import { anchored, leaveThreads } from './support/threads.ts';
+
+const ALONE = { maxHeap: 2 ** 28 };
+/** As a handle, it leaves its caller free. */
+const exit = perThread(() => process.reallyExit(7));
+const dieHere = () => exit();
+const isDeath = (reason) => reason?.code === 'HEDDLE_THREAD_DIED';
+const hasExited = (error) => error instanceof Exited && isDeath(error.reason);
+const flags = (count = 1) => new Int32Array(new SharedArrayBuffer(4 * count));
+
+async function dieAtMessage(me) {
+  await me.receive({ match: (message) => message === 'die' });
+  dieHere();
+}
+
+/** A process that starts `body` beside itself, and ends its thread at the message 'die'. */
+const doomed = (body = (_me) => {}, options = {}) =>
+  started(
+    (me, ready) =>
+      anchored(async () => {
+        body(me);
+        await sleep(5);
+        ready();
+        await dieAtMessage(me);
+      }),
+    { ...ALONE, ...options },
+  );
+
+async function bringDown(pid) {
+  pid.send('die');
+  assert.ok(isDeath(await reasonOf(pid)));
+}
+
+testFromBothSides(
+  'links, monitors, askers and joiners each hear once of a dead thread, and names are free',
+  async () => {
+    const me = self();
+    me.trapExits = true;
+    const tables = chan(1);
+    const pid = await doomed((it) => {
+      it.register('doomed');
+      tables.trySend(new Table());
+    });
+    const table = await tables.recv();
+    me.link(pid);
+    const monitor = me.monitor(pid);
+    const asked = assert.rejects(pid.ask('question'), hasExited);
+    await bringDown(pid);
+    assert.equal(registered('doomed'), undefined);
+    assert.throws(() => table.get(1), /The table is gone/);
+    await asked;
+    const notice = await me.receive({ match: (message) => message instanceof Exit });
+    const down = await me.receive({ match: (message) => message instanceof Down });
+    assert.ok(notice.from === pid && isDeath(notice.reason) && down.monitor === monitor && isDeath(down.reason));
+    await sleep(20);
+    assert.equal(me.tryReceive(), undefined);
+    await assert.rejects(pid.ask('late'), { reason: 'noproc' });
+    me.trapExits = false;
+  },
+);
+
+testFromBothSides('an isolate whose thread dies rejects', () => assert.rejects(isolate(dieHere, ALONE), hasExited));
+
+testCleanly('the children that a lost process had linked to or isolated end with it', async () => {
+  const children = chan(1);
+  const pid = await doomed(() => {
+    children.trySend(spawn(forEver, { link: true }));
+    isolate(forEver);
+  });
+  await bringDown(pid);
+  assert.ok(isDeath(await reasonOf(await children.recv())));
+});
+
+testCleanly('those who wait for room in its mailbox are let go', async () => {
+  const go = flags();
+  const pid = spawn(
+    async () => {
+      await until(() => Atomics.load(go, 0));
+      dieHere();
+    },
+    { ...ALONE, mailbox: 1 },
+  );
+  const asks = [1, 2, 3].map((each) => assert.rejects(pid.ask(each), Exited));
+  await sleep(20);
+  Atomics.store(go, 0, 1);
+  await Promise.all(asks);
+});
+
+testCleanly('a task whose thread dies rejects, for every holder of its handle', async () => {
+  const isHeld = flags();
+  const task = go(async () => {
+    leaveThreads(0);
+    await anchored(async () => {
+      await until(() => Atomics.load(isHeld, 0));
+      dieHere();
+    });
+  });
+  const joiner = await started(async (_me, ready) => {
+    ready();
+    await assert.rejects(task, isDeath);
+  }, ALONE);
+  Atomics.store(isHeld, 0, 1);
+  await assert.rejects(task, isDeath);
+  await joiner.join();
+});
+
+testCleanly('a handle whose home has died rejects', async () => {
+  const handles = chan(1);
+  const pid = await doomed(() => handles.trySend([go(forEver)]));
+  const [task] = await handles.recv();
+  await bringDown(pid);
+  await assert.rejects(task, isDeath);
+});
+
+testCleanly("a process outlives its task's thread", async () => {
+  const outcome = await isolate(() => anchored(() => goElsewhere(dieHere).catch((error) => error.code)));
+  assert.equal(outcome, 'HEDDLE_THREAD_DIED');
+});
+
+testCleanly("a lost process's tasks on other threads are killed", async () => {
+  const count = flags();
+  const pid = spawn(() =>
+    anchored(async () => {
+      goElsewhere(async () => {
+        for (;;) await sleep(Math.min(Atomics.add(count, 0, 1), 1));
+      });
+      await until(() => Atomics.load(count, 0));
+      dieHere();
+    }),
+  );
+  assert.ok(isDeath(await reasonOf(pid)));
+  await sleep(50);
+  const before = Atomics.load(count, 0);
+  await sleep(30);
+  assert.equal(Atomics.load(count, 0), before);
+});
+
+testCleanly('what Mutex.run and Once.run held is let go, even if it was shared only later', async () => {
+  const [mutex, rw, once, later] = [new Mutex(), new RWMutex(), new Once(), chan(1)];
+  const pid = await doomed(() => {
+    const own = new Mutex();
+    own.run(() => later.trySend(own) && forEver());
+    mutex.run(() => rw.run(() => once.run(forEver)));
+  });
+  const waits = Promise.all([mutex.run(() => 1), rw.readLock(), (await later.recv()).lock()]);
+  let hasRun = false;
+  const ran = once.run(() => {
+    hasRun = true;
+  });
+  await bringDown(pid);
+  await Promise.all([waits, ran]);
+  assert.ok(hasRun);
+});
+
+testCleanly('a lock that was let go for a Cond is left to its new holder', async () => {
+  const mutex = new Mutex();
+  const cond = new Cond(mutex);
+  const pid = await doomed(() => mutex.run(() => cond.wait()));
+  await mutex.lock();
+  await bringDown(pid);
+  assert.equal(mutex.tryLock(), false);
+});
+
+testCleanly('a lock goes with its task, and is not let go when the former thread dies', async () => {
+  const [mutex, places] = [new Mutex(), chan(2)];
+  const holder = spawn((me) =>
+    mutex.run(async () => {
+      const first = currentThread();
+      spawn((it) => anchored(() => places.trySend(it.pid) && dieAtMessage(it)));
+      await sleep(5);
+      moveOff(first);
+      await anchored(() => places.trySend('moved') && me.receive());
+    }),
+  );
+  const neighbour = await places.recv();
+  await places.recv();
+  await bringDown(neighbour);
+  assert.equal(mutex.tryLock(), false);
+  holder.send('done');
+  await holder.join();
+  assert.equal(mutex.tryLock(), true);
+});
+
+testCleanly('its waiters leave the queues', async () => {
+  const [inward, outward, other, semaphore] = [chan(), chan(), chan(), new Semaphore(1)];
+  const pid = await doomed(() => {
+    inward.recv();
+    select({ inward, other });
+    outward.send('from the dead');
+    semaphore.acquire(2);
+  });
+  await bringDown(pid);
+  assert.deepEqual([inward.trySend(1), other.trySend(1), outward.tryRecv()], [false, false, undefined]);
+  assert.equal(semaphore.tryAcquire(), true);
+});
+
+testCleanly('messages, locks and permits that were on their way to it are passed on', async () => {
+  const [channel, mutex, semaphore, step] = [chan(), new Mutex(), new Semaphore(0), flags()];
+  await mutex.lock();
+  const pid = await doomed(() => {
+    for (let i = 0; i < 3; i++) channel.recv();
+    mutex.lock();
+    semaphore.acquire(3);
+  });
+  pid.send('die');
+  // The main thread learns of the death only on its event loop.
+  Atomics.wait(step, 0, 0, 200);
+  for (let i = 0; i < 3; i++) assert.equal(channel.trySend({ i }), true);
+  mutex.unlock();
+  semaphore.release(3);
+  assert.ok(isDeath(await reasonOf(pid)));
+  const taken = await Promise.all([channel.recv(), channel.recv(), channel.recv()]);
+  assert.deepEqual(taken.map(({ i }) => i).sort(), [0, 1, 2]);
+  await Promise.all([mutex.lock(), semaphore.acquire(3)]);
+});
+
+testCleanly('a lock or permit whose task had been woken, and had not run, is passed on', async () => {
+  const [mutex, semaphore] = [new Mutex(), new Semaphore(0)];
+  await mutex.lock();
+  const pid = spawn(async () => {
+    go(() => mutex.lock());
+    go(() => semaphore.acquire());
+    await sleep(5);
+    [() => mutex.unlock(), () => semaphore.release(), dieHere].map((step) => ({ toString: step })).join();
+  }, ALONE);
+  assert.ok(isDeath(await reasonOf(pid)));
+  await Promise.all([mutex.lock(), semaphore.acquire()]);
+});
+
+testCleanly("an answer to a dead asker does not reach the next worker's", async () => {
+  const me = self();
+  const main = me.pid;
+  const pid = await doomed(() => main.ask('first'));
+  const first = await me.receive();
+  await bringDown(pid);
+  const next = isolate(() => main.ask('second'), ALONE);
+  const second = await me.receive();
+  first.reply('stale');
+  second.reply('fresh');
+  assert.equal(await next, 'fresh');
+});
+
+testCleanly('the next worker with its number is not taken to have its perThread value', async () => {
+  const value = perThread(() => currentThread());
+  await bringDown(await doomed(() => value()));
+  const next = await started((me, ready) => ready() ?? me.receive(), ALONE);
+  assert.deepEqual(await value.each((each) => each), []);
+  next.send('done');
+});
+
+test('a death by terminate() or by the heap limit is reported once, and the program ends by itself', async () => {
+  const source = `
+    import { isolate, sleep, spawn } from 'heddle';
+    const workers = [];
+    process.on('worker', (worker) => workers.push(worker));
+    const pid = spawn((me) => me.receive());
+    await isolate(() => 1);
+    await sleep(50);
+    await workers[0].terminate();
+    console.log(await pid.join().catch((error) => error.reason.code), await isolate(() => 2));
+    const fill = () => [{ toString() { for (let list = null; ; ) list = { list }; } }].join();
+    console.log(await isolate(fill, { maxHeap: 2 ** 33 }).catch((error) => error.reason.cause.code));`;
+  // Node lets a dying worker have 16 MB more, and aborts if a larger young generation survives.
+  const env = { NODE_OPTIONS: '--max-old-space-size=48 --max-semi-space-size=2' };
+  const { code, stdout, stderr } = await runProgram(source, { threads: 1, env });
+  assert.equal(stdout, 'HEDDLE_THREAD_DIED 2\nERR_WORKER_OUT_OF_MEMORY\n', stderr);
+  assert.equal(stderr.match(/a worker thread has died, with 1 process and 0 tasks/g).length, 2);
+  assert.equal(code, 0);
+});
