@@ -3,6 +3,7 @@ import * as api from './api.ts';
 import { list } from './heap/builtins.ts';
 import './link/modules.ts';
 import './guard/index.ts';
+import './nodes/subprocess/abort.ts';
 import './nodes/subprocess/start.ts';
 
 // Every thread has these, so a task that uses them may run on any.

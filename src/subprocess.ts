@@ -2,6 +2,7 @@
 import { setEnvironmentData } from 'node:worker_threads';
 import './runtime.ts';
 import { mapStackTraces } from './diagnostics/stack-traces.ts';
+import { allowAbort } from './nodes/subprocess/abort.ts';
 import { Parent } from './nodes/subprocess/parent.ts';
 import { type Inheritance, SAVED_OPTIONS } from './nodes/subprocess/pipes.ts';
 import { settings } from './platform/settings.ts';
@@ -13,4 +14,5 @@ if (SAVED_OPTIONS in process.env) process.env.NODE_OPTIONS = process.env[SAVED_O
 delete process.env[SAVED_OPTIONS];
 Object.assign(settings, { threads, loaderActive: true });
 mapStackTraces();
+allowAbort();
 new Parent();

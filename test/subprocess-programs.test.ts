@@ -120,6 +120,19 @@ describe('a subprocess', { concurrency: 2 }, () => {
     assert.deepEqual([stdout, code], ['cleaned\n', 143]);
   });
 
+  test('frees the results of ended processes, which here add up to more than shared memory holds', async () => {
+    const { stdout, stderr } = await run(`
+      const echo = spawn(async (inner) => { for await (const question of inner) question.reply(question.message); }, { on });
+      const held = spawn(() => 'held');
+      await echo.ask(held);
+      for (let i = 0; i < 140; i++) {
+        const pid = spawn(() => new Uint8Array(2 ** 23));
+        await pid.join(); await echo.ask(pid);
+      }
+      console.log(await echo.ask(held) === held, await held.join());`);
+    assert.deepEqual([stdout, stderr], ['true held\n', '']);
+  });
+
   test('that cannot start ends its process with the cause', async () => {
     const { stdout } = await run(`process.execPath += '-missing';
       console.log(await isolate(() => 1, { on }).catch((error) => error.reason.code));`);

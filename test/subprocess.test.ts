@@ -277,6 +277,7 @@ testCleanly('a crash of the subprocess reaches links, monitors, askers and joine
     me.trapExits = true;
     for (const [crash, cause] of [
       [() => process.kill(process.pid, 'SIGKILL') && forEver(), { signal: 'SIGKILL', exitCode: null }],
+      [() => process.abort(), { signal: 'SIGABRT', exitCode: null }],
       [() => process.exit(3), { signal: null, exitCode: 3 }],
     ]) {
       const agent = startAgent({ ...APART, link: true });

@@ -23,13 +23,15 @@ export class Exporter {
   /** By this node's address, the other's for what came from there. */
   readonly #origins: ReadonlyMap<number, number>;
   readonly #onPid: (pid: Pid) => void;
-  /** The addresses with a lasting definition. The records among them are held, so that none is used again. */
-  readonly #known = new Set<number>();
-  readonly #held: number[] = [];
+  /** By each address with a lasting definition, the serial number of the last cargo that named it. */
+  readonly #known = new Map<number, number>();
+  /** The records among those. They are held, so that no address is used again. */
+  readonly #held = new Set<number>();
   readonly #codes = new Set<Code>();
   /** By the address of each slot that has been sent, its kind then. */
   readonly #slotKinds = new Map<number, number>();
   // For the cargo that is being written.
+  #serial = 0;
   #definitions: Definition[] = [];
   #lasting: number[] = [];
   readonly #passing = new Set<number>();
@@ -42,7 +44,8 @@ export class Exporter {
   }
 
   /** Takes the packed value. The cargo also defines the pid that it is about. */
-  write(packed: Packed, about: Pid): Cargo {
+  write(packed: Packed, about: Pid, serial: number): Cargo {
+    this.#serial = serial;
     this.#defineAll([{ kind: 'record', address: about.address, index: 0 }, ...referencesOf(packed)]);
     // Last, because a slot's value may name a code that names the slot.
     for (const [module, slot] of this.#dueSlots) this.#defineSlot(module, slot);
@@ -57,18 +60,31 @@ export class Exporter {
 
   /** The other node has learnt of the record in another way. */
   assumeKnown(address: number): void {
-    this.#known.add(address);
-    this.#held.push(retain(address));
+    this.#known.set(address, this.#serial);
+    this.#held.add(retain(address));
+  }
+
+  knows(address: number): boolean {
+    return this.#known.has(address);
+  }
+
+  lastUseOf(address: number): number {
+    return this.#known.get(address) as number;
+  }
+
+  forget(record: number): void {
+    this.#known.delete(record);
+    if (this.#held.delete(record)) release(record);
   }
 
   close(): void {
-    for (const address of this.#held.splice(0)) release(address);
+    for (const address of this.#held) this.forget(address);
   }
 
   #makeLasting({ kind, address }: Reference): void {
     if (this.#known.has(address)) return;
     if (kind === 'group' || kind === 'record') this.assumeKnown(address);
-    else this.#known.add(address);
+    else this.#known.set(address, this.#serial);
     this.#lasting.push(address);
   }
 
@@ -85,6 +101,7 @@ export class Exporter {
     const { kind, address } = reference;
     const origin = this.#origins.get(address);
     if (kind === 'code' && origin === undefined) return this.#defineCode(reference);
+    if (this.#known.has(address)) this.#known.set(address, this.#serial);
     if (this.#known.has(address) || this.#passing.has(address)) return [];
     this.#passing.add(address);
     if (origin !== undefined) this.#defineForGood(reference, ['returned', address, origin]);

@@ -70,6 +70,19 @@ export class Importer {
     return found.address;
   };
 
+  /** The caller holds the record from now on. False if it did not come in a cargo. */
+  dropHolder(ours: number): boolean {
+    const theirs = this.origins.get(ours);
+    if (theirs !== undefined) this.#lasting.set(theirs, { address: ours });
+    return theirs !== undefined;
+  }
+
+  forget(theirs: number): void {
+    const ours = this.#lasting.get(theirs)?.address ?? 0;
+    if (this.origins.get(ours) === theirs) this.origins.delete(ours);
+    this.#lasting.delete(theirs);
+  }
+
   close(): void {
     this.#lasting.clear();
     this.origins.clear();

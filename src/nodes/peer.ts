@@ -14,13 +14,17 @@ import type { Cargo } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
 import { addErrand } from './errands.ts';
 import { Exporter } from './exporter.ts';
+import { Forgetting } from './forgetting.ts';
 import { Importer } from './importer.ts';
 import { packForNode, Sealed } from './sealed.ts';
 import { endingOf, RemotePid, type Route, StandIn } from './stand-in.ts';
 import type { Receiver, Transport } from './transport.ts';
 
-/** A frame is a list of these. Each is about a pid, which it names by the sender's address. */
-export type Operation = [kind: string, pid: number, cargo: Cargo, id: number];
+/**
+ * A frame is a list of these. Each is about a pid, which it names by the sender's address. One about forgetting the pid
+ * has the receiver's address for it in place of a cargo.
+ */
+export type Operation = [kind: string, pid: number, cargo: Cargo | number, id: number];
 
 /** So that the receiver can begin on a burst while the rest is written. */
 const MAX_OPERATIONS_PER_FRAME = 256;
@@ -36,10 +40,17 @@ function afterLetters(errand: () => void): void {
   postMarker(0);
 }
 
+/** By each living pid that has been sent, the connections to tell of its end. The pid may outlive many of them. */
+const audiences = new Map<Pid, Set<Peer>>();
+
 export abstract class Peer implements Receiver, Route {
   protected readonly transport: Transport;
+  /** Of operations. */
+  protected sentCount = 0;
+  protected receivedCount = 0;
   readonly #importer: Importer;
   readonly #exporter: Exporter;
+  readonly #forgetting: Forgetting;
   readonly #standIns = new Set<StandIn>();
   /** How many of the other node's questions each process has yet to answer. */
   readonly #unanswered = new Map<Pid, number>();
@@ -53,6 +64,7 @@ export abstract class Peer implements Receiver, Route {
     this.transport = transport;
     this.#importer = new Importer(source, () => this.standInFor(new RemotePid(THREAD, undefined)).pid);
     this.#exporter = new Exporter(source, this.#importer.origins, (pid) => this.reportEndOf(pid));
+    this.#forgetting = new Forgetting(this.#importer, this.#exporter);
     transport.open(this);
   }
 
@@ -77,7 +89,12 @@ export abstract class Peer implements Receiver, Route {
   /** Takes the packed value. */
   protected send(kind: string, about: Pid, packed: Packed = 0, id = 0): void {
     if (!this.#isOpen) return discard(packed);
-    const count = this.#operations.push([kind, about.address, this.#exporter.write(packed, about), id]);
+    this.enqueue([kind, about.address, this.#exporter.write(packed, about, this.sentCount + 1), id]);
+  }
+
+  protected enqueue(operation: Operation): void {
+    this.sentCount++;
+    const count = this.#operations.push(operation);
     if (count === 1) addErrand(() => this.#flush());
     else if (count === MAX_OPERATIONS_PER_FRAME) this.#flush();
   }
@@ -103,12 +120,19 @@ export abstract class Peer implements Receiver, Route {
 
   /** Word of the end follows all that the process has sent. */
   protected reportEndOf(pid: Pid): void {
-    pid.whenEnded(() =>
-      afterLetters(() => {
-        if (this.#unanswered.has(pid)) this.#ending.add(pid);
-        else this.#sendEnding(pid);
-      }),
-    );
+    const known = audiences.get(pid);
+    if (known !== undefined) return void known.add(this);
+    audiences.set(pid, new Set([this]));
+    pid.whenEnded(() => afterLetters(() => Peer.#announceEnd(pid)));
+  }
+
+  static #announceEnd(pid: Pid): void {
+    const peers = audiences.get(pid) as Set<Peer>;
+    audiences.delete(pid);
+    for (const peer of peers) {
+      if (peer.#unanswered.has(pid)) peer.#ending.add(pid);
+      else peer.#sendEnding(pid);
+    }
   }
 
   #sendEnding(pid: Pid): void {
@@ -127,7 +151,10 @@ export abstract class Peer implements Receiver, Route {
   onFrame(frame: Uint8Array): void {
     if (this.#hasFault) return;
     try {
-      for (const operation of v8().deserialize(frame) as Operation[]) this.receive(operation);
+      for (const operation of v8().deserialize(frame) as Operation[]) {
+        this.receivedCount++;
+        this.receive(operation);
+      }
     } catch (error) {
       this.#hasFault = true;
       this.onFault(error as Error);
@@ -135,6 +162,11 @@ export abstract class Peer implements Receiver, Route {
   }
 
   protected receive([kind, theirs, cargo, id]: Operation): void {
+    if (typeof cargo === 'number') {
+      if (kind === 'forgotten') this.#forgetting.onAgreed(cargo, theirs);
+      else if (this.#forgetting.considerOffer(cargo, theirs, id)) this.enqueue(['forgotten', cargo, theirs, 0]);
+      return;
+    }
     const packed = this.#importer.read(cargo);
     this.perform(kind, objectOf(this.#importer.translate(theirs)) as Pid, packed, id);
   }
@@ -160,7 +192,11 @@ export abstract class Peer implements Receiver, Route {
   }
 
   protected onEnded({ standIn }: RemotePid, ending: Ending, wasReported = true): void {
-    if (standIn !== null && this.#standIns.delete(standIn)) standIn.end(ending, wasReported);
+    if (standIn === null) return;
+    this.#standIns.delete(standIn);
+    standIn.end(ending, wasReported);
+    for (const record of this.#isOpen ? this.#forgetting.noteEnded(standIn.pid) : [])
+      this.enqueue(['forget', record, this.#importer.origins.get(record) as number, this.receivedCount]);
   }
 
   #ask(pid: Pid, id: number, message: Packed): void {
@@ -195,6 +231,8 @@ export abstract class Peer implements Receiver, Route {
   onClose(_cause: Error): void {
     this.#isOpen = false;
     for (const { pid } of [...this.#standIns]) this.onEnded(pid, endingFor('noconnection'), false);
+    for (const peers of audiences.values()) peers.delete(this);
+    this.#forgetting.close();
     this.#exporter.close();
     this.#importer.close();
   }

@@ -50,7 +50,6 @@ export class Child extends Peer {
   readonly #terms: Terms;
   /** Set once the subprocess has been told to die. The root's end is announced when it has. */
   #fate: { ending: Ending; wasReported: boolean; isCrash: boolean } | undefined;
-  #sentCount = 0;
 
   constructor(root: RemotePid, terms: Packed, body: Packed) {
     super(new PipesToChild(), wholeImages);
@@ -69,10 +68,9 @@ export class Child extends Peer {
     this.send(PROBE, this.root.pid);
   }
 
-  protected override send(kind: string, about: Pid, packed?: Packed, id?: number): void {
-    this.#sentCount++;
+  protected override enqueue(operation: Operation): void {
     this.transport.keepAlive(true);
-    super.send(kind, about, packed, id);
+    super.enqueue(operation);
   }
 
   override sendSignal(to: RemotePid, signal: Signal, packed: Packed): void {
@@ -82,7 +80,7 @@ export class Child extends Peer {
 
   protected override receive(operation: Operation): void {
     const [kind, theirs, , id] = operation;
-    this.transport.keepAlive(kind !== IDLE || id !== this.#sentCount);
+    this.transport.keepAlive(kind !== IDLE || id !== this.sentCount);
     areProbed &&= kind === IDLE;
     if (kind === HELLO) this.pair(theirs, this.root.pid);
     else if (kind === EXITING) this.onFault(causeOfExit(id, null));

@@ -40,13 +40,12 @@ export class Parent extends Peer {
   readonly #root = new Pid(THREAD, undefined);
   #terms!: Terms;
   #body!: Task;
-  #receivedCount = 0;
   #isNameTold = false;
 
   constructor() {
     super(new PipesToParent(), wholeImages);
     watchDrain(() => {
-      this.send(IDLE, this.#root, 0, this.#receivedCount);
+      this.send(IDLE, this.#root, 0, this.receivedCount);
       this.transport.keepAlive(true);
     });
     process.on('exit', (code) => {
@@ -71,7 +70,7 @@ export class Parent extends Peer {
 
   protected override receive(operation: Operation): void {
     this.transport.keepAlive(false);
-    if (this.#receivedCount++ === 0) {
+    if (this.receivedCount === 1) {
       this.pair(operation[1], this.#root);
       this.assumeKnown(this.#root);
       this.send(HELLO, this.#root);
