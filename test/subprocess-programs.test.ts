@@ -70,6 +70,16 @@ describe('a subprocess', { concurrency: 2 }, () => {
     assert.match(stderr, /^heddle: a process crashed\nError: unseen\n +at .*app\.ts:4:\d+\)?\n$/);
   });
 
+  test('that exits while stuck has delivered what it sent, and prints nothing of its own', async () => {
+    const { stdout, stderr } = await run(`
+      const pid = spawn(async () => {
+        spawn(() => pbkdf2Sync('a', 'b', 2e8, 64, 'sha512'), { on: 'dirty-cpu' });
+        await sleep(300); parent.send('last'); process.exit(7);
+      }, { on });
+      console.log(await pid.join().catch((error) => error.reason.exitCode), me.tryReceive()?.value);`);
+    assert.deepEqual([stdout, stderr], ['7 last\n', '']);
+  });
+
   test('keeps the program alive while it has work, and not while it only waits', async () => {
     const { stdout, code } = await run(`
       const pid = spawn(async (inner) => {

@@ -17,7 +17,7 @@ import { Exporter } from './exporter.ts';
 import { Forgetting } from './forgetting.ts';
 import { Importer } from './importer.ts';
 import { packForNode, Sealed } from './sealed.ts';
-import { endingOf, RemotePid, type Route, StandIn } from './stand-in.ts';
+import { RemotePid, type Route, StandIn } from './stand-in.ts';
 import type { Receiver, Transport } from './transport.ts';
 
 /**
@@ -137,7 +137,7 @@ export abstract class Peer implements Receiver, Route {
 
   #sendEnding(pid: Pid): void {
     if (!this.#isOpen) return;
-    const ending = endingOf(pid);
+    const ending = pid.readEnding();
     let packed: Packed;
     try {
       packed = packForNode(ending, "return this task's result");

@@ -7,7 +7,7 @@ import { consume, discard, type Packed, pack, unpack } from '../heap/pack.ts';
 import { objectOf, release, retain } from '../heap/records.ts';
 import { THREAD } from '../platform/settings.ts';
 import { Pid } from '../process/pid.ts';
-import { type Ending, Process } from '../process/process.ts';
+import { type Ending, Process, refuse } from '../process/process.ts';
 import { Question, refuseQuestion } from '../process/questions.ts';
 import { releaseResources } from '../process/resources.ts';
 import { Signal } from '../process/signals.ts';
@@ -54,13 +54,6 @@ export class RemotePid extends Pid {
 }
 
 definePrimitive(RemotePid);
-
-/** For a pid that has ended, and has a record. */
-export function endingOf(pid: Pid): Ending {
-  pid.enter();
-  pid.leave();
-  return unpack(pid.count) as Ending;
-}
 
 /** The way to a stand-in's process. Each method takes the packed value. */
 export interface Route {
@@ -147,14 +140,12 @@ const postSignal = defineLetterTo((pid, packed) => {
   const signal = unpack(packed) as Signal;
   if (pid.standIn !== null) return pid.standIn.onSignal(signal, packed);
   discard(packed);
-  const { kind, from, id } = signal;
-  if (kind === 'link' || kind === 'monitor')
-    (from as Pid).signal(kind === 'link' ? 'linked-exit' : 'down', pid, id, endingOf(pid).reason);
+  refuse(pid, pid.readEnding().reason, undefined, signal);
 });
 
 const postQuestion = defineLetterTo((pid, message, asker) => {
   const question = new Question(undefined, null, ...(consume(asker) as [thread: number, id: number]));
   if (pid.standIn !== null) return pid.standIn.ask(question, message);
   discard(message);
-  refuseQuestion(question, endingOf(pid).reason, true);
+  refuseQuestion(question, pid.readEnding().reason, true);
 });

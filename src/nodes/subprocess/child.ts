@@ -13,7 +13,7 @@ import { wholeImages } from '../code-source.ts';
 import { type Operation, Peer } from '../peer.ts';
 import type { RemotePid, StandIn } from '../stand-in.ts';
 import { causeOfExit, PipesToChild } from './pipes.ts';
-import { BODY, EXITING, GIVEN_UP, HELLO, IDLE, PROBE, REGISTERED, TERMS, type Terms } from './protocol.ts';
+import { BODY, EXITING, FAULT, HELLO, IDLE, PROBE, REGISTERED, TERMS, type Terms } from './protocol.ts';
 
 /** An ending holds only copies, which Node's own errors are not. */
 const endingBy = (cause: Error): Ending => endingFor(copy(cause, 'report this error'));
@@ -89,9 +89,8 @@ export class Child extends Peer {
   }
 
   protected override perform(kind: string, pid: Pid, packed: Packed, id: number): void {
-    if (kind !== GIVEN_UP) return super.perform(kind, pid, packed, id);
-    const ending = consume(packed) as Ending;
-    this.#finish(ending, false, !ending.threw && ending.reason instanceof Error);
+    if (kind === FAULT) this.onFault(consume(packed) as Error);
+    else super.perform(kind, pid, packed, id);
   }
 
   protected override onEnded(pid: RemotePid, ending: Ending, wasReported = true): void {

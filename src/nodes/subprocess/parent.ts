@@ -1,22 +1,17 @@
 // The parent, as a subprocess sees it. This thread starts the root on a worker, and then only passes things on.
-import { Cancelled } from '../../errors.ts';
 import { flattenMessage } from '../../heap/copy.ts';
 import { consume, type Packed } from '../../heap/pack.ts';
-import { setTimeout } from '../../platform/clock.ts';
 import { THREAD } from '../../platform/settings.ts';
 import { registered } from '../../process/names.ts';
-import { IN_TRANSIT, Pid } from '../../process/pid.ts';
-import { type Ending, endingFor } from '../../process/process.ts';
+import { Pid } from '../../process/pid.ts';
 import type { Signal } from '../../process/signals.ts';
 import { laneFor, newBody, offerBody } from '../../process/spawn.ts';
 import { Context } from '../../scheduler/context.ts';
 import { defaultGroup } from '../../scheduler/fair-group.ts';
-import { MAX_DELAY } from '../../scheduler/idle.ts';
 import { observe } from '../../scheduler/outcome.ts';
 import { queuesFor } from '../../scheduler/run-queues.ts';
 import type { Task } from '../../scheduler/task.ts';
 import { readLetters } from '../../threads/inbox.ts';
-import { isUnreachable } from '../../threads/table.ts';
 import { wholeImages } from '../code-source.ts';
 import { runErrands } from '../errands.ts';
 import { type Operation, Peer } from '../peer.ts';
@@ -24,19 +19,10 @@ import { packForNode, Sealed } from '../sealed.ts';
 import type { RemotePid } from '../stand-in.ts';
 import { watchDrain } from './child.ts';
 import { PipesToParent } from './pipes.ts';
-import { BODY, EXITING, GIVEN_UP, HELLO, IDLE, PROBE, REGISTERED, TERMS, type Terms } from './protocol.ts';
-
-// In milliseconds.
-const DEFAULT_GRACE = 1000;
-/** The root's own thread gets this much longer than its limits, to keep to them by itself. */
-const MARGIN = 50;
-const START_POLL = 2;
-
-function later(ms: number, action: () => void): void {
-  if (ms <= MAX_DELAY) setTimeout(action, ms).unref();
-}
+import { BODY, EXITING, FAULT, HELLO, IDLE, PROBE, REGISTERED, TERMS, type Terms } from './protocol.ts';
 
 export class Parent extends Peer {
+  declare protected readonly transport: PipesToParent;
   readonly #root = new Pid(THREAD, undefined);
   #terms!: Terms;
   #body!: Task;
@@ -47,13 +33,6 @@ export class Parent extends Peer {
     watchDrain(() => {
       this.send(IDLE, this.#root, 0, this.receivedCount);
       this.transport.keepAlive(true);
-    });
-    process.on('exit', (code) => {
-      readLetters();
-      runErrands();
-      this.send(EXITING, this.#root, 0, code);
-      runErrands();
-      this.transport.close();
     });
   }
 
@@ -86,7 +65,7 @@ export class Parent extends Peer {
 
   #startRoot(launch: Packed): void {
     const root = this.#root;
-    const { code, isolated, priority, maxHeap, timeout, link } = this.#terms;
+    const { code, isolated, priority, maxHeap, link } = this.#terms;
     const lane = laneFor({ maxHeap });
     this.#body = newBody(code, lane, isolated);
     this.#body.setContext(new Context(root, queuesFor(priority, defaultGroup)));
@@ -96,47 +75,25 @@ export class Parent extends Peer {
     else root.join().catch(() => {});
     this.reportEndOf(root);
     offerBody(this.#body, lane, undefined, flattenMessage(new Sealed(launch), 'start this process'));
-    if (timeout !== undefined) this.#whenStarted(() => later(timeout, () => this.#enforce(endingFor('timeout'))));
+    // Only now, so that an exit dismisses the monitor first.
+    this.transport.setLastWords((exitCode) => this.#reportExit(exitCode));
   }
 
-  /** IN_TRANSIT before it starts. It has not ended. */
-  get #threadOfRoot(): number {
-    this.#root.enter();
-    this.#root.leave();
-    return this.#root.count;
+  /** After all that was sent before the exit. */
+  #reportExit(exitCode: number): void {
+    readLetters();
+    runErrands();
+    this.send(EXITING, this.#root, 0, exitCode);
+    runErrands();
   }
 
-  #whenStarted(action: () => void): void {
-    if (this.#threadOfRoot === IN_TRANSIT) later(START_POLL, () => this.#whenStarted(action));
-    else action();
-  }
-
+  /** The reason for cancelling an isolated process is its task's. */
   protected override onSignal(to: Pid, signal: Signal): void {
-    if (to !== this.#root || signal.kind !== 'cancel') return super.onSignal(to, signal);
-    const { isolated } = this.#terms;
-    if (isolated) this.#body.cancel(signal.detail);
-    else to.post(signal);
-    const cancelled = new Cancelled('The process was cancelled', { cause: signal.detail });
-    const ending = isolated ? { reason: cancelled, threw: true, result: cancelled } : endingFor('shutdown');
-    this.#whenStarted(() => this.#endAfterGrace(ending));
-  }
-
-  /** A root in a native call cannot notice that its time is up, and has no clean-up under way. */
-  #enforce(ending: Ending): void {
-    const thread = this.#threadOfRoot;
-    if (!this.#root.isDead && thread !== IN_TRANSIT && isUnreachable(thread)) this.#giveUp(ending);
-    else this.#endAfterGrace(ending);
-  }
-
-  #endAfterGrace(ending: Ending): void {
-    later((this.#terms.grace ?? DEFAULT_GRACE) + MARGIN, () => this.#giveUp(ending));
-  }
-
-  #giveUp(ending: Ending): void {
-    if (!this.#root.isDead) this.send(GIVEN_UP, this.#root, packForNode(ending, 'end this process'));
+    if (to === this.#root && signal.kind === 'cancel' && this.#terms.isolated) this.#body.cancel(signal.detail);
+    else super.onSignal(to, signal);
   }
 
   protected onFault(error: Error): void {
-    this.#giveUp(endingFor(error));
+    this.send(FAULT, this.#root, packForNode(error, 'report this error'));
   }
 }

@@ -142,13 +142,23 @@ export class PipesToParent implements Transport {
     try {
       for (let written = 0; written < bytes.length; ) written += writeSync(TO_PARENT, bytes, written);
     } catch {
-      this.close();
+      // The parent has gone, as the other pipe is about to show.
     }
   }
 
-  /** An orderly exit would wait for a worker that is stuck in native code. */
   close(): void {
-    killGroup(process.pid);
+    process.exit();
+  }
+
+  /** An exit is cut short after these, because an orderly one would wait for a worker that is stuck in native code. */
+  setLastWords(say: (exitCode: number) => void): void {
+    process.on('exit', (exitCode) => {
+      try {
+        say(exitCode);
+      } finally {
+        killGroup(process.pid);
+      }
+    });
   }
 
   keepAlive(isWanted: boolean): void {

@@ -9,8 +9,6 @@ export interface Terms {
   isolated: boolean;
   priority: number;
   label: string | undefined;
-  timeout: number | undefined;
-  grace: number | undefined;
   maxHeap: number | undefined;
   link: Pid | undefined;
 }
@@ -27,5 +25,5 @@ export const PROBE = 'probe';
 export const REGISTERED = 'registered';
 /** Its id is the code that `process.exit` was given. */
 export const EXITING = 'exiting';
-/** The root is stuck past a limit, or what was sent cannot be held. It carries the root's ending. */
-export const GIVEN_UP = 'given up';
+/** The subprocess cannot hold what it has been sent. It carries the error. */
+export const FAULT = 'fault';

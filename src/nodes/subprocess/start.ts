@@ -27,8 +27,8 @@ subprocessHooks.start = (body, options, setup, isolated) => {
   if (obstacle) throw isolationError(`Cannot start this process: ${obstacle}`);
 
   const queues = queuesFrom(currentContext(), options);
-  const { label, timeout, grace, maxHeap, link } = setup;
-  const terms: Terms = { code, isolated, priority: queues.priority, label, timeout, grace, maxHeap, link };
+  const { label, maxHeap, link } = setup;
+  const terms: Terms = { code, isolated, priority: queues.priority, label, maxHeap, link };
   const packed = [pack(terms), packList(list)] as const;
   const pid = new RemotePid(THREAD, undefined);
   // Before the main thread can end the stand-in, which breaks the link.
@@ -39,6 +39,7 @@ subprocessHooks.start = (body, options, setup, isolated) => {
   // It never runs. It is only the handle that `isolate` gives.
   const task = new Task(code, undefined, FREE | BODY);
   task.setContext(new Context(pid, queues));
+  // Later, because a listener may run under the pid's lock.
   if (isolated) pid.whenEnded(() => queueMicrotask(() => handOver(task, pid.outcome())));
   return task;
 };
