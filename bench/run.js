@@ -7,12 +7,13 @@ import { formatTable } from './runner/markdown.js';
 import { parseOptions } from './runner/options.js';
 import { buildPath } from './runner/paths.js';
 import { PEERS, preparePeers } from './runner/peers.js';
+import { hogSuite } from './suites/hogs.js';
 import { overheadSuite } from './suites/overhead.js';
 import { processSuite } from './suites/processes.js';
 import { schedulerSuite } from './suites/scheduler.js';
 import { wholeProgramSuite } from './suites/whole-programs.js';
 
-const SUITES = [schedulerSuite, processSuite, overheadSuite, wholeProgramSuite];
+const SUITES = [schedulerSuite, processSuite, hogSuite, overheadSuite, wholeProgramSuite];
 
 function describeSetup({ peers, runs, small, threads }) {
   const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;

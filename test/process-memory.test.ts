@@ -71,7 +71,7 @@ const program = (round: string) => `
   const samples = [];
   for (let round = 0; round < ${ROUNDS}; round++) {
     await ${round};
-    const heaps = [await collect(), await isolate(collect)];
+    const heaps = [await collect(), await spawn(collect).join()];
     samples.push([sharedBytes(), ...heaps]);
   }
   console.log(JSON.stringify(samples));`;

@@ -14,7 +14,9 @@
 workloads() ->
     #{"spawn" => fun spawn_n/1, "skynet" => fun skynet/1, "pingpong" => fun pingpong/1,
       "ring" => fun ring/1, "select" => fun select/1, "idle" => fun idle/1, "timers" => fun timers/1,
-      "fib" => fun fib/1, "fanout" => fun fanout/1, "latency" => fun latency/1, "call" => fun call/1}.
+      "fib" => fun fib/1, "fanout" => fun fanout/1, "latency" => fun latency/1, "call" => fun call/1,
+      "hog-regex" => beside(fun stick_in_regex/0), "hog-exec" => beside(fun() -> os:cmd("sleep 1") end),
+      "hog-memory" => beside(fun() -> exit(length(lists:seq(1, 100000000))) end), "hog-kill" => fun kill_stuck/1}.
 
 main([Name, WarmUpSize, Size]) ->
     Workload = maps:get(Name, workloads()),
@@ -213,3 +215,30 @@ spin(Deadline, X, Ran) ->
         true -> spin(Deadline, xorshift(X, 100000), 1);
         false -> Ran
     end.
+
+%% PCRE gives up at its match limit, so this begins again.
+stick_in_regex() ->
+    re:run(lists:duplicate(50, $a) ++ "b", "^(a+)+$"),
+    stick_in_regex().
+
+%% As timeCalls in hogs.js.
+beside(Neighbour) ->
+    fun(Ms) ->
+        {ok, Counter} = gen_server:start_link(?MODULE, 0, []),
+        Ms > 1000 andalso spawn(fun() -> timer:sleep(200), Neighbour() end),
+        {Ms, [{callMs, time_calls(Counter, now_us() + 1000 * Ms)}]}
+    end.
+
+time_calls(Counter, Deadline) ->
+    {Us, _} = timer:tc(gen_server, call, [Counter, #request{op = get}]),
+    timer:sleep(1),
+    [Us / 1000 | case now_us() < Deadline of true -> time_calls(Counter, Deadline); false -> [] end].
+
+kill_stuck(Kills) -> {Kills, [{killMs, [time_kill() || _ <- lists:seq(1, Kills)]}]}.
+
+time_kill() ->
+    {Pid, Ref} = spawn_monitor(fun stick_in_regex/0),
+    timer:sleep(100),
+    Start = now_us(),
+    exit(Pid, kill),
+    receive {'DOWN', Ref, process, Pid, _} -> (now_us() - Start) / 1000 end.

@@ -29,6 +29,14 @@ export const atMost = (most, unit) => ({
   isMet: (distance) => distance <= most,
 });
 
+/** A bound on Heddle's own figure. The baseline is only shown beside it. */
+export const within = (most, unit) => ({
+  compare: (heddle) => heddle,
+  format: () => '',
+  text: `≤ ${most} ${unit}`,
+  isMet: (figure) => figure <= most,
+});
+
 export const GOAL_COLUMNS = ['Workload', 'Heddle', 'Against', 'Its figure', 'Comparison', 'Goal', 'Met'];
 
 /** A row under GOAL_COLUMNS. `shortfall` names a condition, other than the figure, that Heddle missed. */

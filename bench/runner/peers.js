@@ -84,7 +84,10 @@ export const PEERS = {
     title: 'Piscina',
     ...library('piscina'),
     runs: ['fib', 'fanout'],
-    command: (args, threads) => ({ ...nodeCommand(source('piscina.js'), ...args), env: { POOL_THREADS: threads } }),
+    command: (args, threads, program = 'piscina.js') => ({
+      ...nodeCommand(source(program), ...args),
+      env: { POOL_THREADS: threads },
+    }),
   },
   postmessage: {
     title: 'postMessage',

@@ -3,6 +3,7 @@ import { builtinHooks, builtinOf } from '../heap/builtins.ts';
 import { now } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
+import { wrapPromisedTimers } from '../process/promised-timers.ts';
 import { callbackHooks } from '../process/resources.ts';
 import type { Context } from '../scheduler/context.ts';
 import { wakeUp } from '../scheduler/idle.ts';
@@ -14,6 +15,7 @@ import { workerHooks } from '../threads/workers.ts';
 import { blocking, wrapBlockers } from './blocking.ts';
 import { acceptInterrupts } from './interrupt.ts';
 import { hostPrivately, noteRunning } from './memory.ts';
+import { warmUp } from './standby.ts';
 import { runTerminably } from './termination.ts';
 
 /** To guard a callback costs 10 µs, so a thread guards at most one in this many milliseconds, after a burst. */
@@ -45,13 +47,17 @@ function aroundCallback<R>({ process }: Context, run: () => R): R {
 
 if (THREAD === 0) {
   watchHooks.beforeMonitor = acceptInterrupts;
+  watchHooks.onSpareStarted = warmUp;
   workerHooks.afterExit = () => {
     staffLanes();
     wakeUp();
   };
 } else {
   acceptInterrupts();
-  builtinHooks.beforeUse = wrapBlockers;
+  builtinHooks.beforeUse = (name) => {
+    wrapBlockers(name);
+    if (name === 'timers/promises') wrapPromisedTimers();
+  };
   placementHooks.onTenant = hostPrivately;
   callbackHooks.around = aroundCallback;
   processorHooks.afterPeriod = ({ context }, ms) => noteRunning((context?.process ?? null) as Pid | null, ms);

@@ -5,7 +5,7 @@ import { checkWatched } from '../heap/patches.ts';
 import { exchange, load, store } from '../platform/atomics.ts';
 import { now } from '../platform/clock.ts';
 import { processorCount } from '../platform/cpus.ts';
-import { interrupt } from '../platform/interrupt.ts';
+import { interrupt, outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
 import { reserve, words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
@@ -39,6 +39,7 @@ const REPORT_AFTER = 1000;
 const DIRTY_PATIENCE = 1000;
 /** Dead code that cannot be ended by itself gets this long to return, and then takes its thread with it. */
 const LAST_CHANCE = 1000;
+const BREAKPOINT_INTERVAL = 250;
 
 const MAX_SITES = 200;
 const REPORTED_SITES = 8;
@@ -60,6 +61,7 @@ function onInterrupt(beat: number): void {
   let answer = ANSWER_NOT_NOW;
   if (isAtBreakpoint()) {
     stall.since = now();
+    stall.interrupts++;
     answer = ANSWER_DONE;
   } else if (isSafe(sites)) {
     checkWatched();
@@ -67,6 +69,11 @@ function onInterrupt(beat: number): void {
     interrupt.isActive = true;
     try {
       answer = withFormat(format, Error.stackTraceLimit, () => attend(sites));
+    } catch (error) {
+      // The inspector would swallow it.
+      outsideInterrupt(() => {
+        throw error;
+      });
     } finally {
       interrupt.isActive = false;
     }
@@ -96,16 +103,19 @@ function interruptedSites(): NodeJS.CallSite[] {
   return Array.isArray(sites) ? sites.slice(1).filter((site) => !site.isAsync()) : [];
 }
 
-/** A session that enables the debugger is told at once if the thread is paused. */
+const debugging = { askedAt: Number.NEGATIVE_INFINITY, pausedAt: Number.NEGATIVE_INFINITY };
+
+/** Or was a moment ago, as between two steps. A session that enables the debugger is told at once of a pause. */
 function isAtBreakpoint(): boolean {
-  const session = load(IS_DEBUGGED) ? ownSession() : null;
-  let isPaused = false;
-  const note = (): void => {
-    isPaused = true;
-  };
-  session?.on('Debugger.paused', note).post('Debugger.enable');
-  session?.off('Debugger.paused', note).post('Debugger.disable');
-  return isPaused;
+  if (load(IS_DEBUGGED) && (stall.interrupts === 0 || now() - debugging.askedAt > BREAKPOINT_INTERVAL)) {
+    const note = (): void => {
+      debugging.pausedAt = now();
+    };
+    ownSession()?.on('Debugger.paused', note).post('Debugger.enable');
+    ownSession()?.off('Debugger.paused', note).post('Debugger.disable');
+    debugging.askedAt = now();
+  }
+  return now() - debugging.pausedAt < 4 * BREAKPOINT_INTERVAL;
 }
 
 const fileOf = (site: NodeJS.CallSite): string => site.getScriptNameOrSourceURL() ?? '';

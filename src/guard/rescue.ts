@@ -13,7 +13,7 @@ import { sendAway, staysWithTenant } from '../scheduler/placement.ts';
 import { pollEvents, reapNow } from '../scheduler/processor.ts';
 import { contenders } from '../scheduler/run-queues.ts';
 import { state } from '../scheduler/state.ts';
-import { BODY, HOLDING, KILLED, type Task } from '../scheduler/task.ts';
+import { BODY, KILLED, type Task } from '../scheduler/task.ts';
 import { nextDeadline } from '../scheduler/timers.ts';
 import { offerTo, staffLanes } from '../threads/lanes.ts';
 import { deadlineOf } from '../threads/layout.ts';
@@ -63,7 +63,7 @@ function sift(queue: Deque<Task>, end: number): boolean {
   while (queue.length > 0 && (now() < end || (!hasProgressed && staying.length < MAX_ROUSED))) {
     const task = queue.shift() as Task;
     if (task.flags & KILLED) reapNow(task);
-    else if (task.flags & HOLDING || staysWithTenant(task) || !sendAway(task)) {
+    else if (staysWithTenant(task) || !sendAway(task)) {
       staying.push(task);
       continue;
     }

@@ -5,7 +5,7 @@
 import { AsyncResource, executionAsyncId } from 'node:async_hooks';
 import type { Session } from 'node:inspector';
 import { unwinding } from '../code/frames.ts';
-import { compareAndSwap, load, notify, store, wait } from '../platform/atomics.ts';
+import { compareAndSwap, load, notify, store } from '../platform/atomics.ts';
 import { THREAD } from '../platform/settings.ts';
 import { lockGate } from '../platform/word-lock.ts';
 import { openQueues } from '../scheduler/run-queues.ts';
@@ -107,5 +107,6 @@ export function orderTermination(): void {
   lockGate.isClosed = true;
   store(answerOf(THREAD), ANSWER_TERMINATE);
   if (compareAndSwap(MONITOR, MONITOR_AWAKE, MONITOR_CALLED)) notify(MONITOR);
-  while (load(answerOf(THREAD)) === ANSWER_TERMINATE) wait(answerOf(THREAD), ANSWER_TERMINATE);
+  // To wait would disturb the stuck code's own `Atomics.wait`.
+  while (load(answerOf(THREAD)) === ANSWER_TERMINATE);
 }

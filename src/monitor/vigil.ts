@@ -1,6 +1,6 @@
 // What the monitor knows of one thread, and what it does when that one is stuck.
 import { parentPort } from 'node:worker_threads';
-import { load, notify, store } from '../platform/atomics.ts';
+import { load, store } from '../platform/atomics.ts';
 import { reals, words } from '../platform/region.ts';
 import {
   ABSENT,
@@ -11,6 +11,7 @@ import {
   answerOf,
   beatOf,
   deadlineOf,
+  IS_DEBUGGED,
   inboxOf,
   loadOf,
   PARKED,
@@ -25,6 +26,8 @@ import type { Interrupter } from './interrupter.ts';
 export const STUCK_AFTER = 10;
 /** An interrupt takes under one. A thread that has not answered by then is in native code, or has no core. */
 const UNREACHABLE_AFTER = 5;
+/** To find out whether it is at a breakpoint takes a thread tens of milliseconds. */
+const UNREACHABLE_IF_DEBUGGED = 500;
 /** A stuck thread with no news is still interrupted, to measure its heap. */
 const ROUTINE = 10;
 
@@ -88,7 +91,8 @@ export class Vigil {
       store(answerOf(thread), ANSWER_NONE);
       this.#isSent = this.#interrupter.interrupt(thread, this.#beat);
     }
-    const patience = this.#interrupter.denial === undefined ? UNREACHABLE_AFTER : 0;
+    const usual = load(IS_DEBUGGED) ? UNREACHABLE_IF_DEBUGGED : UNREACHABLE_AFTER;
+    const patience = this.#interrupter.denial === undefined ? usual : 0;
     if (thread === 0 || time - this.#dueAt < patience || load(unreachableOf(thread))) return;
     store(unreachableOf(thread), 1);
     tell({ unreachable: thread });
@@ -107,7 +111,6 @@ export class Vigil {
     this.#interrupter.terminate(this.#thread, () => {
       this.#isTerminating = false;
       store(answerOf(this.#thread), ANSWER_DONE);
-      notify(answerOf(this.#thread));
     });
     return STUCK_AFTER;
   }

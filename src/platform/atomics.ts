@@ -1,4 +1,6 @@
 // Every atomic operation of the runtime. The model checker swaps this module to choose the interleaving.
+import { now } from './clock.ts';
+import { interrupt } from './interrupt.ts';
 import { words } from './region.ts';
 
 export const load = (address: number): number => Atomics.load(words, address);
@@ -10,7 +12,12 @@ export const compareAndSwap = (address: number, expected: number, value: number)
   Atomics.compareExchange(words, address, expected, value) === expected;
 
 /** Blocks the thread while the word holds the value. */
-export const wait = (address: number, value: number, ms?: number): void => void Atomics.wait(words, address, value, ms);
+export function wait(address: number, value: number, ms = Number.POSITIVE_INFINITY): void {
+  // V8 has one wait for each thread, which the interrupted code may be using.
+  if (interrupt.isActive) for (const end = now() + ms; load(address) === value && now() < end; );
+  else Atomics.wait(words, address, value, ms);
+}
+
 /** Like `wait`, on the event loop. Returns nothing if the word has already changed. */
 export function waitAsync(address: number, value: number): Promise<unknown> | undefined {
   const result = Atomics.waitAsync(words, address, value);

@@ -10,6 +10,7 @@ import { blame, shelter } from '../scheduler/rejections.ts';
 import { state } from '../scheduler/state.ts';
 import { unregister } from './names.ts';
 import type { Pid } from './pid.ts';
+import { adoptPromisedTimer } from './promised-timers.ts';
 import type { Ties } from './ties.ts';
 
 /** The event loop holds those that are active. The rest may be collected, and are then swept out. */
@@ -27,8 +28,11 @@ const closerOf = (value: object): PropertyKey | undefined =>
 /** Compiled code passes it what Node has just made for it. */
 export function own<T>(value: T): unknown {
   if (typeof value !== 'object' || value === null) return value;
-  if (value instanceof Promise) return state.current === null ? value : shelter(value);
   const context = currentContext();
+  if (value instanceof Promise) {
+    if (context?.process && !stamping.isPaused) adoptPromisedTimer(value, context.process as Pid);
+    return state.current === null ? value : shelter(value);
+  }
   if (context?.process && !stamping.isPaused) adopt(value, context);
   return value;
 }

@@ -238,7 +238,7 @@ function runWithCare(task: Task): boolean {
     reap(task);
     return true;
   }
-  if ((placement.isPicky || task.flags & PLACED) && (task.flags & HOLDING) === 0 && sendToItsPlace(task)) return false;
+  if ((placement.isPicky || task.flags & PLACED) && sendToItsPlace(task)) return false;
   if ((task.flags & FOLLOWING && follow(task)) || (task.flags & IN_HEAP && !enterHeap(task))) return false;
   state.current = task;
   state.mustYield = yieldsAtAwait(task);

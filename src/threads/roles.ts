@@ -101,7 +101,7 @@ export function spareThreads(): number[] {
   return spares;
 }
 
-/** Takes a stuck worker's processor away. False if it has none. */
+/** Marks a worker as stalled. Returns whether it had a processor. */
 export function handOff(thread: number): boolean {
   return locked(() => {
     const role = words[roleOf(thread)];
@@ -109,7 +109,7 @@ export function handOff(thread: number): boolean {
     words[formerRoleOf(thread)] = role;
     setRole(thread, STALLED);
     if (role !== SPARE) counters[COUNTERS.handoffs]++;
-    return true;
+    return role !== SPARE;
   });
 }
 

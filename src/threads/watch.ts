@@ -20,7 +20,9 @@ const DISMISSAL_TIME = 200;
 
 /** Set by the layers above. They run on the main thread. */
 export const watchHooks = {
+  isInspectorDenied: false,
   beforeMonitor(): void {},
+  onSpareStarted(_thread: number): void {},
   /** The worker reads no letters for now. `isUnreachable` says when that ends. */
   onUnreachable(_thread: number): void {},
 };
@@ -28,7 +30,8 @@ export const watchHooks = {
 let hasMonitor = false;
 let isStandbyDue = false;
 
-workerHooks.onStarted = () => {
+workerHooks.onStarted = (thread) => {
+  if (spareThreads().includes(thread)) watchHooks.onSpareStarted(thread);
   if (total(COUNTERS.processes) > 0) watchProcesses();
   else if (!hasMonitor) setTimeout(startMonitor, SETTLING_TIME).unref();
 };
@@ -75,17 +78,16 @@ function startMonitor(): void {
 
 function hear(notice: Notice): void {
   if ('denied' in notice) {
+    watchHooks.isInspectorDenied = true;
     const lacking = 'it cannot move processes off a stuck thread, and can end stuck code only with its whole thread';
     return writeWhole(2, `heddle: Node denies the inspector (${notice.denied}), so ${lacking}\n`);
   }
   const thread = notice.unreachable;
   // Interrupts go through this thread, which may be the one that was stuck.
   if (!isUnreachable(thread)) return;
-  if (!takes(thread, DIRTY_CPU | DIRTY_IO) && handOff(thread)) {
-    // It may have parked by now, and must take its role back.
-    wake(thread);
-    afterHandOff();
-  }
+  if (!takes(thread, DIRTY_CPU | DIRTY_IO) && handOff(thread)) afterHandOff();
+  // It may have parked by now, and must take its role back.
+  wake(thread);
   watchHooks.onUnreachable(thread);
 }
 

@@ -39,7 +39,7 @@ const workers: (Worker | undefined)[] = [];
 /** Set by the layers above. They run on the main thread. */
 export const workerHooks = {
   beforeFirst(): void {},
-  onStarted(): void {},
+  onStarted(_thread: number): void {},
   /** The worker has ended, and its number is given to another only after this. With no `cause`, it has retired. */
   settleEstate(_thread: number, _cause: Error | undefined): void {},
   afterExit(): void {},
@@ -142,5 +142,5 @@ export function exitProgram(code?: number | string | null): never {
 /** A new worker sends this once it hears broadcasts. The reply tells it what was broadcast before. */
 export const greetMainThread = defineMessage((thread) => {
   workers[thread]?.postMessage(liveBuffers());
-  outsideInterrupt(workerHooks.onStarted);
+  outsideInterrupt(() => workerHooks.onStarted(thread));
 });

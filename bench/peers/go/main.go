@@ -15,6 +15,7 @@ var workloads = map[string]func(size int, extra figures) int{
 	"spawn": spawn, "skynet": skynet, "pingpong": pingpong, "ring": ring, "mpmc": mpmc, "select": selectFour,
 	"timers": timers, "mutex": mutex, "fib": fib, "fanout": fanout, "latency": latency, "idle": idle,
 	"pipeline": pipeline, "sieve": sieve, "tree": tree, "call": call,
+	"hog-exec": beside(blockInExec), "hog-memory": beside(hoardAndCrash),
 }
 
 func usage() {

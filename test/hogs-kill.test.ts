@@ -1,0 +1,155 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { describe, test } from 'node:test';
+import { outcomeOf } from './support/hogs.ts';
+import { CLI, folderWith, node } from './support/run.ts';
+
+/** It starts on the thread of a neighbour that cannot move, and that must outlive it. */
+const besidePinned = (start: string, end: string) => `
+  const marks = flags();
+  const host = spawn(async (me) => {
+    const storage = new AsyncLocalStorage();
+    const timer = setInterval(() => {}, 1000);
+    const home = currentThread();
+    (await me.receive()).reply(${start});
+    await me.receive();
+    await delay(1);
+    clearInterval(timer);
+    return currentThread() === home;
+  });
+  const stuck = await host.ask('start');
+  await until(() => Atomics.load(marks, 0));
+  ${end};
+  const reason = await reasonOf(stuck);
+  host.send('end');
+  print([reason, await host.join(), marks[1]]);`;
+
+const guarded = (code: string) => `async () => { try { marks[0] = 1; await ${code}; } finally { marks[1]++; } }`;
+
+describe('stuck code ends, runs no clean-up, and leaves a pinned neighbour alive', { concurrency: 2 }, () => {
+  for (const [where, code] of [
+    ['a regular expression', 'stick()'],
+    ["a package's loop", 'stubborn.loop()'],
+    ['Atomics.wait', 'Atomics.wait(flags(), 0, 0)'],
+    ['a call that is not awaited', '[(async () => { [(async () => stick())()]; })()]'],
+    ['a callback', 'new Promise(() => setTimeout(() => stick()))'],
+    ['an AsyncLocalStorage', 'new AsyncLocalStorage().run(1, () => AsyncLocalStorage.bind(() => stick())())'],
+    ['a blocking call', "execSync('sleep 1')"],
+  ]) {
+    test(`on a kill in ${where}`, async () => {
+      const source = besidePinned(`spawn(${guarded(code)})`, 'await delay(50); stuck.kill()');
+      assert.deepEqual(await outcomeOf(source, { threads: 1 }), ['killed', true, 0]);
+    });
+  }
+
+  test('on its timeout, with no grace', async () => {
+    const source = besidePinned(`spawn(${guarded('stick()')}, { timeout: 100, grace: 1e6 })`, '');
+    assert.deepEqual(await outcomeOf(source, { threads: 1 }), ['timeout', true, 0]);
+  });
+
+  test('on an exit signal, after its grace', async () => {
+    const source = besidePinned(`spawn(${guarded('stick()')}, { grace: 50 })`, 'stuck.exit()');
+    assert.deepEqual(await outcomeOf(source, { threads: 1 }), ['shutdown', true, 0]);
+  });
+});
+
+test("a dead process's promised timer does not keep the program alive", async () => {
+  const source = `
+    const pids = [spawn(() => delay(1e6)), spawn(() => go(() => delay(1e6)))];
+    print(await isolate(() => delay(150, 'rang')));
+    for (const pid of pids) pid.kill();`;
+  assert.equal(await outcomeOf(source), 'rang');
+});
+
+test('clean-up that cannot be preempted has its grace', async () => {
+  const source = `
+    const marks = flags();
+    const pid = spawn(async () => {
+      try { await sleep(1e6); } finally { stubborn.burn(100); marks[0] = 1; }
+    }, { timeout: 200, grace: 1e6 });
+    print([await reasonOf(pid), marks[0]]);`;
+  assert.deepEqual(await outcomeOf(source), ['timeout', 1]);
+});
+
+test("a kill of stuck code reaches neither the program's handlers of uncaught errors nor a worker's", async () => {
+  const source = `
+    const heard = flags();
+    process.on('uncaughtException', () => heard[0]++);
+    await isolate(async () => (await import('./handlers.js')).listen(heard));
+    const stuck = spawn(() => new AsyncLocalStorage().run(1, () => AsyncLocalStorage.bind(() => stick())()), { timeout: 50 });
+    print([await reasonOf(stuck), heard[0], await isolate(() => delay(1, 'alive'))]);`;
+  const handlers = `export function listen(heard) {
+    for (const event of ['uncaughtException', 'uncaughtExceptionMonitor']) Reflect.get(globalThis, 'process').on(event, () => heard[0]++);
+  }`;
+  assert.deepEqual(await outcomeOf(source, { threads: 1, files: { 'handlers.js': handlers } }), ['timeout', 0, 'alive']);
+});
+
+test('timeouts that race with the end of stuck code kill nothing else', async () => {
+  const source = `
+    const bystander = spawn(async (me) => {
+      let turns = 0;
+      while (!me.tryReceive()) turns += await delay(1, 1);
+      return turns;
+    });
+    const reasons = new Set();
+    for (let i = 0; i < 60; i++) reasons.add(await reasonOf(spawn(() => stubborn.burn(8 + (i % 12)), { timeout: 12 })));
+    bystander.send('stop');
+    print([[...reasons].every((reason) => reason === 'normal' || reason === 'timeout'), (await bystander.join()) > 0]);`;
+  assert.deepEqual(await outcomeOf(source, { threads: 1 }), [true, true]);
+});
+
+const STUCK_PROGRAM = `
+  import { spawn, stats } from 'heddle';
+  const stuck = spawn(() => /^(a+)+$/.test('a'.repeat(50) + 'b'), { timeout: 100 });
+  console.log(await stuck.join().catch((error) => error.reason));`;
+
+test('under --inspect stuck code is ended, and the program exits', async () => {
+  const cwd = folderWith({ 'app.ts': STUCK_PROGRAM });
+  const { code, stdout, stderr } = await node(['--inspect=127.0.0.1:0', CLI, 'run', 'app.ts'], { cwd });
+  assert.deepEqual({ code, stdout }, { code: 0, stdout: 'timeout\n' });
+  assert.doesNotMatch(stderr, /Waiting for the debugger/);
+});
+
+test('a breakpoint does not count as stuck', async () => {
+  const app = `
+    import { createInterface } from 'node:readline';
+    import { isolate, sleep, stats } from 'heddle';
+    await isolate(() => sleep(400));
+    console.log('ready');
+    for await (const _ of createInterface(process.stdin)) break;
+    const before = stats().handoffs;
+    await isolate(() => { debugger; });
+    console.log(stats().handoffs - before);
+    process.exit();`;
+  // A debugger's client, on the program's own inspector port.
+  const client = `
+    const socket = new WebSocket(process.argv[1]);
+    let id = 0;
+    const post = (method, params) => socket.send(JSON.stringify({ id: ++id, method, params }));
+    const tell = (sessionId, method) => post('NodeWorker.sendMessageToWorker', { sessionId, message: JSON.stringify({ id: 1, method }) });
+    socket.onopen = () => post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+    socket.onmessage = ({ data }) => {
+      const { method, params } = JSON.parse(data);
+      if (method === 'NodeWorker.attachedToWorker' && /heddle-.*:\\d+$/.test(params.workerInfo.title)) tell(params.sessionId, 'Debugger.enable');
+      if (params?.message?.includes('debuggerId')) console.log('attached');
+      if (!params?.message?.includes('"Debugger.paused"')) return;
+      setTimeout(() => { tell(params.sessionId, 'Debugger.resume'); socket.close(); }, 1500);
+    };`;
+  const args = ['--inspect=127.0.0.1:0', CLI, 'run', '--threads', '1', 'app.ts'];
+  const program = spawn(process.execPath, args, { cwd: folderWith({ 'app.ts': app }), timeout: 30_000 });
+  let [stdout, stderr] = ['', ''];
+  program.stdout.on('data', (text) => (stdout += text));
+  program.stderr.on('data', (text) => (stderr += text));
+  await once(program.stdout, 'data');
+  const url = /ws:\S+/.exec(stderr)[0];
+  const debug = spawn(process.execPath, ['--experimental-websocket', '-e', client, url], { timeout: 30_000 });
+  await once(debug.stdout, 'data');
+  const start = performance.now();
+  await new Promise((resolve) => setTimeout(resolve, 300));
+  program.stdin.write('go\n');
+  await once(program, 'close');
+  assert.ok(performance.now() - start > 1500, 'It did not pause');
+  assert.doesNotMatch(stderr, /stuck/);
+  assert.equal(stdout, 'ready\n0\n');
+});
