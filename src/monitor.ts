@@ -42,7 +42,7 @@ function addVigils(): void {
 }
 
 // Loading it would take a good part of the time that a rescue may.
-if (process.features.inspector) process.getBuiltinModule('node:inspector');
+if (!interrupter.isDenied) process.getBuiltinModule('node:inspector');
 
 while (load(MONITOR) !== MONITOR_DISMISSED) {
   compareAndSwap(MONITOR, MONITOR_CALLED, MONITOR_AWAKE);
@@ -53,9 +53,9 @@ while (load(MONITOR) !== MONITOR_DISMISSED) {
   if (longest >= TICK) {
     suspiciousAt = time;
     interrupter.connect();
-    if (interrupter.denial !== undefined && longest >= STUCK_AFTER && !hasTold) {
+    if (interrupter.isDenied && longest >= STUCK_AFTER && !hasTold) {
       hasTold = true;
-      tell({ denied: interrupter.denial });
+      tell({ denied: true });
     }
     await turnOfEventLoop();
   } else if (time - suspiciousAt > DISCONNECT_AFTER) interrupter.disconnect();

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { describe, test } from 'node:test';
-import { outcomeOf } from './support/hogs.ts';
+import { outcomeOf, runHog } from './support/hogs.ts';
 import { CLI, folderWith, node } from './support/run.ts';
 
 /** It starts on the thread of a neighbour that cannot move, and that must outlive it. */
@@ -82,7 +82,11 @@ test("a kill of stuck code reaches neither the program's handlers of uncaught er
   const handlers = `export function listen(heard) {
     for (const event of ['uncaughtException', 'uncaughtExceptionMonitor']) Reflect.get(globalThis, 'process').on(event, () => heard[0]++);
   }`;
-  assert.deepEqual(await outcomeOf(source, { threads: 1, files: { 'handlers.js': handlers } }), ['timeout', 0, 'alive']);
+  assert.deepEqual(await outcomeOf(source, { threads: 1, files: { 'handlers.js': handlers } }), [
+    'timeout',
+    0,
+    'alive',
+  ]);
 });
 
 test('timeouts that race with the end of stuck code kill nothing else', async () => {
@@ -99,6 +103,10 @@ test('timeouts that race with the end of stuck code kill nothing else', async ()
   assert.deepEqual(await outcomeOf(source, { threads: 1 }), [true, true]);
 });
 
+const PERMISSION = process.allowedNodeEnvironmentFlags.has('--permission')
+  ? '--permission'
+  : '--experimental-permission';
+
 const STUCK_PROGRAM = `
   import { spawn, stats } from 'heddle';
   const stuck = spawn(() => /^(a+)+$/.test('a'.repeat(50) + 'b'), { timeout: 100 });
@@ -109,6 +117,38 @@ test('under --inspect stuck code is ended, and the program exits', async () => {
   const { code, stdout, stderr } = await node(['--inspect=127.0.0.1:0', CLI, 'run', 'app.ts'], { cwd });
   assert.deepEqual({ code, stdout }, { code: 0, stdout: 'timeout\n' });
   assert.doesNotMatch(stderr, /Waiting for the debugger/);
+});
+
+test('where the inspector is denied, a timeout still arrives, and Heddle says once what it cannot do', async () => {
+  const cwd = folderWith({ 'app.ts': STUCK_PROGRAM });
+  const flags = [PERMISSION, '--allow-fs-read=*', '--allow-fs-write=*', '--allow-worker', '--no-warnings'];
+  const { code, stdout, stderr } = await node([...flags, CLI, 'run', 'app.ts'], { cwd, timeout: 20_000 });
+  assert.deepEqual({ code, stdout }, { code: 0, stdout: 'timeout\n' }, stderr);
+  assert.equal(stderr.match(/Node denies the inspector/g)?.length, 1, stderr);
+});
+
+test("a process is under the program's permissions", async () => {
+  const app = `import { writeFileSync } from 'node:fs'; import { isolate } from 'heddle';
+    console.log(await isolate(() => writeFileSync('out', '')).catch((error) => error.code));`;
+  const flags = [PERMISSION, '--allow-fs-read', '*', '--allow-worker', '--no-warnings'];
+  const { stdout, stderr } = await node([...flags, CLI, 'run', 'app.ts'], { cwd: folderWith({ 'app.ts': app }) });
+  assert.equal(stdout, 'ERR_ACCESS_DENIED\n', stderr);
+});
+
+test("dead code that is stuck after a package's await takes its thread with it, but not what can move", async () => {
+  const source = `
+    const { stuck, neighbour } = await isolate(() => ({
+      neighbour: spawn((me) => me.receive()),
+      stuck: spawn(() => stubborn.loopLater(), { timeout: 100 }),
+    }));
+    const ended = new Promise((resolve) => workers.forEach((worker) => worker.once('exit', resolve)));
+    const reason = await reasonOf(stuck);
+    await ended;
+    neighbour.send('alive');
+    print([reason, await neighbour.join()]);`;
+  const spy = "const workers = []; process.on('worker', (worker) => workers.push(worker));";
+  const { code, stdout, stderr } = await runHog(spy + source, { threads: 1 });
+  assert.deepEqual({ code, stdout }, { code: 0, stdout: '["timeout","alive"]\n' }, stderr);
 });
 
 test('a breakpoint does not count as stuck', async () => {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { spawn } from 'heddle';
-import { outcomeOf } from './support/hogs.ts';
+import { outcomeOf, runHog } from './support/hogs.ts';
 
 describe('a process that passes its maxHeap exits with heap_limit', { concurrency: 2 }, () => {
   for (const [how, body] of [
@@ -9,7 +9,10 @@ describe('a process that passes its maxHeap exits with heap_limit', { concurrenc
     ['in objects', '() => { for (let list = null; ; ) list = { list }; }'],
     ['in buffers', '() => { for (const all = []; ; ) all.push(Buffer.alloc(1e6, 1)); }'],
     ['in a package', '() => stubborn.hoard()'],
-    ['in its callbacks', '() => { const all = []; setInterval(() => all.push(new Array(1e5).fill(0))); return sleep(1e6); }'],
+    [
+      'in its callbacks',
+      '() => { const all = []; setInterval(() => all.push(new Array(1e5).fill(0))); return sleep(1e6); }',
+    ],
     ['in its tasks', '() => Promise.all([1, 2].map(() => go(() => { for (const all = []; ; ) all.push([]); })))'],
   ]) {
     test(how, async () => {
@@ -66,6 +69,23 @@ test('what its children take is not put down to a spawner', async () => {
     return (await child.join()) > 0;
   }));`;
   assert.equal(await outcomeOf(source, { threads: 1, env: { NODE_OPTIONS: '--max-old-space-size=300' } }), true);
+});
+
+test('a thread that many small processes fill ends, and Node goes on', async () => {
+  const source = `
+    const reasons = new Set();
+    while (reasons.size === 0) {
+      const pid = spawn(async (me) => { const kept = new Array(500_000).fill(1); (await me.receive()).reply(); await me.receive(); return kept; });
+      reasonOf(pid).then((reason) => reasons.add(reason));
+      await pid.ask('filled').catch(() => {});
+    }
+    print(await isolate(() => 'alive'));`;
+  const { code, stdout, stderr } = await runHog(source, {
+    threads: 1,
+    env: { NODE_OPTIONS: '--max-old-space-size=200' },
+  });
+  assert.deepEqual({ code, stdout }, { code: 0, stdout: '"alive"\n' }, stderr);
+  assert.match(stderr, /^heddle: .*worker/);
 });
 
 test('a bad maxHeap or pool is refused by name', () => {

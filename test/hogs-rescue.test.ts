@@ -25,7 +25,7 @@ describe('the neighbours of a process that is stuck', { concurrency: 2 }, () => 
             holding((me) => me.receive()),
             holding((me) => me.receive({ match: (message) => message === 'second', timeout: 60_000 })),
             holding(() => ticks.recv()),
-            holding(async () => server.call.twice(await asks.recv())),
+            holding(async () => { const n = await asks.recv(); return server.call.twice(n); }),
             holding(async () => { await sleep(300); return 'slept'; }),
           ];
           await sleep(5);

@@ -5,7 +5,9 @@ import { percentile } from '../runner/statistics.js';
 
 const PROGRAMS = { heddle: 'heddle-hogs.ts', piscina: 'piscina-hogs.js' };
 const entrantsOf = (workload, peers) =>
-  Object.fromEntries(['heddle', 'erlang', 'piscina', ...peers].map((peer) => [peer, { workload, program: PROGRAMS[peer] }]));
+  Object.fromEntries(
+    ['heddle', 'erlang', 'piscina', ...peers].map((peer) => [peer, { workload, program: PROGRAMS[peer] }]),
+  );
 
 const worstCall = { figureOf: ({ callMs }) => Math.max(...callMs), goals: { erlang: within(30, 'ms') } };
 const p99OfCalls = { figureOf: ({ callMs }) => percentile(callMs, 99), goals: { erlang: within(1, 'ms') } };
@@ -27,4 +29,8 @@ const WORKLOADS = {
 };
 
 // The sizes are milliseconds of calls.
-export const hogSuite = peerSuite('Bad neighbours', WORKLOADS, () => ({ size: 1500, smallSize: 1100, warmUpSize: () => 600 }));
+export const hogSuite = peerSuite('Bad neighbours', WORKLOADS, () => ({
+  size: 1500,
+  smallSize: 1100,
+  warmUpSize: () => 600,
+}));

@@ -3,6 +3,7 @@
 // V8 keeps no account for each process. So the growth of the thread's old generation is put down to the process that is
 // running when it is seen, and what a collection frees is taken off every account. A process whose account is large
 // becomes the thread's *tenant*: the others leave, after which the account is exact.
+import { resourceLimits } from 'node:worker_threads';
 import { setImmediate } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
@@ -13,13 +14,15 @@ import type { Task } from '../scheduler/task.ts';
 import { collectGarbage } from '../threads/collection.ts';
 import { changeRole, HOSTING, ownRole, PRIVATE, PROCESSES, SPARE, STALLED } from '../threads/roles.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
-import { hasRoomForThread } from '../threads/workers.ts';
+import { hasRoomForThread, terminateThread } from '../threads/workers.ts';
 import { announceVacancy, rouseReceivers } from './rescue.ts';
 import { retireSoon } from './retirement.ts';
 
 const MiB = 2 ** 20;
 /** An array of numbers can grow to 900 MB. At its next step V8 aborts all of Node. */
 const DEFAULT_LIMIT = 768 * MiB;
+/** The part of V8's limit that a thread may fill. */
+const FULL = 0.8;
 /** To copy or to mark this much is a pause of several milliseconds. */
 const LARGE = 16 * MiB;
 /** A thread that has had this much gives it back when its tenant ends. */
@@ -32,17 +35,36 @@ const SMALLEST_ACCOUNT = MiB / 4;
 const CHECK_INTERVAL = 0.75;
 
 const accounts = new Map<Pid, number>();
-const books = { used: Number.NaN, tasks: 0, allowance: 0, unchecked: 0, collectAt: 0, peak: 0 };
+const books = { used: Number.NaN, tasks: 0, allowance: 0, unchecked: 0, collectAt: 0, peak: 0, heap: 0, fullAt: 0 };
 let isPrivate = false;
 
 const v8 = (): typeof import('node:v8') => process.getBuiltinModule('node:v8');
 
 /** What has survived the young generation or is too large for it, and the bytes of buffers. */
 function usedBytes(): number {
-  let used = v8().getHeapStatistics().external_memory;
+  let used = 0;
   for (const space of v8().getHeapSpaceStatistics())
     if (space.space_name !== 'new_space') used += space.space_used_size;
-  return used;
+  books.heap = used;
+  return used + v8().getHeapStatistics().external_memory;
+}
+
+let knownHeapLimit = 0;
+
+/** Of the old generation. A flag may have made the young one smaller than Heddle asked for. */
+function heapLimit(): number {
+  if (knownHeapLimit !== 0) return knownHeapLimit;
+  const whole = v8().getHeapStatistics().heap_size_limit;
+  knownHeapLimit = Math.max(whole - (resourceLimits.maxYoungGenerationSizeMb ?? 0) * MiB, whole / 4);
+  return knownHeapLimit;
+}
+
+/** No one process is to blame. At V8's own limit all of Node may abort, so the thread ends before that. */
+function leaveIfFull(): void {
+  collectGarbage();
+  usedBytes();
+  books.fullAt = books.heap + heapLimit() / 16;
+  if (books.heap > FULL * heapLimit()) terminateThread(0, THREAD);
 }
 
 /** A process has run for so many milliseconds. */
@@ -54,6 +76,7 @@ export function noteRunning(process: Pid | null, ms: number): void {
 export function checkMemory(process: Pid | null): void {
   books.unchecked = 0;
   const size = post(process);
+  if (books.heap > Math.max(FULL * heapLimit(), books.fullAt)) leaveIfFull();
   if (process === null || size === 0) return;
   if (size > LARGE && placement.tenant === null && ownRole() & (PROCESSES | STALLED) && hasRoomForThread())
     host(process, false);
@@ -90,8 +113,7 @@ function setAccount(process: Pid, size: number): void {
   else accounts.delete(process);
 }
 
-const limitOf = (process: Pid): number =>
-  process.resident?.ties.maxHeap ?? Math.min(DEFAULT_LIMIT, v8().getHeapStatistics().heap_size_limit / 2);
+const limitOf = (process: Pid): number => process.resident?.ties.maxHeap ?? Math.min(DEFAULT_LIMIT, heapLimit() / 2);
 
 /** For the first task of a process with a `maxHeap`. */
 export function hostPrivately(task: Task): void {

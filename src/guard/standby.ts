@@ -1,7 +1,7 @@
 // Warms a spare thread up. A cold one takes as long over its first process as a rescue may take in all.
 import { modules } from '../code/module.ts';
 import { builtinOf } from '../heap/builtins.ts';
-import { consume, pack } from '../heap/pack.ts';
+import { consume, discard, pack } from '../heap/pack.ts';
 import { codeAt } from '../heap/publish.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { checkMemory } from './memory.ts';
@@ -19,4 +19,4 @@ const askToWarmUp = defineMessage((packed) => {
   for (const address of consume(packed) as number[]) codeAt(address, 0);
   runTerminably(() => checkMemory(null));
   builtinOf(undefined);
-});
+}, discard);

@@ -6,6 +6,7 @@ import { AsyncResource, executionAsyncId } from 'node:async_hooks';
 import type { Session } from 'node:inspector';
 import { unwinding } from '../code/frames.ts';
 import { compareAndSwap, load, notify, store } from '../platform/atomics.ts';
+import { mayUseInspector } from '../platform/permissions.ts';
 import { THREAD } from '../platform/settings.ts';
 import { lockGate } from '../platform/word-lock.ts';
 import { openQueues } from '../scheduler/run-queues.ts';
@@ -23,12 +24,8 @@ let isInside = false;
 /** Null where Node denies it. */
 export function ownSession(): Session | null {
   if (session !== undefined) return session;
-  try {
-    session = new (process.getBuiltinModule('node:inspector').Session)();
-    session.connect();
-  } catch {
-    session = null;
-  }
+  session = mayUseInspector() ? new (process.getBuiltinModule('node:inspector').Session)() : null;
+  session?.connect();
   return session;
 }
 

@@ -34,6 +34,8 @@ export function isPartOfNode(target: object): boolean {
 }
 
 function isInNode(source: string): boolean {
+  // Node's permission model keeps its sources back, so there is no telling.
+  if (process.permission !== undefined) return true;
   nodeSources ??= readNodeSources();
   return nodeSources.some((text) => text.includes(source));
 }

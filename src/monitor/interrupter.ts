@@ -4,34 +4,28 @@ import type { Session } from 'node:inspector';
 import { threadId } from 'node:worker_threads';
 import { load, notify, store } from '../platform/atomics.ts';
 import { workerStart } from '../platform/settings.ts';
-import { INTERRUPT_KEY, IS_CONNECTED, MONITOR, MONITOR_DISMISSED, workerName } from '../threads/layout.ts';
+import { INTERRUPT_KEY, IS_CONNECTED, IS_DENIED, MONITOR, MONITOR_DISMISSED, workerName } from '../threads/layout.ts';
 
 export class Interrupter {
-  /** Why there is no inspector, once that is known. */
-  denial: string | undefined;
+  readonly isDenied = load(IS_DENIED) !== 0;
   #session: Session | undefined;
   /** By the inspector's session ids. */
   readonly #titles = new Map<string, string>();
 
   /** The session is open only while it is needed: Node mentions one that is open when a signal ends the program. */
   connect(): void {
-    if (this.#session !== undefined || this.denial !== undefined) return;
+    if (this.#session !== undefined || this.isDenied) return;
     // Pairs with `dismissMonitor`.
     store(IS_CONNECTED, 1);
     if (load(MONITOR) === MONITOR_DISMISSED) return this.disconnect();
-    try {
-      const session = new (process.getBuiltinModule('node:inspector').Session)();
-      session.connectToMainThread();
-      session.on('NodeWorker.attachedToWorker', ({ params }) =>
-        this.#titles.set(params.sessionId, params.workerInfo.title),
-      );
-      session.on('NodeWorker.detachedFromWorker', ({ params }) => this.#titles.delete(params.sessionId));
-      session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
-      this.#session = session;
-    } catch (error) {
-      this.denial = (error as NodeJS.ErrnoException).code ?? String(error);
-      this.disconnect();
-    }
+    const session = new (process.getBuiltinModule('node:inspector').Session)();
+    session.connectToMainThread();
+    session.on('NodeWorker.attachedToWorker', ({ params }) =>
+      this.#titles.set(params.sessionId, params.workerInfo.title),
+    );
+    session.on('NodeWorker.detachedFromWorker', ({ params }) => this.#titles.delete(params.sessionId));
+    session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+    this.#session = session;
   }
 
   disconnect(): void {

@@ -44,6 +44,8 @@ export class Vigil {
   #isSent = false;
   #answeredAt = Number.NEGATIVE_INFINITY;
   #isTerminating = false;
+  /** Until the next beat. Another interrupt would be terminated in the stuck code's place. */
+  #hasTerminated = false;
 
   constructor(thread: number, interrupter: Interrupter) {
     this.#thread = thread;
@@ -73,7 +75,7 @@ export class Vigil {
     this.#beat = beat;
     this.#since = this.#dueAt = Number.POSITIVE_INFINITY;
     this.#answeredAt = Number.NEGATIVE_INFINITY;
-    this.#isSent = false;
+    this.#isSent = this.#hasTerminated = false;
     store(unreachableOf(this.#thread), 0);
   }
 
@@ -89,10 +91,10 @@ export class Vigil {
     if (!this.#isSent && (hasNews || time - this.#answeredAt >= ROUTINE)) {
       this.#dueAt = Math.min(this.#dueAt, time);
       store(answerOf(thread), ANSWER_NONE);
-      this.#isSent = this.#interrupter.interrupt(thread, this.#beat);
+      this.#isSent = this.#hasTerminated || this.#interrupter.interrupt(thread, this.#beat);
     }
     const usual = load(IS_DEBUGGED) ? UNREACHABLE_IF_DEBUGGED : UNREACHABLE_AFTER;
-    const patience = this.#interrupter.denial === undefined ? usual : 0;
+    const patience = this.#interrupter.isDenied ? 0 : usual;
     if (thread === 0 || time - this.#dueAt < patience || load(unreachableOf(thread))) return;
     store(unreachableOf(thread), 1);
     tell({ unreachable: thread });
@@ -107,7 +109,7 @@ export class Vigil {
   /** The thread waits inside the interrupt until the order is queued behind it, so no other code can run in between. */
   #terminate(): number {
     if (this.#isTerminating) return STUCK_AFTER;
-    this.#isTerminating = true;
+    this.#isTerminating = this.#hasTerminated = true;
     this.#interrupter.terminate(this.#thread, () => {
       this.#isTerminating = false;
       store(answerOf(this.#thread), ANSWER_DONE);

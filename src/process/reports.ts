@@ -33,6 +33,6 @@ function decide(pid: Pid, text: string): void {
   else report();
 }
 
-const askToReport = defineMessage((packed) => {
-  decide(...(consume(packed) as [Pid, string]));
-});
+const reportPacked = (packed: number): void => decide(...(consume(packed) as [Pid, string]));
+/** If the spawner's thread has ended, the main thread decides. */
+const askToReport = defineMessage(reportPacked, reportPacked);

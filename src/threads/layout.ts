@@ -9,6 +9,8 @@ export const MONITOR = THREAD_TABLE + CACHE_LINE;
 export const IS_CONNECTED = MONITOR + 1;
 /** Set while a debugger may be attached. */
 export const IS_DEBUGGED = MONITOR + 2;
+/** Set before the monitor starts, if Node has no inspector or denies it. To try from a worker would abort Node. */
+export const IS_DENIED = MONITOR + 3;
 
 export const MONITOR_AWAKE = 0;
 export const MONITOR_ASLEEP = 1;

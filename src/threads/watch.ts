@@ -3,15 +3,16 @@ import { exchange, load, notify, store, wait } from '../platform/atomics.ts';
 import { setTimeout } from '../platform/clock.ts';
 import { outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
+import { mayUseInspector } from '../platform/permissions.ts';
 import { defineMessage } from './inbox.ts';
 import { staffLanes } from './lanes.ts';
-import { IS_CONNECTED, IS_DEBUGGED, MONITOR, MONITOR_DISMISSED } from './layout.ts';
+import { IS_CONNECTED, IS_DEBUGGED, IS_DENIED, MONITOR, MONITOR_DISMISSED } from './layout.ts';
 import { DIRTY_CPU, DIRTY_IO, handOff, PROCESSES, spareThreads, takerCount, takes } from './roles.ts';
 import { COUNTERS, isUnreachable, threadCount, total, wake } from './table.ts';
 import { addThread, startWorker, workerHooks } from './workers.ts';
 
 /** What the monitor tells the main thread. */
-export type Notice = { unreachable: number } | { denied: string };
+export type Notice = { unreachable: number } | { denied: true };
 
 // In milliseconds.
 /** A program that ends sooner, and has no processes, is spared the monitor. One with processes is spared the standby. */
@@ -55,7 +56,7 @@ function keepStandby(): boolean {
 }
 
 function noteDebugger(): void {
-  store(IS_DEBUGGED, process.features.inspector && process.getBuiltinModule('node:inspector').url() ? 1 : 0);
+  if (!load(IS_DENIED)) store(IS_DEBUGGED, process.getBuiltinModule('node:inspector').url() ? 1 : 0);
 }
 
 function afterHandOff(): void {
@@ -69,6 +70,7 @@ export const reportHandOff = defineMessage(() => outsideInterrupt(afterHandOff))
 function startMonitor(): void {
   if (hasMonitor) return;
   hasMonitor = true;
+  if (!mayUseInspector()) store(IS_DENIED, 1);
   noteDebugger();
   watchHooks.beforeMonitor();
   const monitor = startWorker('./monitor.js', 0, { name: 'heddle monitor' });
@@ -80,7 +82,7 @@ function hear(notice: Notice): void {
   if ('denied' in notice) {
     watchHooks.isInspectorDenied = true;
     const lacking = 'it cannot move processes off a stuck thread, and can end stuck code only with its whole thread';
-    return writeWhole(2, `heddle: Node denies the inspector (${notice.denied}), so ${lacking}\n`);
+    return writeWhole(2, `heddle: Node denies the inspector, so ${lacking}\n`);
   }
   const thread = notice.unreachable;
   // Interrupts go through this thread, which may be the one that was stuck.

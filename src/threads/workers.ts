@@ -8,6 +8,7 @@ import { setImmediate, setTimeout } from '../platform/clock.ts';
 import { processorCount } from '../platform/cpus.ts';
 import { outsideInterrupt } from '../platform/interrupt.ts';
 import { isMainOutputFlushed, shareMainOutput } from '../platform/output.ts';
+import { permissionFlags } from '../platform/permissions.ts';
 import { region, reserve } from '../platform/region.ts';
 import { MAX_THREADS, settings, THREAD, type WorkerStart } from '../platform/settings.ts';
 import { defineMessage } from './inbox.ts';
@@ -87,7 +88,7 @@ export function startWorker(file: string, thread: number, options: WorkerOptions
   const preloads = /(^|\s)"?(-r|--require|--import|--(experimental[-_])?loader)\b/.test(NODE_OPTIONS ?? '');
   if (preloads) delete process.env.NODE_OPTIONS;
   try {
-    const common = { workerData: { heddle }, argv: process.argv.slice(2), execArgv: [] };
+    const common = { workerData: { heddle }, argv: process.argv.slice(2), execArgv: permissionFlags() };
     const worker = new Worker(new URL(file, import.meta.url), { ...common, env: SHARE_ENV, ...options });
     worker.unref();
     return worker;

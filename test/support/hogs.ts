@@ -35,7 +35,7 @@ const PACKAGE = {
 };
 
 export const runHog = (source: string, { files = {}, ...options } = {}) =>
-  runProgram(PRELUDE + source, { files: { ...PACKAGE, ...files }, timeout: Number(process.env.TMP_T ?? 60000), ...options });
+  runProgram(PRELUDE + source, { files: { ...PACKAGE, ...files }, ...options });
 
 const STALL_REPORT = /^heddle: .* has been stuck for a second .*\n( {4}at .*\n)*/gm;
 

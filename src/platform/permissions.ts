@@ -1,0 +1,13 @@
+// Node's permission model.
+
+export const mayUseInspector = (): boolean =>
+  process.features.inspector && (process.permission === undefined || process.permission.has('inspector'));
+
+const TAKES_PATH = ['--allow-fs-read', '--allow-fs-write'];
+
+/** The program's flags for it. A worker that is started with other flags would be free of it. */
+export const permissionFlags = (): string[] =>
+  process.execArgv.filter(
+    (flag, index, flags) =>
+      /^--((experimental-)?permission$|allow-)/.test(flag) || TAKES_PATH.includes(flags[index - 1]),
+  );
