@@ -82,9 +82,18 @@ const entries = {
   cli: 'cli.ts',
   worker: 'worker.ts',
   subprocess: 'subprocess.ts',
+  nodes: 'nodes.ts',
 };
-const isEntry = (id) => Object.values(entries).includes(relative(source, id));
-await bundle(entries, { chunkFileNames: 'runtime.js', manualChunks: (id) => (isEntry(id) ? undefined : 'runtime') });
+/** Only a main thread that has another node to talk to loads these. */
+const PEERS = /^nodes\/(peer|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
+
+function chunkOf(id) {
+  const file = relative(source, id);
+  if (Object.values(entries).includes(file)) return undefined;
+  return PEERS.test(file) ? 'peers' : 'runtime';
+}
+
+await bundle(entries, { chunkFileNames: '[name].js', manualChunks: chunkOf, onlyExplicitManualChunks: true });
 await bundle({ monitor: 'monitor.ts' });
 await bundle({ hooks: 'loader/hooks.ts' });
 await bundle({ compiler: 'compiler/index.ts' });

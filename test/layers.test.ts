@@ -48,6 +48,13 @@ test('only platform/atomics.ts uses Atomics', () => {
   assert.deepEqual(filesThatMatch(/\bAtomics\s*[.[;,)]/), ['platform/atomics.ts']);
 });
 
+test('the runtime does not load what only other nodes need, which leaves shared memory laid out as it was', () => {
+  const built = (name) => readFileSync(join(ROOT, 'dist', name), 'utf8');
+  assert.doesNotMatch(built('runtime.js'), /class Peer\b|peers\.js/);
+  assert.match(built('peers.js'), /class Peer\b/);
+  assert.doesNotMatch(built('peers.js'), /\b(reserve|define(Letter\w*|Message|RecordKind|RuntimeShape|Primitive))\(/);
+});
+
 describe('Node still has the undocumented', { concurrency: 2 }, () => {
   async function printed(source, files = {}) {
     const { stdout, stderr } = await node(['app.js'], { cwd: folderWith({ 'app.js': source, ...files }) });

@@ -1,8 +1,8 @@
 // The wire form of a value: its packed block as it is, after *definitions* of what the block names by address.
 //
 // All addresses on the wire are the sender's, and the receiver keeps its own for each. A *lasting* definition holds
-// until the connection ends (but see `forgetting.ts`), which gives pids, classes and modules' values one identity on both
-// sides. Any other holds for its cargo alone, so frozen data and binaries are copied, and then freed.
+// until the connection ends (but see `forgetting.ts`), which gives pids, classes and modules' values one identity on
+// both sides. Any other holds for its cargo alone, so frozen data and binaries are copied, and then freed.
 import type { Detached } from '../heap/pack.ts';
 
 export type Definition =

@@ -1,4 +1,5 @@
-// Frees the stand-ins of ended processes, so that a connection's memory does not grow with the pids that have crossed it.
+// Frees the stand-ins of ended processes, so that a connection's memory does not grow with the pids that have crossed
+// it.
 //
 // A node that finds one unused *offers* to forget it, with the number of operations that it has received. The pid's own
 // node *agrees*, unless it has named the pid in a later operation. If the pid is sent after that, it is defined anew.

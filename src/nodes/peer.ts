@@ -1,7 +1,7 @@
 // The connection to one other node, on the main thread: it carries messages, signals, questions and ends both ways.
 //
-// A pid that is sent becomes a stand-in there, and is itself again when it comes back. A stand-in that is passed on to a
-// third node gets a stand-in in turn. So where nodes form a tree, each has one object for each process.
+// A pid that is sent becomes a stand-in there, and is itself again when it comes back. A stand-in that is passed on to
+// a third node gets a stand-in in turn. So where nodes form a tree, each has one object for each process.
 import { Exited } from '../errors.ts';
 import { consume, discard, type Packed } from '../heap/pack.ts';
 import { objectOf } from '../heap/records.ts';
@@ -9,10 +9,9 @@ import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { type Ending, endingFor } from '../process/process.ts';
 import type { Signal } from '../process/signals.ts';
-import { defineMessage } from '../threads/inbox.ts';
 import type { Cargo } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
-import { addErrand } from './errands.ts';
+import { addErrand, afterLetters } from './errands.ts';
 import { Exporter } from './exporter.ts';
 import { Forgetting } from './forgetting.ts';
 import { Importer } from './importer.ts';
@@ -30,15 +29,6 @@ export type Operation = [kind: string, pid: number, cargo: Cargo | number, id: n
 const MAX_OPERATIONS_PER_FRAME = 256;
 
 const v8 = (): typeof import('node:v8') => process.getBuiltinModule('node:v8');
-
-/** Each runs after the letters that were posted before it. */
-const behindLetters: (() => void)[] = [];
-const postMarker = defineMessage(() => addErrand(behindLetters.shift() as () => void));
-
-function afterLetters(errand: () => void): void {
-  behindLetters.push(errand);
-  postMarker(0);
-}
 
 /** By each living pid that has been sent, the connections to tell of its end. The pid may outlive many of them. */
 const audiences = new Map<Pid, Set<Peer>>();

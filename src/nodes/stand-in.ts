@@ -1,5 +1,5 @@
-// The pid of another node's process. It is joined, linked and monitored here, as any other is, and ends when word of the
-// process's end comes, or the connection is lost.
+// The pid of another node's process. It is joined, linked and monitored here, as any other is, and ends when word of
+// the process's end comes, or the connection is lost.
 //
 // All that is sent to it goes by letter to the main thread, whose inbox keeps the order of all senders.
 import { IsolationError } from '../errors.ts';

@@ -32,8 +32,8 @@ let areProbed = false;
 let isDrainWatched = false;
 
 /**
- * An idle subprocess keeps nothing alive, but it may just have been killed, and its end is news. So each is probed before
- * this node counts as drained. Only the first call counts.
+ * An idle subprocess keeps nothing alive, but it may just have been killed, and its end is news. So each is probed
+ * before this node counts as drained. Only the first call counts.
  */
 export function watchDrain(onDrained?: () => void): void {
   if (isDrainWatched) return;

@@ -127,7 +127,7 @@ export class PipesToChild implements Transport {
   }
 }
 
-/** The subprocess's end. Its main thread runs none of the user's code, so it always notices that the parent has gone. */
+/** The subprocess's end. Its main thread runs none of the user's code, so it always notices the parent's end. */
 export class PipesToParent implements Transport {
   readonly #socket = new (process.getBuiltinModule('node:net').Socket)({ fd: FROM_PARENT, writable: false });
 

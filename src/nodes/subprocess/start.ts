@@ -1,4 +1,5 @@
 // `on: 'subprocess'` on the spawner's thread. All that can be refused is refused here, before anything starts.
+import { createRequire } from 'node:module';
 import { type Code, compiledCodeOf } from '../../code/code.ts';
 import { withVet } from '../../heap/flatten.ts';
 import { flattenBody } from '../../heap/isolation.ts';
@@ -13,10 +14,12 @@ import { queuesFrom } from '../../scheduler/spawn.ts';
 import { BODY, FREE, Task } from '../../scheduler/task.ts';
 import { obstacleToLeaving } from '../reach.ts';
 import { defineLetterTo, RemotePid } from '../stand-in.ts';
-import { Child } from './child.ts';
+import type { Child } from './child.ts';
 import type { Terms } from './protocol.ts';
 
-const askToStart = defineLetterTo((root, terms, body) => new Child(root, terms, body));
+const loadNodes = (): { Child: typeof Child } => createRequire(import.meta.url)('./nodes.js');
+
+const askToStart = defineLetterTo((root, terms, body) => new (loadNodes().Child)(root, terms, body));
 
 subprocessHooks.start = (body, options, setup, isolated) => {
   for (const option of ['mailbox', 'group'] as const)
