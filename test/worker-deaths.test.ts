@@ -283,6 +283,21 @@ testCleanly('the next worker with its number is not taken to have its perThread 
   next.send('done');
 });
 
+testCleanly("a lock of the runtime's own is taken from a thread that died inside it", async () => {
+  const [table, isDying] = [new Table(), flags()];
+  table.set('key', 'value');
+  const pid = await doomed(async (me) => {
+    await me.receive({ match: (message) => message === 'die inside' });
+    const dieAtUnlock = 'Atomics.exchange = () => process.reallyExit(Atomics.store(flag, 0, 7)); table.has("key")';
+    Reflect.get(Object, 'constructor')('table', 'flag', dieAtUnlock)(table, isDying);
+  });
+  pid.send('die inside');
+  // The main thread has not heard of the death when it wants the lock.
+  while (Atomics.load(isDying, 0) === 0) Atomics.wait(isDying, 0, 0, 1);
+  assert.equal(table.get('key'), 'value');
+  assert.ok(isDeath(await reasonOf(pid)));
+});
+
 test('a death by terminate() or by the heap limit is reported once, and the program ends by itself', async () => {
   const source = `
     import { isolate, sleep, spawn } from 'heddle';

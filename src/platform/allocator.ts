@@ -89,9 +89,6 @@ function trimCache(sizeClass: number): void {
 /** The most shared memory that has been in use at once. */
 export const sharedBytesTouched = (): number => words[USED] * 4;
 
-/** With what the threads have cached. */
-export const sharedBytesInUse = (): number => words[IN_USE] * 4;
-
 export function takeGrowthNotice(): boolean {
   if (hasGrown === false) return false;
   hasGrown = false;

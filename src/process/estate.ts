@@ -1,9 +1,11 @@
 // Settles what a worker has left behind. It runs on the main thread, before the worker's number is given to another.
+
 import { Exited } from '../errors.ts';
 import { closeRecords, type Estate, inheritRecord, objectOf, release } from '../heap/records.ts';
 import { endIncarnation, incarnationOf } from '../platform/incarnation.ts';
 import { writeWhole } from '../platform/output.ts';
-import { failVisitorsOf, writeOffCounts } from '../scheduler/migration.ts';
+import { writeOffCounts } from '../scheduler/headcount.ts';
+import { failVisitorsOf, rerouteParcelsOf } from '../scheduler/migration.ts';
 import { evictWaitersOf } from '../scheduler/shared-waiters.ts';
 import { sweepInbox } from '../threads/inbox.ts';
 import { workerHooks } from '../threads/workers.ts';
@@ -29,6 +31,7 @@ function settleDeath(thread: number, incarnation: number, records: number[], cau
   announceLosses(new Map(pids.map((pid) => [pid, endingFor(error)])));
   // After that, so that the tasks of a lost process count as killed, not as failed.
   failVisitorsOf(thread, error, new Exited(error));
+  rerouteParcelsOf(thread);
 }
 
 workerHooks.settleEstate = (thread, cause) => {

@@ -45,7 +45,7 @@ function look(thread: number, deadSince: number): void {
   timers[thread]?.close();
   if (!isUnreachable(thread)) return;
   const time = now();
-  if (time - deadSince > LAST_CHANCE && Reflect.get(watchHooks, 'isInspectorDenied')) terminateThread(0, thread);
+  if (time - deadSince > LAST_CHANCE && watchHooks.isInspectorDenied) terminateThread(0, thread);
   const hasFound = examineRoster(thread, time, examiner);
   const delay = hasFound ? INTERVAL : Math.max(INTERVAL, Math.min(TIME_SHARE * (now() - time), LAST_CHANCE / 10));
   timers[thread] = setTimeout(look, delay, thread, hasFound ? Math.min(deadSince, time) : deadSince).unref();

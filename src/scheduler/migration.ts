@@ -17,11 +17,10 @@ import { allocateZeroed, free } from '../platform/allocator.ts';
 import { load, store } from '../platform/atomics.ts';
 import { hasEnded, SELF, threadOf } from '../platform/incarnation.ts';
 import { Ledger } from '../platform/ledger.ts';
-import { CACHE_LINE, reals, reserve, words } from '../platform/region.ts';
-import { MAX_THREADS, THREAD } from '../platform/settings.ts';
+import { words } from '../platform/region.ts';
+import { THREAD } from '../platform/settings.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { offerTo } from '../threads/lanes.ts';
-import { countersOf } from '../threads/layout.ts';
 import { PROCESSES } from '../threads/roles.ts';
 import { Seats } from '../threads/seats.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
@@ -30,6 +29,7 @@ import { welcomeFollower } from './balance.ts';
 import { cancellation, cancelTask } from './cancel.ts';
 import { Context, type Owner } from './context.ts';
 import { defaultGroup, type Group } from './fair-group.ts';
+import { countMove } from './headcount.ts';
 import { killTask } from './kill.ts';
 import { packOutcome, settle } from './outcome.ts';
 import { openQueues, queuesFor } from './run-queues.ts';
@@ -79,26 +79,6 @@ const visitors = new Map<number, Task>();
 const visits = new Ledger();
 /** The holder of what a task holds between two threads. */
 const IN_TRANSIT = -1;
-
-/** Two doubles for each thread: the tasks, and the processes, that have come to it, less those that have left. */
-const BALANCES = reserve(MAX_THREADS * CACHE_LINE);
-const balanceOf = (thread: number): number => (BALANCES + thread * CACHE_LINE) >> 1;
-const BALANCE = balanceOf(THREAD);
-
-function countMove({ flags }: Task, change: 1 | -1): void {
-  reals[BALANCE] += change;
-  if (flags & BODY) reals[BALANCE + 1] += change;
-}
-
-/** Takes what was on a dead worker off its counters, and returns that. */
-export function writeOffCounts(thread: number): { tasks: number; processes: number } {
-  const [tasks, processes] = [COUNTERS.tasks, COUNTERS.processes].map((counter, index) => {
-    const count = reals[countersOf(thread) + counter] + reals[balanceOf(thread) + index];
-    reals[countersOf(thread) + counter] -= count;
-    return count;
-  });
-  return { tasks, processes };
-}
 
 export const hasHandlesAway = (): boolean => handles.size > 0;
 
@@ -263,32 +243,58 @@ function endVisit(ticket: number): void {
   visits.remove(words[ticket + ROW]);
 }
 
-export function openParcel(parcel: Packed): void {
+/** The parcels that this thread has taken, and of which nothing has arrived yet. */
+const unopened = new Ledger();
+
+export function openParcels(parcels: Packed[]): void {
+  const rows = parcels.map((parcel) => unopened.add(parcel));
+  for (let i = 0; i < parcels.length; i++) openParcel(parcels[i], rows[i]);
+}
+
+/** A thread that takes processes can run any task. */
+const reroute = (parcel: Packed): void => offerTo(PROCESSES, [parcel]);
+export const rerouteParcelsOf = (thread: number): void => unopened.close(thread).forEach(reroute);
+
+/** Reading may load code and packages, which takes long. If the thread dies meanwhile, another can start again. */
+export function openParcel(parcel: Packed, row = unopened.add(parcel)): void {
   const reader = new Rebuilder(unpackList(parcel));
+  const tasks: Task[] = [];
+  const forms: number[] = [];
   while (!reader.isDone) {
     const ticket = reader.next() as number;
     const code = reader.next() as Code | null;
     const task = new Task(code, undefined, (reader.next() as number) | VISITING);
-    const form = reader.next();
+    const form = reader.next() as number;
     task.setContext(readContext(reader));
     if (ticket !== 0) task.more.ticket = ticket;
-    if (form === LAUNCH) migrationHooks.onLaunch?.(task, reader.next() as unknown[]);
-    else if (form === LAUNCH_BY_KEYS) migrationHooks.onLaunch?.(task, [readByKeys(code, reader)]);
-    else if (form === BY_KEYS) task.value = readByKeys(code, reader);
-    else restore(task, reader.next() as Saved);
-    if (task.flags & FOLLOWING) welcomeFollower(task);
-    openQueues(task).arrived.push(task);
-    countMove(task, 1);
-    passHolds(task.frame, IN_TRANSIT, SELF);
-    if (ticket !== 0) beginVisit(task, ticket);
-    if (task.flags & BODY) task.context?.process?.afterArrival();
+    task.value = form === BY_KEYS || form === LAUNCH_BY_KEYS ? readByKeys(code, reader) : reader.next();
+    // Its twins are evaluated on first use.
+    void code?.twin;
+    tasks.push(task);
+    forms.push(form);
   }
+  unopened.remove(row);
+  for (let i = 0; i < tasks.length; i++) arrive(tasks[i], forms[i]);
   discard(parcel);
+}
+
+/** Its `value` is what followed its context in the parcel. */
+function arrive(task: Task, form: number): void {
+  const ticket = task.extras?.ticket ?? 0;
+  countMove(task, 1);
+  if (ticket !== 0) words[ticket + ROW] = visits.add(task.flags & BODY ? -ticket : ticket);
+  if (form === WHOLE) restore(task, task.value as Saved);
+  else if (form !== BY_KEYS)
+    migrationHooks.onLaunch?.(task, form === LAUNCH ? (task.value as unknown[]) : [task.value]);
+  if (task.flags & FOLLOWING) welcomeFollower(task);
+  openQueues(task).arrived.push(task);
+  passHolds(task.frame, IN_TRANSIT, SELF);
+  if (ticket !== 0) beginVisit(task, ticket);
+  if (task.flags & BODY) task.context?.process?.afterArrival();
 }
 
 function beginVisit(task: Task, ticket: number): void {
   visitors.set(ticket, task);
-  words[ticket + ROW] = visits.add(task.flags & BODY ? -ticket : ticket);
   store(ticket + PLACE, THREAD);
   cancelVisitor(ticket);
   adoptIfOrphan(task, ticket);
@@ -344,8 +350,7 @@ function restore(task: Task, [value, frame, depth, name, locals, belongings]: Sa
   if (belongings) task.context?.process?.arrive(task, belongings);
 }
 
-/** A thread that takes processes can run any task. */
-export const sendParcel = defineMessage(openParcel, (parcel) => offerTo(PROCESSES, [parcel]));
+export const sendParcel = defineMessage((parcel) => openParcel(parcel), reroute);
 
 const MAX_STRESS_ENTRIES = 5000;
 

@@ -5,8 +5,8 @@
 // with the number, so a handler must tell by the letter itself whether it is meant.
 import { allocate, free } from '../platform/allocator.ts';
 import { compareAndSwap, exchange, load } from '../platform/atomics.ts';
-import { words } from '../platform/region.ts';
-import { THREAD } from '../platform/settings.ts';
+import { CACHE_LINE, reserve, words } from '../platform/region.ts';
+import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { inboxOf } from './layout.ts';
 import { isPresent, wake } from './table.ts';
 
@@ -15,6 +15,8 @@ export const NEXT = 0;
 export const TYPE = 1;
 
 const INBOX = inboxOf(THREAD);
+/** For each thread, the oldest letter that it has taken and not read. A handler may take long enough for it to die. */
+const UNREAD = reserve(MAX_THREADS * CACHE_LINE);
 /** The scheduler may not be the sender. It must read a letter to itself, and see whether a worker is now busy. */
 export const inboxHooks = { afterPosting(): void {} };
 type LetterHandler = (letter: number) => void;
@@ -68,27 +70,33 @@ export function defineMessage(
 export const hasLetters = (): boolean => load(INBOX) !== 0;
 
 export function readLetters(): void {
-  if (hasLetters()) empty(INBOX, handlers);
+  if (hasLetters()) empty(THREAD, handlers);
 }
 
 /** Only the main thread starts workers, so none can have the number while it does this. */
 export function sweepInbox(thread: number): void {
-  if (!isPresent(thread)) empty(inboxOf(thread), sweepers);
+  if (!isPresent(thread)) empty(thread, sweepers);
 }
 
 const askToSweep = defineMessage(sweepInbox);
 
-function empty(inbox: number, byType: LetterHandler[]): void {
+function empty(thread: number, byType: LetterHandler[]): void {
+  const unread = UNREAD + thread * CACHE_LINE;
+  handleAll(unread, byType);
   let oldest = 0;
-  for (let letter = exchange(inbox, 0); letter !== 0; ) {
+  for (let letter = exchange(inboxOf(thread), 0); letter !== 0; ) {
     const next = words[letter + NEXT];
     words[letter + NEXT] = oldest;
     oldest = letter;
     letter = next;
   }
-  while (oldest !== 0) {
-    const letter = oldest;
-    oldest = words[letter + NEXT];
+  words[unread] = oldest;
+  handleAll(unread, byType);
+}
+
+function handleAll(unread: number, byType: LetterHandler[]): void {
+  for (let letter = words[unread]; letter !== 0; letter = words[unread]) {
+    words[unread] = words[letter + NEXT];
     byType[words[letter + TYPE]](letter);
   }
 }

@@ -1,16 +1,19 @@
 // Starts worker threads, when there is work for them, and sees to those that end. Only the main thread does, so that
 // all are its children.
+
 import { totalmem } from 'node:os';
 import { SHARE_ENV, Worker, type WorkerOptions } from 'node:worker_threads';
 import { listenForBuffers, liveBuffers, PROGRAM } from '../heap/shared-buffers.ts';
 import { wait } from '../platform/atomics.ts';
 import { setImmediate, setTimeout } from '../platform/clock.ts';
 import { processorCount } from '../platform/cpus.ts';
-import { outsideInterrupt } from '../platform/interrupt.ts';
+import { hasEnded, incarnationOf, SELF, threadOf } from '../platform/incarnation.ts';
+import { interrupt, outsideInterrupt } from '../platform/interrupt.ts';
 import { isMainOutputFlushed, shareMainOutput } from '../platform/output.ts';
 import { permissionFlags } from '../platform/permissions.ts';
 import { region, reserve } from '../platform/region.ts';
 import { MAX_THREADS, settings, THREAD, type WorkerStart } from '../platform/settings.ts';
+import { lockHooks } from '../platform/word-lock.ts';
 import { defineMessage } from './inbox.ts';
 import { workerName } from './layout.ts';
 import {
@@ -32,10 +35,13 @@ import { addWorker, isBooting, isPresent, removeWorker, threadCount } from './ta
 const YOUNG_GENERATION_MB = 96;
 /** Beyond twice the processors: room for the `dirty-io` pool, and for threads that are stuck or host a process. */
 const EXTRA_THREADS = 64;
-/** In milliseconds: how long a worker that is to be terminated gets to leave at a clean point. */
+// In milliseconds: how long a worker that is to be terminated gets to leave at a clean point.
 const LEAVING_TIME = 50;
+/** For one that is not known to be stuck. It may only lack a core, in the middle of the runtime's code. */
+const PATIENT_LEAVING_TIME = 1000;
 
 const workers: (Worker | undefined)[] = [];
+const online = new WeakSet<Worker>();
 
 /** Set by the layers above. They run on the main thread. */
 export const workerHooks = {
@@ -100,6 +106,7 @@ export function startWorker(file: string, thread: number, options: WorkerOptions
 function watchWorker(thread: number, worker: Worker): void {
   workers[thread] = worker;
   let failure: Error | undefined;
+  worker.once('online', () => online.add(worker));
   worker.on('error', (error) => {
     // Its replacement would fail in the same way.
     if (isBooting(thread)) throw error;
@@ -114,22 +121,43 @@ function watchWorker(thread: number, worker: Worker): void {
     workers[thread] = undefined;
     workerHooks.afterExit();
   });
-  // Node stops a worker at any instruction, perhaps in the middle of a change to shared memory.
-  const terminate = worker.terminate.bind(worker);
-  worker.terminate = () => {
-    if (workers[thread] !== worker) return terminate();
-    askToLeave(thread);
-    const timer = setTimeout(terminate, LEAVING_TIME);
-    return new Promise((resolve) => worker.once('exit', resolve).once('exit', () => timer.close()));
-  };
+  worker.terminate = () => (workers[thread] === worker ? dismiss(thread, PATIENT_LEAVING_TIME) : stopAtOnce(worker));
 }
+
+/** Node stops a worker at any instruction, perhaps in the middle of a change to shared memory. */
+const stopAtOnce = (worker: Worker): Promise<number> => Worker.prototype.terminate.call(worker);
+
+function dismiss(thread: number, ms: number): Promise<number> {
+  const worker = workers[thread] as Worker;
+  askToLeave(thread);
+  const timer = setTimeout(stopAtOnce, ms, worker);
+  return new Promise((resolve) => worker.once('exit', resolve).once('exit', () => timer.close()));
+}
+
+// Undocumented: Node has no figures for the event loop of a worker that has stopped.
+lockHooks.hasStopped = (thread) => {
+  const worker = workers[thread];
+  if (worker === undefined || !online.has(worker) || isBooting(thread)) return false;
+  const { idle, active } = worker.performance.eventLoopUtilization();
+  return idle < 0 || (idle === 0 && active === 0);
+};
 
 const askForThread = defineMessage((lane) => addThread((lane || undefined) as Lane | undefined));
 
 /** Ends this worker. */
 export const exitThread: (code: number) => never = process.exit.bind(process);
-const askToLeave = defineMessage(() => setImmediate(exitThread, 1));
-export const terminateThread = defineMessage((thread) => workers[thread]?.terminate());
+let isLeaving = false;
+const askToLeave = defineMessage(() => {
+  if (isLeaving) return;
+  isLeaving = true;
+  setImmediate(exitThread, 1);
+  if (interrupt.isActive) askToTerminate(0, SELF);
+});
+const askToTerminate = defineMessage((worker) => {
+  if (!hasEnded(worker) && workers[threadOf(worker)]) void dismiss(threadOf(worker), LEAVING_TIME);
+});
+/** For a worker that is stuck or full. It is posted to `main`, which is 0. */
+export const terminateThread = (main: number, thread: number): void => askToTerminate(main, incarnationOf(thread));
 
 const askToExit = defineMessage((hasCode, code) => process.exit(hasCode ? code : undefined));
 const NEVER_CHANGED = reserve(1);
