@@ -127,7 +127,8 @@ function listAt(path: string, value: unknown, only?: string[]): void {
   const names = only ?? (isObject ? Object.getOwnPropertyNames(value) : []);
   byValue.set(value, { path, members, names, restricted: only !== undefined });
   // What a replacement holds, the original included, has no such path on a worker. Most functions hold nothing.
-  if (!isObject || (names.length > 3 && !isOriginal(value))) return;
+  const mayBeReplaced = names.length > 3 && (THREAD === 0 || path.startsWith('node:'));
+  if (!isObject || (mayBeReplaced && !isOriginal(value))) return;
   if (THREAD === 0 && /[.:]prototype$/.test(path) && !path.startsWith('heddle'))
     prototypes.set(value, contentsOf(value));
   for (const key of names) {

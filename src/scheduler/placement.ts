@@ -19,7 +19,7 @@ import { hasRoomForThread } from '../threads/workers.ts';
 import { tryToAdd } from './balance.ts';
 import type { Owner } from './context.ts';
 import { isLoose, mayMove, Parcel } from './migration.ts';
-import { BODY, PLACED, type Task } from './task.ts';
+import { BODY, PLACED, STARTED, type Task } from './task.ts';
 
 const PLACES: Lane[] = [PROCESSES, DIRTY_CPU, DIRTY_IO, PRIVATE];
 const PLACE_SHIFT = 28;
@@ -70,7 +70,7 @@ export function sendAway(task: Task, entries = EVICTED_HEAP): boolean {
   if (!isLoose(task) || !isServed(lane)) return false;
   const parcel = new Parcel();
   if (!tryToAdd(parcel, task, now() * 1000, entries)) return false;
-  offerTo(lane, [parcel.seal()]);
+  offerTo(lane, [parcel.seal()], lane === PROCESSES && (task.flags & STARTED) !== 0);
   return true;
 }
 

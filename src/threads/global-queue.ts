@@ -1,7 +1,7 @@
 // A queue of parcels that any thread adds to and takes from, under a lock.
 import { load, store } from '../platform/atomics.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
-import { LIST_WORDS, listLength, listPush, listShift } from './shared-list.ts';
+import { LIST_WORDS, listLength, listPush, listShift, listUnshift } from './shared-list.ts';
 
 const LOCK = 0;
 /** The list's length, for a look without the lock. */
@@ -21,9 +21,9 @@ export class GlobalQueue {
   }
 
   /** Returns the new length. */
-  push(parcels: number[]): number {
+  push(parcels: number[], atFront = false): number {
     lock(this.#address + LOCK);
-    for (const parcel of parcels) listPush(this.#address + LIST, parcel);
+    for (const parcel of parcels) (atFront ? listUnshift : listPush)(this.#address + LIST, parcel);
     return this.#unlock();
   }
 

@@ -22,8 +22,9 @@ for (const lane of LANES) queues[lane] = new GlobalQueue(reserve(GlobalQueue.WOR
 export const queueOf = (lane: Lane): GlobalQueue => queues[lane];
 export const processQueue = queueOf(PROCESSES);
 
-export function offerTo(lane: Lane, parcels: number[]): void {
-  const length = queues[lane].push(parcels);
+/** What has been rescued goes first: each process that has yet to start may be the next to get stuck. */
+export function offerTo(lane: Lane, parcels: number[], isRescued = false): void {
+  const length = queues[lane].push(parcels, isRescued);
   // The main thread wakes one when it has no more to do.
   const mayWait = THREAD === 0 && lane === PROCESSES && workingCount() > 0 && !hasIdleProcessor(1);
   if (!mayWait) wakeOneHungry(lane);
