@@ -10,7 +10,7 @@ import * as roles from '../threads/roles.ts';
 import { findParcels, hasParcels } from '../threads/stealing.ts';
 import * as table from '../threads/table.ts';
 import { hasProcessesToTake, seeToProcesses, takeProcesses } from './intake.ts';
-import { openParcel } from './migration.ts';
+import { openParcels } from './migration.ts';
 import { pollEvents, wakeScheduler } from './processor.ts';
 import { runnableCount } from './run-queues.ts';
 import { state } from './state.ts';
@@ -43,7 +43,7 @@ function look(): boolean {
   pollEvents(now());
   if (runnableCount() > 0 || table.threadCount() === 1) return runnableCount() > 0;
   if (THREAD !== 0) takeProcesses();
-  if (runnableCount() === 0 && hasTasksToTake()) for (const parcel of findParcels()) openParcel(parcel);
+  if (runnableCount() === 0 && hasTasksToTake()) openParcels(findParcels());
   return runnableCount() > 0;
 }
 

@@ -20,7 +20,7 @@ import {
   wakeOneHungry,
 } from '../threads/roles.ts';
 import { threadCount } from '../threads/table.ts';
-import { openParcel } from './migration.ts';
+import { openParcels } from './migration.ts';
 
 /** In milliseconds. */
 const QUICK_BATCH = 0.3;
@@ -46,7 +46,7 @@ export function takeProcesses(): void {
   batch.size = isQuick ? Math.min(2 * batch.size, MAX_BATCH) : 1;
   batch.takenAt = time;
   batch.passes = 0;
-  for (const parcel of queue.take(Math.max(takerCount(lane), 1), batch.size)) openParcel(parcel);
+  openParcels(queue.take(Math.max(takerCount(lane), 1), batch.size));
   if (!queue.isEmpty && (batch.size === 1 || hasIdleProcessor(1))) offerTo(lane, []);
 }
 

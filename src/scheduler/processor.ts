@@ -22,7 +22,7 @@ import { hold, lockOf, loopHeap, unblock } from './heaps.ts';
 import { findWork, goIdle, leaveIdle } from './idle.ts';
 import { seeToProcesses } from './intake.ts';
 import { endWait, reap } from './kill.ts';
-import { moveInPlace, openParcel } from './migration.ts';
+import { moveInPlace, openParcels } from './migration.ts';
 import { attendToRole, placement, sendToItsPlace } from './placement.ts';
 import { CROWD, contenders, NORMAL, queuesOf, runnableCount, serving } from './run-queues.ts';
 import { bestQueues, charge, serveBest, startCharging } from './sharing-time.ts';
@@ -324,7 +324,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
   pollEvents(time);
   seeToProcesses();
   if (++period.count % SHARED_QUEUE_INTERVAL === 0 && takes(THREAD, TASKS))
-    for (const parcel of [...takeGlobal(), ...ownRing.takeHalf()]) openParcel(parcel);
+    openParcels([...takeGlobal(), ...ownRing.takeHalf()]);
   period.isUrgent = runnableCount() > waiting || (period.isUrgent && serving.queues.woken.length > 0);
   if (period.isUrgent) serving.queues.demoteNext();
   shareWork(time * 1000, isRunning ? 1 : 0);
