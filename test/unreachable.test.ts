@@ -76,6 +76,22 @@ testCleanly('a kill that was sent just before the call began is announced too', 
   await whileInside(steps, async () => assert.equal(pid.kill() ?? (await reasonOf(pid)), 'killed'));
 });
 
+testCleanly("a name that a dead process takes on its way out is nobody's", async () => {
+  const steps = newSteps();
+  const pid = spawn((me) => {
+    Atomics.store(steps, ENTERED, 1);
+    const calls = [() => execSync('sleep 0.3'), () => me.register('late'), () => Atomics.store(steps, RETURNED, 1)];
+    // Nothing is preempted under a native frame.
+    [...calls, () => execSync('sleep 0.3')].map((call) => ({ toString: () => void call() })).join();
+  }, DIRTY);
+  await untilInside(steps);
+  pid.kill();
+  assert.equal(await reasonOf(pid), 'killed');
+  await until(() => Atomics.load(steps, RETURNED) || stats().processes === 1);
+  assert.equal(registered('late'), undefined);
+  await spawn((me) => me.register('late')).join();
+});
+
 testCleanly('a timeout reaches a joiner', async () => {
   const steps = newSteps();
   const pid = spawn(() => callNative(steps), { ...DIRTY, timeout: 200 });

@@ -17,8 +17,8 @@ function checkName(name: string): string {
 }
 
 export function register({ pid, ties }: Process, name: string): void {
-  if (!names.set(checkName(name), pack(pid), ABSENT))
-    throw new Error(`The name ${JSON.stringify(name)} is already registered`);
+  deleteIf(checkName(name), ({ isLost }) => isLost);
+  if (!names.set(name, pack(pid), ABSENT)) throw new Error(`The name ${JSON.stringify(name)} is already registered`);
   ties.names = [...(ties.names ?? []), name];
   ties.label ??= name;
 }
@@ -37,7 +37,11 @@ export function unregisterAll(lost: Set<Holder>): void {
 }
 
 /** The living process of this machine that has the name. */
-export const registered = <M>(name: string): Pid<M> | undefined => names.get(checkName(name)) as Pid<M> | undefined;
+export function registered<M>(name: string): Pid<M> | undefined {
+  const holder = names.get(checkName(name)) as Holder | undefined;
+  // A lost process may run on for a moment, and take a name.
+  return holder?.isLost ? undefined : (holder as Pid<M> | undefined);
+}
 
 /** The living process that has the name. */
 export const whereis: <M>(name: string) => Promise<Pid<M> | undefined> = waiting('whereis', (_self, name: string) =>
