@@ -13,6 +13,11 @@ describe('a process that passes its maxHeap exits with heap_limit', { concurrenc
       'in its callbacks',
       '() => { const all = []; setInterval(() => all.push(new Array(1e5).fill(0))); return sleep(1e6); }',
     ],
+    [
+      'in one callback',
+      '(me) => { setTimeout(() => { for (const all = []; ; ) all.push([]); }, 100); return me.receive(); }',
+    ],
+    ['in small steps', 'async () => { for (const all = []; ; await sleep(0)) all.push(new ArrayBuffer(20_000)); }'],
     ['in its tasks', '() => Promise.all([1, 2].map(() => go(() => { for (const all = []; ; ) all.push([]); })))'],
   ]) {
     test(how, async () => {
@@ -86,6 +91,33 @@ test('a thread that many small processes fill ends, and Node goes on', async () 
   });
   assert.deepEqual({ code, stdout }, { code: 0, stdout: '"alive"\n' }, stderr);
   assert.match(stderr, /^heddle: .*worker/);
+});
+
+test('a pinned neighbour that is busy is not blamed for one that leaks', async () => {
+  const source = `
+    const stop = flags();
+    const { busy, leaky } = await isolate(() => ({
+      busy: spawn(async () => {
+        while (Atomics.load(stop, 0) === 0) await sleep(0, stubborn.burn(2));
+      }),
+      leaky: spawn(async () => {
+        stubborn.burn(0);
+        for (const kept = []; ; await sleep(2)) kept.push(new ArrayBuffer(4e6));
+      }),
+    }));
+    const reason = await reasonOf(leaky);
+    Atomics.store(stop, 0, 1);
+    print([reason, await reasonOf(busy)]);`;
+  assert.deepEqual(await outcomeOf(source, { threads: 1 }), ['heap_limit', 'normal']);
+});
+
+test('processes with a maxHeap leave room for the others', async () => {
+  const source = `
+    const limited = Array.from({ length: 70 }, () => spawn((me) => me.receive(), { maxHeap: 1e8 }));
+    const answer = await isolate(() => 'ran');
+    for (const pid of limited) pid.send(1);
+    print([answer, (await Promise.all(limited.map((pid) => pid.join()))).length]);`;
+  assert.deepEqual(await outcomeOf(source, { threads: 1 }), ['ran', 70]);
 });
 
 test('a bad maxHeap or pool is refused by name', () => {

@@ -144,6 +144,28 @@ describe('a blocking call', { concurrency: 2 }, () => {
     });
   }
 
+  test('in a callback leaves the thread able to wake', async () => {
+    const source = `
+      const called = flags();
+      const pid = spawn((me) => (setTimeout(() => (execSync('true'), called[0]++), 100), me.receive()), { maxHeap: 1e8 });
+      await until(() => Atomics.load(called, 0));
+      await delay(50);
+      pid.send('woken');
+      print(await pid.join());`;
+    assert.equal(await outcomeOf(source), 'woken');
+  });
+
+  test('does not wait for a full dirty-io pool', async () => {
+    const source = `
+      const running = flags();
+      const wait = () => (Atomics.add(running, 0, 1), execSync(${JSON.stringify(WAIT_FOR_FILE.slice(1, -1))}).length);
+      const jobs = Array.from({ length: 10 }, () => isolate(wait, { on: 'dirty-io' }));
+      await until(() => Atomics.load(running, 0) === 10);
+      await isolate(async () => (go(() => sleep(1e6)), await sleep(1), void execSync('touch answered')));
+      print((await Promise.all(jobs)).length);`;
+    assert.equal(await outcomeOf(source), 10);
+  });
+
   test('gives the results and errors that it does on the main thread', async () => {
     const source = `
       import { gunzipSync, gzipSync } from 'node:zlib';

@@ -7,16 +7,20 @@ import { Frame, NativeCode } from '../code/frames.ts';
 import { IsolationError } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
 import { standIns } from '../heap/originals.ts';
+import { loading } from '../heap/packages.ts';
 import { wait } from '../platform/atomics.ts';
 import { THREAD } from '../platform/settings.ts';
 import { hasTasks } from '../scheduler/census.ts';
-import { flagsFor, isServed, sendAway } from '../scheduler/placement.ts';
+import { flagsFor, sendAway } from '../scheduler/placement.ts';
 import { limitFuel, state } from '../scheduler/state.ts';
 import { DONE, Failure, FREE, OBSERVED, STARTED, Task } from '../scheduler/task.ts';
+import { queueOf } from '../threads/lanes.ts';
 import { inboxOf } from '../threads/layout.ts';
-import { DIRTY_CPU, DIRTY_IO, takes } from '../threads/roles.ts';
+import { DIRTY_CPU, DIRTY_IO, HUNGRY, takes, tally } from '../threads/roles.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
+import { canAddThread, hasRoomForThread } from '../threads/workers.ts';
 import { giveUpProcessor, rescue, rouseReceivers } from './rescue.ts';
+import { blocking } from './termination.ts';
 
 interface Blocker {
   /** Whether a call with these arguments may take milliseconds. */
@@ -57,8 +61,6 @@ const BLOCKERS: Record<string, Record<string, Blocker>> = {
 /** In milliseconds. Letters do not wake a thread that counts as running. */
 const POLL = 0.5;
 
-/** While this is set the thread is in the runtime's code, and yet may be interrupted. */
-export const blocking = { isWaiting: false };
 const wrapped = new Set<string>();
 
 /** With no name, all of them. */
@@ -84,8 +86,10 @@ function call(module: string, key: string, args: unknown[], callHere: () => unkn
     return callHere();
   giveUpProcessor();
   limitFuel(-1);
+  // The package may be loading for a message, which a rescue would overtake.
+  if (loading.depth > 0) return callHere();
   while (rescue());
-  const task = hasTasks() && blocker.crosses(args) && isServed(DIRTY_IO) ? sendCall(module, key, args) : undefined;
+  const task = hasTasks() && blocker.crosses(args) && hasIdleHelper() ? sendCall(module, key, args) : undefined;
   if (task === undefined) {
     rouseReceivers();
     while (rescue());
@@ -97,6 +101,10 @@ function call(module: string, key: string, args: unknown[], callHere: () => unkn
   if (outcome.error instanceof Error) Error.captureStackTrace(outcome.error, call);
   throw outcome.error;
 }
+
+/** The call must not wait in the pool's queue: its own timeout would not run, and those ahead may be waiting for it. */
+const hasIdleHelper = (): boolean =>
+  queueOf(DIRTY_IO).isEmpty && (tally(HUNGRY, DIRTY_IO) > 0 || (canAddThread(DIRTY_IO) && hasRoomForThread()));
 
 const CALL = new NativeCode(({ a: module, b: key, c: args }) =>
   Reflect.get(process.getBuiltinModule(module as string) as object, key as string)(...(args as unknown[])),

@@ -28,10 +28,9 @@ import {
 import { DIRTY_CPU, DIRTY_IO, takes } from '../threads/roles.ts';
 import { COUNTERS, total } from '../threads/table.ts';
 import { terminateThread } from '../threads/workers.ts';
-import { blocking } from './blocking.ts';
 import { checkMemory } from './memory.ts';
 import { giveUpProcessor, rescue, rouseReceivers } from './rescue.ts';
-import { canTerminate, orderTermination, ownSession, runningTasks } from './termination.ts';
+import { blocking, canTerminate, orderTermination, ownSession, runningTasks } from './termination.ts';
 
 // In milliseconds.
 const REPORT_AFTER = 1000;

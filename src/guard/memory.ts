@@ -30,7 +30,9 @@ const BLOATED = 64 * MiB;
 /** What a task or a process costs is not its spawner's. It is promoted later, so the allowance is saved up. */
 const TASK_BYTES = 1024;
 const MAX_ALLOWANCE = 256 * MiB;
-const SMALLEST_ACCOUNT = MiB / 4;
+/** With more accounts than this, the small ones are closed. */
+const MAX_ACCOUNTS = 64;
+const SMALL_ACCOUNT = MiB / 4;
 /** In milliseconds of running. */
 const CHECK_INTERVAL = 0.75;
 
@@ -73,6 +75,14 @@ export function noteRunning(process: Pid | null, ms: number): void {
   if (books.unchecked >= CHECK_INTERVAL) checkMemory(process);
 }
 
+/** What runs seldom ends no period, and would otherwise have its growth put down to a busy neighbour. */
+export function audited(process: Pid | null, run: () => void): void {
+  if (!placement.isAudited || (process !== null && process === placement.tenant)) return run();
+  post(placement.tenant as Pid | null);
+  run();
+  checkMemory(process);
+}
+
 export function checkMemory(process: Pid | null): void {
   books.unchecked = 0;
   const size = post(process);
@@ -105,12 +115,17 @@ function post(process: Pid | null): number {
     books.allowance -= allowed;
     if (process !== null) setAccount(process, (accounts.get(process) ?? 0) + change - allowed);
   }
-  return accounts.get(process as Pid) ?? 0;
+  const size = accounts.get(process as Pid) ?? 0;
+  if (size > LARGE) placement.isAudited = true;
+  else if (accounts.size === 0) placement.isAudited = false;
+  return size;
 }
 
 function setAccount(process: Pid, size: number): void {
-  if (size >= SMALLEST_ACCOUNT || (size > 0 && process === placement.tenant)) accounts.set(process, size);
+  if (size > 0) accounts.set(process, size);
   else accounts.delete(process);
+  if (accounts.size <= MAX_ACCOUNTS) return;
+  for (const [each, held] of accounts) if (held < SMALL_ACCOUNT && each !== placement.tenant) accounts.delete(each);
 }
 
 const limitOf = (process: Pid): number => process.resident?.ties.maxHeap ?? Math.min(DEFAULT_LIMIT, heapLimit() / 2);
@@ -135,6 +150,7 @@ function host(process: Pid, isSealed: boolean): void {
 function endTenancy(): void {
   accounts.delete(placement.tenant as Pid);
   placement.tenant = null;
+  placement.isAudited = false;
   books.collectAt = 0;
   const isBloated = books.peak > BLOATED;
   books.peak = 0;

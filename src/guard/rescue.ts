@@ -7,7 +7,7 @@ import { reals } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { allTasks } from '../scheduler/census.ts';
 import type { Deque } from '../scheduler/deque.ts';
-import { leaveIdle } from '../scheduler/idle.ts';
+import { leaveIdle, wakeUp } from '../scheduler/idle.ts';
 import { mayMove } from '../scheduler/migration.ts';
 import { sendAway, staysWithTenant } from '../scheduler/placement.ts';
 import { pollEvents, reapNow } from '../scheduler/processor.ts';
@@ -41,6 +41,8 @@ export function rescue(): boolean {
   const { current, mustYield } = state;
   state.current = null;
   leaveIdle();
+  // The thread now counts as running, so nobody else would wake it.
+  wakeUp();
   const end = now() + TURN;
   pollEvents(now());
   // Only an idle thread would steal them.

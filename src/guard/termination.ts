@@ -21,6 +21,9 @@ const entry = { run: undefined as (() => void) | undefined, failure: undefined a
 let session: Session | null | undefined;
 let isInside = false;
 
+/** While this is set the thread is in the runtime's code, and yet may be interrupted and terminated. */
+export const blocking = { isWaiting: false };
+
 /** Null where Node denies it. */
 export function ownSession(): Session | null {
   if (session !== undefined) return session;
@@ -64,7 +67,7 @@ function evaluate(): boolean {
   const asyncId = executionAsyncId();
   session?.post('Runtime.evaluate', ENTER);
   if (!isInside) return true;
-  isInside = lockGate.isClosed = false;
+  isInside = lockGate.isClosed = blocking.isWaiting = false;
   if (executionAsyncId() !== asyncId) resetAsyncStack();
   abandonRunningTasks();
   return false;

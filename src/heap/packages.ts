@@ -21,6 +21,8 @@ const AWAITING = reserve(2);
 const AWAITING_LOCK = AWAITING + 1;
 
 const namespaces = new Map<string, Namespace>([[GLOBALS, globalThis]]);
+/** How many packages this thread is in the middle of loading. */
+export const loading = { depth: 0 };
 const importFailures = new Map<string, unknown>();
 const resolved = new Map<string, string>();
 
@@ -44,11 +46,14 @@ function namespaceOf(url: string): Namespace | undefined {
   if (namespaces.has(url)) return namespaces.get(url);
   if (importFailures.has(url)) throw importFailures.get(url);
   builtinHooks.beforeUse(isBuiltin(url) ? url.slice('node:'.length) : undefined);
+  loading.depth++;
   try {
     const exports = createRequire(import.meta.url)(isBuiltin(url) ? url : fileURLToPath(url));
     namespaces.set(url, types.isModuleNamespaceObject(exports) ? (exports as Namespace) : asNamespace(exports));
   } catch (error) {
     if ((error as NodeJS.ErrnoException)?.code !== 'ERR_REQUIRE_ASYNC_MODULE') throw error;
+  } finally {
+    loading.depth--;
   }
   return namespaces.get(url);
 }

@@ -1,6 +1,6 @@
 // What the monitor knows of one thread, and what it does when that one is stuck.
 import { parentPort } from 'node:worker_threads';
-import { load, store } from '../platform/atomics.ts';
+import { compareAndSwap, load, store } from '../platform/atomics.ts';
 import { reals, words } from '../platform/region.ts';
 import {
   ABSENT,
@@ -82,6 +82,7 @@ export class Vigil {
   #attend(time: number): void {
     const thread = this.#thread;
     const answer = load(answerOf(thread));
+    if (answer === ANSWER_TERMINATE) return;
     if (this.#isSent && answer !== ANSWER_NONE) {
       this.#isSent = false;
       // One that came at a bad moment is tried again, but does not count as an answer.
@@ -90,7 +91,7 @@ export class Vigil {
     const hasNews = answer !== ANSWER_DONE || load(inboxOf(thread)) !== 0 || reals[deadlineOf(thread)] <= time;
     if (!this.#isSent && (hasNews || time - this.#answeredAt >= ROUTINE)) {
       this.#dueAt = Math.min(this.#dueAt, time);
-      store(answerOf(thread), ANSWER_NONE);
+      if (!compareAndSwap(answerOf(thread), answer, ANSWER_NONE)) return;
       this.#isSent = this.#hasTerminated || this.#interrupter.interrupt(thread, this.#beat);
     }
     const usual = load(IS_DEBUGGED) ? UNREACHABLE_IF_DEBUGGED : UNREACHABLE_AFTER;

@@ -1,11 +1,11 @@
 // What a thread does when it has no task to run: it steals, spins for a moment, and then parks on its event loop.
 import { waitAsync } from '../platform/atomics.ts';
 import { clearTimeout, now, setInterval, setTimeout } from '../platform/clock.ts';
-import { reals, words } from '../platform/region.ts';
+import { reals } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { hasLetters, inboxHooks } from '../threads/inbox.ts';
 import { isAnyWaiting, processQueue } from '../threads/lanes.ts';
-import { deadlineOf, loadOf, PARKED, stateOf } from '../threads/layout.ts';
+import { deadlineOf, PARKED, stateOf } from '../threads/layout.ts';
 import * as roles from '../threads/roles.ts';
 import { findParcels, hasParcels } from '../threads/stealing.ts';
 import * as table from '../threads/table.ts';
@@ -129,8 +129,7 @@ export function leaveIdle(): void {
 /** A worker has started. */
 export function startWorking(): void {
   table.wake(THREAD);
-  words[loadOf(THREAD)] = 0;
-  roles.countIn(roles.BOOTING, THREAD, 0);
+  roles.finishBooting();
   // Not before: its greeting must not start the scheduler of a worker that is not counted as busy yet.
   inboxHooks.afterPosting = afterPosting;
   wakeUp();

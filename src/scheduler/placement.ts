@@ -1,7 +1,7 @@
 // Which tasks belong on this thread. One that does not is sent to its own lane when it would next run, if it can move.
 import { now } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
-import { offerTo } from '../threads/lanes.ts';
+import { offerTo, queueOf } from '../threads/lanes.ts';
 import {
   DIRTY_CPU,
   DIRTY_IO,
@@ -37,10 +37,16 @@ export const placement = {
   isSealed: false,
   /** The thread takes no ordinary work. */
   isPicky: false,
+  /** Some process is large, so each other's memory is measured as it runs. */
+  isAudited: false,
 };
 
-/** Set by the processes. The task is the first of a process that is to have this thread. */
-export const placementHooks = { onTenant(_task: Task): void {} };
+/** Set by the guards. */
+export const placementHooks = {
+  /** The task is the first of a process that is to have this thread. */
+  onTenant(_task: Task): void {},
+  audit: (_task: Task, run: () => void): void => run(),
+};
 
 /** Other threads may have changed this one's role. */
 export function attendToRole(): void {
@@ -51,9 +57,14 @@ export function attendToRole(): void {
 export const staysWithTenant = ({ context, flags }: Task): boolean =>
   placement.tenant !== null && context?.process === placement.tenant && (placement.isSealed || (flags & BODY) !== 0);
 
+/** Private threads leave room for so many others. */
+const KEPT_ROOM = 16;
+
 /** Whether the lane has a thread, or can get one. */
-export const isServed = (lane: Lane): boolean =>
-  lane === TASKS || (lane !== PRIVATE && takerCount(lane) > 0) || hasRoomForThread();
+export function isServed(lane: Lane): boolean {
+  if (lane === PRIVATE) return hasRoomForThread(KEPT_ROOM + queueOf(PRIVATE).length);
+  return lane === TASKS || takerCount(lane) > 0 || hasRoomForThread();
+}
 
 /** For a task that is about to run, on a picky thread or with a place of its own. Returns whether it has gone. */
 export function sendToItsPlace(task: Task): boolean {

@@ -23,7 +23,7 @@ import { findWork, goIdle, leaveIdle } from './idle.ts';
 import { seeToProcesses } from './intake.ts';
 import { endWait, reap } from './kill.ts';
 import { moveInPlace, openParcels } from './migration.ts';
-import { attendToRole, placement, sendToItsPlace } from './placement.ts';
+import { attendToRole, placement, placementHooks, sendToItsPlace } from './placement.ts';
 import { CROWD, contenders, NORMAL, queuesOf, runnableCount, serving } from './run-queues.ts';
 import { bestQueues, charge, serveBest, startCharging } from './sharing-time.ts';
 import { advance } from './stack.ts';
@@ -126,7 +126,7 @@ function scheduleGuarded(guard: NonNullable<typeof processorHooks.guard>): void 
 function beat(): void {
   words[BEAT]++;
   attendToRole();
-  period.care = settings.stress || placement.isPicky ? -1 : NEEDS_CARE;
+  period.care = settings.stress || placement.isPicky || placement.isAudited ? -1 : NEEDS_CARE;
 }
 
 function schedule(startTime: number): void {
@@ -242,11 +242,16 @@ function runWithCare(task: Task): boolean {
   if ((task.flags & FOLLOWING && follow(task)) || (task.flags & IN_HEAP && !enterHeap(task))) return false;
   state.current = task;
   state.mustYield = yieldsAtAwait(task);
+  if (placement.isAudited) placementHooks.audit(task, advanceInScope.bind(undefined, task));
+  else advanceInScope(task);
+  state.mustYield = false;
+  return true;
+}
+
+function advanceInScope(task: Task): void {
   const resource = task.extras?.resource;
   if (resource === undefined) advance(task);
   else resource.runInAsyncScope(advance, undefined, task);
-  state.mustYield = false;
-  return true;
 }
 
 /** For a task that has been killed, and is in no queue. */

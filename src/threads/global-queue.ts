@@ -17,7 +17,11 @@ export class GlobalQueue {
   }
 
   get isEmpty(): boolean {
-    return load(this.#address + LENGTH) === 0;
+    return this.length === 0;
+  }
+
+  get length(): number {
+    return load(this.#address + LENGTH);
   }
 
   /** Returns the new length. */

@@ -94,6 +94,13 @@ export function appointSpare(lane: Lane): boolean {
   return spare !== undefined;
 }
 
+export function finishBooting(): void {
+  locked(() => {
+    words[loadOf(THREAD)] = 0;
+    countIn(BOOTING, THREAD, 0);
+  });
+}
+
 export function spareThreads(): number[] {
   const spares: number[] = [];
   for (let thread = 1; thread < threadCount(); thread++)

@@ -68,9 +68,13 @@ export function wake(thread: number): boolean {
   while (isAsleep(previous) && !compareAndSwap(state, previous, RUNNING)) previous = load(state);
   if (isAsleep(previous) && thread !== THREAD) notify(state);
   if (previous !== QUIET) leaveBusy();
-  // Pairs with the monitor, which goes to sleep first and looks at the states last.
-  if (load(MONITOR) === MONITOR_ASLEEP && compareAndSwap(MONITOR, MONITOR_ASLEEP, MONITOR_AWAKE)) notify(MONITOR);
+  wakeMonitor();
   return previous !== ABSENT;
+}
+
+/** Pairs with the monitor, which goes to sleep first and looks at the threads last. */
+export function wakeMonitor(): void {
+  if (load(MONITOR) === MONITOR_ASLEEP && compareAndSwap(MONITOR, MONITOR_ASLEEP, MONITOR_AWAKE)) notify(MONITOR);
 }
 
 const isAsleep = (state: number): boolean => state === PARKED || state === QUIET;

@@ -29,7 +29,7 @@ import {
   TASKS,
   vacancyIn,
 } from './roles.ts';
-import { addWorker, isBooting, isPresent, removeWorker, threadCount } from './table.ts';
+import { addWorker, isBooting, isPresent, presentThreads, removeWorker, threadCount } from './table.ts';
 
 /** Allocating code runs up to four times faster than with V8's 48 MB. The pages are committed only when used. */
 const YOUNG_GENERATION_MB = 96;
@@ -52,11 +52,10 @@ export const workerHooks = {
   afterExit(): void {},
 };
 
-export function hasRoomForThread(): boolean {
-  const most = Math.min(2 * processorCount() + EXTRA_THREADS, MAX_THREADS);
-  if (threadCount() < most) return true;
-  for (let thread = 1; thread < most; thread++) if (!isPresent(thread)) return true;
-  return false;
+/** With room left for `others`. */
+export function hasRoomForThread(others = 0): boolean {
+  const most = Math.min(2 * processorCount() + EXTRA_THREADS, MAX_THREADS) - others;
+  return threadCount() < most || presentThreads().length < most;
 }
 
 export const canAddThread = (lane: Lane): boolean => vacancyIn(lane) !== 0;
