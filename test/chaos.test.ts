@@ -163,6 +163,7 @@ const PROGRAM = `
       await Promise.race([load, Promise.all([1, 2, 3, 4].map(() => strike(Math.min(left, 40) / 4)))]);
       collect();
       await collector.each((each) => each.collect());
+      await Promise.all([1, 2, 3].map(() => isolate(collect, { on: 'dirty-cpu' })));
     }
     isOver = true;
     await load;

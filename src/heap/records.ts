@@ -39,7 +39,7 @@ const finalizer = new FinalizationRegistry<number>((row) => {
   const address = words[row];
   holds.remove(row);
   // The record may have been revived since, and then has a newer object.
-  if (objects.get(address)?.deref() === undefined) objects.delete(address);
+  if (existingObjectOf(address) === undefined) objects.delete(address);
   release(address);
 });
 
@@ -53,9 +53,11 @@ export function createRecord(kind: number, size: number, object: object): number
   return attach(address, object);
 }
 
+export const existingObjectOf = (address: number): object | undefined => objects.get(address)?.deref();
+
 /** This thread's object for a record that the caller holds. */
 export function objectOf(address: number): object {
-  let object = objects.get(address)?.deref();
+  let object = existingObjectOf(address);
   if (object === undefined) {
     const kind = kinds[words[address + KIND]];
     object = kind.revive(address);

@@ -2,7 +2,9 @@
 //
 // Its ties are in a heap that nobody can read. So every thread is told, and looks through the ties of its own processes,
 // as an Erlang node does when another goes down. Each tie is heard of once, because hearing of it removes it.
-import { consume, discard, pack } from '../heap/pack.ts';
+
+import { consume, pack } from '../heap/pack.ts';
+import { existingObjectOf, release, retain } from '../heap/records.ts';
 import { adoptOrphans, killVisitorsOf } from '../scheduler/migration.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { presentThreads } from '../threads/table.ts';
@@ -19,13 +21,18 @@ export function announceLosses(endings: Map<Pid, Ending>): void {
     for (const value of pid.bury(ending, true)) refuse(pid, ending.reason, undefined, value);
     pid.openRoom();
   }
-  for (const thread of presentThreads()) tellOfLosses(thread, pack([...lost]));
+  for (const thread of presentThreads()) tellOfLosses(thread, pack([...lost].map(({ address }) => retain(address))));
 }
 
-const tellOfLosses = defineMessage((packed) => {
-  const pids = consume(packed) as Pid[];
-  const lost = new Set(pids);
-  for (const pid of pids) {
+/** The letter holds the records. A thread that made objects for them would keep them until its next full collection. */
+const tellOfLosses = defineMessage(
+  (packed) => hearOfLosses(consume(packed) as number[]),
+  (packed) => (consume(packed) as number[]).forEach(release),
+);
+
+function hearOfLosses(records: number[]): void {
+  const lost = new Set(records.flatMap((record) => (existingObjectOf(record) as Pid | undefined) ?? []));
+  for (const pid of lost) {
     // One that lives here after all finds that it is dead.
     pid.reach();
     endMembers(pid, KILL);
@@ -33,5 +40,6 @@ const tellOfLosses = defineMessage((packed) => {
   killVisitorsOf(lost);
   adoptOrphans();
   refuseQuestionsTo(lost);
-  if (lost.size > 0) for (const pid of residentPids()) pid.reach()?.noticeLosses();
-}, discard);
+  if (records.length > 0) for (const pid of residentPids()) pid.reach()?.noticeLosses();
+  records.forEach(release);
+}
