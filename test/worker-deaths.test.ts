@@ -152,6 +152,29 @@ testCleanly("a process outlives its task's thread", async () => {
   assert.equal(outcome, 'HEDDLE_THREAD_DIED');
 });
 
+testCleanly('a task outlives the thread that started it, and still ends with its process', async () => {
+  const [moved, orphaned, echo] = [chan(), chan(), chan()];
+  const parent = async () => {
+    goElsewhere(async () => {
+      await moved.send();
+      for (;;) await echo.send(await echo.recv());
+    });
+    await moved.recv();
+    dieHere();
+  };
+  const pid = spawn(() =>
+    anchored(async () => {
+      await goElsewhere(parent).catch((error) => orphaned.send(error.code));
+      await forEver();
+    }),
+  );
+  assert.equal(await orphaned.recv(), 'HEDDLE_THREAD_DIED');
+  await echo.send('alive');
+  assert.equal(await echo.recv(), 'alive');
+  pid.kill();
+  assert.equal(await reasonOf(pid), 'killed');
+});
+
 testCleanly("a lost process's tasks on other threads are killed", async () => {
   const count = flags();
   const pid = spawn(() =>

@@ -48,17 +48,27 @@ export function passHolds(top: Frame | null, from: number, to: number): void {
   }
 }
 
+type Body = (argument: unknown) => unknown;
 type Abandon<A> = (subject: A, notHeld: Set<unknown>) => void;
 
-/** The clean-ups that are on the native stack, where V8's termination would leave no trace of them. Outermost first. */
-const unsaved: { task: Task | null; abandon: Abandon<never>; subject: unknown }[] = [];
+/** A clean-up that is on the native stack, where V8's termination would leave no trace of it. */
+interface Unsaved {
+  task: Task | null;
+  abandon: Abandon<never>;
+  subject: unknown;
+  outer: Unsaved | null;
+}
+/** Its `outer` is the innermost. */
+const unsaved: Pick<Unsaved, 'outer'> = { outer: null };
 
 /** For a task that is being reaped. It has any only if its code was terminated. */
 export function abandonUnsaved(task: Task, notHeld: Set<unknown>): void {
-  for (let index = unsaved.length - 1; index >= 0; index--) {
-    if (unsaved[index].task !== task) continue;
-    const [{ abandon, subject }] = unsaved.splice(index, 1);
-    abandon(subject as never, notHeld);
+  for (let inner = unsaved, entry = inner.outer; entry !== null; entry = inner.outer) {
+    if (entry.task !== task) inner = entry;
+    else {
+      inner.outer = entry.outer;
+      entry.abandon(entry.subject as never, notHeld);
+    }
   }
 }
 
@@ -70,20 +80,20 @@ export function defineCleanUp<A>(
   cleanUp: (subject: A, failure: Failure | undefined) => unknown,
   awaits: boolean,
   abandon?: Abandon<A>,
-): (subject: A, body: () => unknown) => unknown {
+): (subject: A, body: Body, argument?: unknown) => unknown {
   type Save = (pc: number, subject: A, outcome?: unknown, threw?: boolean) => unknown;
-  function attempt(subject: A, body: () => unknown, saveAt: Save): unknown {
+  function attempt(subject: A, body: Body, argument: unknown, saveAt: Save): unknown {
     let outcome: unknown;
     let threw = false;
     const isUnsaved = abandon !== undefined && saveAt === saveNew;
-    if (isUnsaved) unsaved.push({ task: state.current, abandon, subject });
+    if (isUnsaved) unsaved.outer = { task: state.current, abandon, subject, outer: unsaved.outer };
     try {
-      outcome = body();
+      outcome = body(argument);
     } catch (error) {
       outcome = error;
       threw = true;
     }
-    if (isUnsaved) unsaved.pop();
+    if (isUnsaved) unsaved.outer = (unsaved.outer as Unsaved).outer;
     if (outcome === SUSPEND) return saveAt(WAITING, subject);
     return cleanUp(subject, threw ? new Failure(outcome) : undefined) === SUSPEND
       ? saveAt(CONTINUED, subject, outcome, threw)
@@ -93,12 +103,12 @@ export function defineCleanUp<A>(
     (frame, input, throws) => {
       if (frame.pc === CONTINUED) return throws ? rethrowOr(input, true) : rethrowOr(frame.b, frame.c as boolean);
       const resumed = (): unknown => (awaits && !throws ? awaitValue(input) : rethrowOr(input, throws));
-      return attempt(frame.a as A, resumed, (...saved) => saveAgain(frame, ...saved));
+      return attempt(frame.a as A, resumed, undefined, (...saved) => saveAgain(frame, ...saved));
     },
     abandon && ((frame, notHeld) => abandon(frame.a as A, notHeld)),
   );
   const saveNew: Save = (...saved) => save(code, ...saved);
-  return (subject, body) => attempt(subject, body, saveNew);
+  return (subject, body, argument) => attempt(subject, body, argument, saveNew);
 }
 
 const CALL = new NativeCode((frame, input, throws) => {

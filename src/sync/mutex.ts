@@ -118,14 +118,15 @@ const thenUnlock = defineCleanUp(
   true,
   (mutex, notHeld) => notHeld.has(mutex) || mutex.abandon(),
 );
-const runLocked = defineSequel((mutex: Mutex, body: unknown) => thenUnlock(mutex.held(), () => awaitCall(body)));
+const runLocked = defineSequel((mutex: Mutex, body: unknown) => thenUnlock(mutex.held(), awaitCall, body));
 const runBody = defineSequel((body: unknown) => awaitCall(body));
+const runAfterAwait = (body: unknown): unknown => runBody(awaitValue(undefined), body, undefined);
 
 function run(mutex: Mutex, body: unknown): unknown {
   checkFunction("Mutex.run's body", body);
   if (lock(mutex) === SUSPEND) return runLocked(SUSPEND, mutex, body);
   // It holds the lock, and may be cancelled or killed at this await.
-  return thenUnlock(mutex.held(), () => runBody(awaitValue(undefined), body, undefined));
+  return thenUnlock(mutex.held(), runAfterAwait, body);
 }
 
 defineHoldable(Mutex);
