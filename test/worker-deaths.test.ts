@@ -323,20 +323,29 @@ testCleanly("a lock of the runtime's own is taken from a thread that died inside
 
 test('a death by terminate() or by the heap limit is reported once, and the program ends by itself', async () => {
   const source = `
-    import { isolate, sleep, spawn } from 'heddle';
-    const workers = [];
-    process.on('worker', (worker) => workers.push(worker));
-    const pid = spawn((me) => me.receive());
-    await isolate(() => 1);
-    await sleep(50);
-    await workers[0].terminate();
-    console.log(await pid.join().catch((error) => error.reason.code), await isolate(() => 2));
-    const fill = () => [{ toString() { for (let list = null; ; ) list = { list }; } }].join();
-    console.log(await isolate(fill, { maxHeap: 2 ** 33 }).catch((error) => error.reason.cause.code));`;
+    import { currentThread, go, isolate, spawn } from 'heddle';
+    const workers = new Map();
+    process.on('worker', (worker) => workers.set(worker.threadId, worker));
+    // No guard measures a thread that has no processes, so it is V8 that stops this one.
+    const isTaken = new Int32Array(new SharedArrayBuffer(4));
+    function fillWorker() {
+      while (currentThread() === 0) if (Atomics.load(isTaken, 0)) return;
+      if (Atomics.exchange(isTaken, 0, 1) === 0) [{ toString() { for (let list = null; ; ) list = { list }; } }].join();
+    }
+    console.log(await Promise.all([go(fillWorker), go(fillWorker)]).catch((error) => error.cause.code));
+    const pid = spawn(async (me) => {
+      const { threadId } = process.getBuiltinModule('node:worker_threads');
+      for await (const question of me) question.reply(threadId);
+    }, { maxHeap: 2 ** 24 });
+    await workers.get(await pid.ask('where')).terminate();
+    console.log(await pid.join().catch((error) => error.reason.code), await isolate(() => 2));`;
   // Node lets a dying worker have 16 MB more, and aborts if a larger young generation survives.
   const env = { NODE_OPTIONS: '--max-old-space-size=48 --max-semi-space-size=2' };
-  const { code, stdout, stderr } = await runProgram(source, { threads: 1, env });
-  assert.equal(stdout, 'HEDDLE_THREAD_DIED 2\nERR_WORKER_OUT_OF_MEMORY\n', stderr);
-  assert.equal(stderr.match(/a worker thread has died, with 1 process and 0 tasks/g).length, 2);
+  const { code, stdout, stderr } = await runProgram(source, { env });
+  assert.equal(stdout, 'ERR_WORKER_OUT_OF_MEMORY\nHEDDLE_THREAD_DIED 2\n', stderr);
+  assert.deepEqual(stderr.match(/(?<=a worker thread has died, with ).*?(?=:)/g), [
+    '0 processes and 1 task',
+    '1 process and 0 tasks',
+  ]);
   assert.equal(code, 0);
 });

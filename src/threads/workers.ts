@@ -126,11 +126,16 @@ function watchWorker(thread: number, worker: Worker): void {
 /** Node stops a worker at any instruction, perhaps in the middle of a change to shared memory. */
 const stopAtOnce = (worker: Worker): Promise<number> => Worker.prototype.terminate.call(worker);
 
+/** For each worker that has been asked to leave, its exit code. */
+const exits = new WeakMap<Worker, Promise<number>>();
+
 function dismiss(thread: number, ms: number): Promise<number> {
   const worker = workers[thread] as Worker;
+  const exit = exits.get(worker) ?? new Promise<number>((resolve) => worker.once('exit', resolve));
+  exits.set(worker, exit);
   askToLeave(thread);
   const timer = setTimeout(stopAtOnce, ms, worker);
-  return new Promise((resolve) => worker.once('exit', resolve).once('exit', () => timer.close()));
+  return exit.finally(() => timer.close());
 }
 
 // Undocumented: Node has no figures for the event loop of a worker that has stopped.
