@@ -79,6 +79,8 @@ export const closeRecords = (thread: number): number[] => holds.close(thread);
 export const inheritRecord = (address: number, estate: Estate): void =>
   kinds[words[address + KIND]].inherit?.(address, estate);
 
+export const holdersOf = (address: number): number => words[address + HOLDERS];
+
 export function retain(address: number): number {
   add(address + HOLDERS, 1);
   return address;

@@ -42,9 +42,9 @@ export class Interrupter {
     return this.#post(thread, 'Runtime.evaluate', { expression, silent: true, disableBreaks: true });
   }
 
-  /** Calls back when the order is in the thread's queue. */
-  terminate(thread: number, onQueued: () => void): void {
-    this.#post(thread, 'Runtime.terminateExecution', {}, onQueued);
+  /** Calls back when the order is in the thread's queue. False if there is no way to the thread yet. */
+  terminate(thread: number, onQueued: () => void): boolean {
+    return this.#post(thread, 'Runtime.terminateExecution', {}, onQueued);
   }
 
   #post(thread: number, method: string, params: object, onSent?: () => void): boolean {

@@ -110,8 +110,8 @@ export class Vigil {
   /** The thread waits inside the interrupt until the order is queued behind it, so no other code can run in between. */
   #terminate(): number {
     if (this.#isTerminating) return STUCK_AFTER;
-    this.#isTerminating = this.#hasTerminated = true;
-    this.#interrupter.terminate(this.#thread, () => {
+    this.#hasTerminated = true;
+    this.#isTerminating = this.#interrupter.terminate(this.#thread, () => {
       this.#isTerminating = false;
       store(answerOf(this.#thread), ANSWER_DONE);
     });

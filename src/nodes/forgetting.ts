@@ -3,14 +3,10 @@
 //
 // A node that finds one unused *offers* to forget it, with the number of operations that it has received. The pid's own
 // node *agrees*, unless it has named the pid in a later operation. If the pid is sent after that, it is defined anew.
-import { release, retain } from '../heap/records.ts';
-import { words } from '../platform/region.ts';
+import { holdersOf, release, retain } from '../heap/records.ts';
 import type { Pid } from '../process/pid.ts';
 import type { Exporter } from './exporter.ts';
 import type { Importer } from './importer.ts';
-
-/** The word in which `heap/records.ts` counts them. */
-const holdersOf = (record: number): number => words[record - 2];
 
 export class Forgetting {
   readonly #importer: Importer;

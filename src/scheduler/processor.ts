@@ -11,7 +11,7 @@ import { settings, THREAD } from '../platform/settings.ts';
 import { collectIfGrown } from '../threads/collection.ts';
 import { readLetters } from '../threads/inbox.ts';
 import { beatOf } from '../threads/layout.ts';
-import { ownRole, TASKS, takes } from '../threads/roles.ts';
+import { ownRole, stopSpinning, TASKS, takes } from '../threads/roles.ts';
 import { ownRing, takeGlobal } from '../threads/stealing.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { yieldsAtAwait } from './await.ts';
@@ -41,7 +41,9 @@ const MAX_BUDGET = 100_000;
 const SHARED_QUEUE_INTERVAL = 61;
 
 /** A worker whose event loop has nothing of the program's gives it a turn only after this long. */
-const LONG_SLICE = 2;
+const LONG_SLICE = 5;
+/** To enter the guard again after each slice would cost a tenth of the time. */
+const GUARDED_SLICE = 0.75;
 const BEAT = beatOf(THREAD);
 
 export const processorHooks: {
@@ -125,6 +127,7 @@ function scheduleGuarded(guard: NonNullable<typeof processorHooks.guard>): void 
 /** Shows the monitor that the thread is not stuck. */
 function beat(): void {
   words[BEAT]++;
+  stopSpinning();
   attendToRole();
   period.care = settings.stress || placement.isPicky || placement.isAudited ? -1 : NEEDS_CARE;
 }
@@ -180,8 +183,10 @@ function schedule(startTime: number): void {
 const needsGuard = (): boolean =>
   state.hasProcesses && !period.isGuarded && processorHooks.guard !== undefined && runnableCount() > 0;
 
-const isLoopDue = (time: number): boolean =>
-  THREAD === 0 || state.usesEventLoop || time - times[LOOP_TURNED] >= LONG_SLICE;
+function isLoopDue(time: number): boolean {
+  const patience = THREAD === 0 ? 0 : !state.usesEventLoop ? LONG_SLICE : period.isGuarded ? GUARDED_SLICE : 0;
+  return time - times[LOOP_TURNED] >= patience;
+}
 
 /** Groups take turns by the slice, or when a task has just woken. A higher priority does not wait for that. */
 function mustChangeQueues(isSliceOver: boolean, isRunning: boolean): boolean {

@@ -60,6 +60,7 @@ function setRole(thread: number, role: number): void {
   store(roleOf(thread), role);
   // It counts itself again when it next looks for work.
   countIn(HUNGRY, thread, 0);
+  countIn(SPINNING, thread, 0);
 }
 
 function locked<R>(body: () => R): R {
@@ -188,6 +189,10 @@ export function wakeOneHungry(lane: Lane): void {
   if (tally(SPINNING, lane) > 0) return;
   for (let thread = threadCount() - 1; thread >= 0; thread--) {
     const isAsleep = thread !== THREAD && takes(thread, lane) && load(stateOf(thread)) !== RUNNING;
-    if (isAsleep && !isBooting(thread) && wake(thread)) return;
+    if (!isAsleep || isBooting(thread)) continue;
+    // As in Go, it counts as spinning until its next beat, so that no other is woken for the same work meanwhile.
+    if (lane <= PROCESSES) countIn(SPINNING, thread, lane);
+    if (wake(thread)) return;
+    countIn(SPINNING, thread, 0);
   }
 }
