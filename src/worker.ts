@@ -8,11 +8,14 @@ import { considerRetiring } from './guard/retirement.ts';
 import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
 import { intrinsics } from './link/intrinsics.ts';
 import { redirectWorkerConsole } from './platform/output.ts';
+import { words } from './platform/region.ts';
 import { settings, THREAD } from './platform/settings.ts';
+import { ownSystemId } from './platform/system-threads.ts';
 import { processBehindCallback, touchOnWorker } from './process/first-touch.ts';
 import { onWorkerDrained, startWorking } from './scheduler/idle.ts';
 import { reportFailure } from './scheduler/outcome.ts';
 import { culpritOf } from './scheduler/rejections.ts';
+import { systemIdOf } from './threads/layout.ts';
 import { exitProgram, greetMainThread } from './threads/workers.ts';
 
 redirectWorkerConsole();
@@ -29,6 +32,7 @@ process.on('beforeExit', () => {
 });
 watchStalls();
 
+words[systemIdOf(THREAD)] = ownSystemId();
 listenForBuffers();
 greetMainThread(0, THREAD);
 parentPort?.once('message', (buffers) => {

@@ -26,7 +26,7 @@ import {
   IS_DEBUGGED,
 } from '../threads/layout.ts';
 import { DIRTY_CPU, DIRTY_IO, takes } from '../threads/roles.ts';
-import { COUNTERS, total } from '../threads/table.ts';
+import { COUNTERS, isUnreachable, total } from '../threads/table.ts';
 import { terminateThread } from '../threads/workers.ts';
 import { checkMemory } from './memory.ts';
 import { giveUpProcessor, rescue, rouseReceivers } from './rescue.ts';
@@ -56,6 +56,8 @@ export function acceptInterrupts(): void {
 function onInterrupt(beat: number): void {
   if (beat !== words[beatOf(THREAD)] || stall.isAbandoned) return;
   if (beat !== stall.beat) Object.assign(stall, { beat, since: now(), interrupts: 0, deadSince: 0, isReported: false });
+  // Its processes may have been announced dead meanwhile, which it learns at the end of its period.
+  limitFuel(-1);
   const sites = interruptedSites();
   let answer = ANSWER_NOT_NOW;
   if (isAtBreakpoint()) {
@@ -146,10 +148,8 @@ function isSafe(sites: NodeJS.CallSite[]): boolean {
 
 function attend(sites: NodeJS.CallSite[]): number {
   // It was in native code, or had no core, and is about to be preempted.
-  if (stall.interrupts++ === 0 && state.current !== null && isTwin(sites[0])) {
-    limitFuel(-1);
+  if (stall.interrupts++ === 0 && state.current !== null && isTwin(sites[0]) && !isUnreachable(THREAD))
     return ANSWER_AGAIN;
-  }
   const root = runningTasks().at(-1);
   if (THREAD === 0) return attendToMainThread(sites, root);
   const process = (currentContext()?.process ?? processBehindCallback()) as Pid | undefined;

@@ -2,6 +2,7 @@
 import { parentPort } from 'node:worker_threads';
 import { compareAndSwap, load, store } from '../platform/atomics.ts';
 import { reals, words } from '../platform/region.ts';
+import { activityOf } from '../platform/system-threads.ts';
 import {
   ABSENT,
   ANSWER_AGAIN,
@@ -17,6 +18,7 @@ import {
   PARKED,
   RUNNING,
   stateOf,
+  systemIdOf,
   unreachableOf,
 } from '../threads/layout.ts';
 import type { Notice } from '../threads/watch.ts';
@@ -24,10 +26,10 @@ import type { Interrupter } from './interrupter.ts';
 
 // In milliseconds.
 export const STUCK_AFTER = 10;
-/** An interrupt takes under one. A thread that has not answered by then is in native code, or has no core. */
+/** An interrupt takes under one. A thread that has not answered by then is in native code, if it has had a core. */
 const UNREACHABLE_AFTER = 5;
-/** To find out whether it is at a breakpoint takes a thread tens of milliseconds. */
-const UNREACHABLE_IF_DEBUGGED = 500;
+/** For a thread that is finding out whether it is at a breakpoint, or that answers from the runtime's own code. */
+const LONG_PATIENCE = 500;
 /** A stuck thread with no news is still interrupted, to measure its heap. */
 const ROUTINE = 10;
 
@@ -42,6 +44,8 @@ export class Vigil {
   /** When an interrupt became due that has had no answer, and whether it has gone. */
   #dueAt = Number.POSITIVE_INFINITY;
   #isSent = false;
+  #wasPutOff = false;
+  #cpuTimeWhenDue = 0;
   #answeredAt = Number.NEGATIVE_INFINITY;
   #isTerminating = false;
   /** Until the next beat. Another interrupt would be terminated in the stuck code's place. */
@@ -87,18 +91,31 @@ export class Vigil {
       this.#isSent = false;
       // One that came at a bad moment is tried again, but does not count as an answer.
       if (answer === ANSWER_DONE || answer === ANSWER_AGAIN) this.#noteAnswer(time);
+      else this.#wasPutOff = true;
     }
     const hasNews = answer !== ANSWER_DONE || load(inboxOf(thread)) !== 0 || reals[deadlineOf(thread)] <= time;
     if (!this.#isSent && (hasNews || time - this.#answeredAt >= ROUTINE)) {
-      this.#dueAt = Math.min(this.#dueAt, time);
+      if (time < this.#dueAt) this.#becomeDue(time);
       if (!compareAndSwap(answerOf(thread), answer, ANSWER_NONE)) return;
       this.#isSent = this.#hasTerminated || this.#interrupter.interrupt(thread, this.#beat);
     }
-    const usual = load(IS_DEBUGGED) ? UNREACHABLE_IF_DEBUGGED : UNREACHABLE_AFTER;
+    const usual = load(IS_DEBUGGED) || this.#wasPutOff ? LONG_PATIENCE : UNREACHABLE_AFTER;
     const patience = this.#interrupter.isDenied ? 0 : usual;
-    if (thread === 0 || time - this.#dueAt < patience || load(unreachableOf(thread))) return;
+    if (thread === 0 || time - this.#dueAt < patience || load(unreachableOf(thread)) || this.#lacksCore()) return;
     store(unreachableOf(thread), 1);
     tell({ unreachable: thread });
+  }
+
+  #becomeDue(time: number): void {
+    this.#dueAt = time;
+    this.#wasPutOff = false;
+    this.#cpuTimeWhenDue = activityOf(words[systemIdOf(this.#thread)])?.cpuTime ?? 0;
+  }
+
+  /** Such a thread will go on with whatever it was running, so none of its processes may be announced dead. */
+  #lacksCore(): boolean {
+    const activity = activityOf(words[systemIdOf(this.#thread)]);
+    return activity?.isRunnable === true && activity.cpuTime - this.#cpuTimeWhenDue < UNREACHABLE_AFTER;
   }
 
   #noteAnswer(time: number): void {

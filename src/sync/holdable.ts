@@ -2,10 +2,9 @@
 import { objectOf } from '../heap/records.ts';
 import { SELF } from '../platform/incarnation.ts';
 import { words } from '../platform/region.ts';
-import type { Hold } from '../scheduler/sequels.ts';
 import { definePrimitive, HOLDER, Primitive } from './primitive.ts';
 
-export abstract class Holdable extends Primitive implements Hold {
+export abstract class Holdable extends Primitive {
   /** Until it inflates. */
   #holder = 0;
 

@@ -50,6 +50,9 @@ export const unreachableOf = (thread: number): number => lineOf(thread, 2) + 2;
 /** One of the ANSWER_ values: the monitor clears it, interrupts, and the thread sets it. */
 export const answerOf = (thread: number): number => lineOf(thread, 2) + 3;
 
+/** The operating system's number for the thread, or 0. */
+export const systemIdOf = (thread: number): number => lineOf(thread, 2) + 4;
+
 export const ANSWER_NONE = 0;
 export const ANSWER_DONE = 1;
 /** It has more to bring out. */

@@ -8,7 +8,7 @@ import { defineMessage } from './inbox.ts';
 import { staffLanes } from './lanes.ts';
 import { IS_CONNECTED, IS_DEBUGGED, IS_DENIED, MONITOR, MONITOR_DISMISSED } from './layout.ts';
 import { DIRTY_CPU, DIRTY_IO, handOff, PROCESSES, spareThreads, takerCount, takes } from './roles.ts';
-import { COUNTERS, isBooting, isUnreachable, presentThreads, threadCount, total, wake } from './table.ts';
+import { COUNTERS, isUnreachable, threadCount, total, wake } from './table.ts';
 import { addThread, startWorker, workerHooks } from './workers.ts';
 
 /** What the monitor tells the main thread. */
@@ -17,7 +17,6 @@ export type Notice = { unreachable: number } | { denied: true };
 // In milliseconds.
 /** A program that ends sooner, and has no processes, is spared the monitor. One with processes is spared the standby. */
 const SETTLING_TIME = 250;
-const STARVING_TIME = 50;
 const DISMISSAL_TIME = 200;
 
 /** Set by the layers above. They run on the main thread. */
@@ -88,17 +87,10 @@ function hear(notice: Notice): void {
   const thread = notice.unreachable;
   // Interrupts go through this thread, which may be the one that was stuck.
   if (!isUnreachable(thread)) return;
-  // It may only lack a core, and to start one more thread would then make that worse.
-  if (presentThreads().some(isBooting)) setTimeout(relieve, STARVING_TIME, thread).unref();
-  else relieve(thread);
-  watchHooks.onUnreachable(thread);
-}
-
-function relieve(thread: number): void {
-  if (!isUnreachable(thread)) return;
   if (!takes(thread, DIRTY_CPU | DIRTY_IO) && handOff(thread)) afterHandOff();
   // It may have parked by now, and must take its role back.
   wake(thread);
+  watchHooks.onUnreachable(thread);
 }
 
 /** With a session open Node would print that it waits for a debugger, and under `--inspect` do so. */
