@@ -2,7 +2,7 @@
 import { parentPort } from 'node:worker_threads';
 import { compareAndSwap, load, store } from '../platform/atomics.ts';
 import { reals, words } from '../platform/region.ts';
-import { activityOf } from '../platform/system-threads.ts';
+import { activityOf, isOverloaded } from '../platform/system-threads.ts';
 import {
   ABSENT,
   ANSWER_AGAIN,
@@ -29,7 +29,9 @@ export const STUCK_AFTER = 10;
 /** An interrupt takes under one. A thread that has not answered by then is in native code, if it has had a core. */
 const UNREACHABLE_AFTER = 5;
 /** For a thread that is finding out whether it is at a breakpoint, or that answers from the runtime's own code. */
-const LONG_PATIENCE = 500;
+const LONG_PATIENCE = 1000;
+/** The same holds until the machine has had cores enough for this long: the thread may wait for one that has none. */
+const CALM_AFTER = 20;
 /** A stuck thread with no news is still interrupted, to measure its heap. */
 const ROUTINE = 10;
 
@@ -45,6 +47,7 @@ export class Vigil {
   #dueAt = Number.POSITIVE_INFINITY;
   #isSent = false;
   #wasPutOff = false;
+  #overloadedAt = Number.NEGATIVE_INFINITY;
   #cpuTimeWhenDue = 0;
   #answeredAt = Number.NEGATIVE_INFINITY;
   #isTerminating = false;
@@ -71,6 +74,7 @@ export class Vigil {
     if (beat !== this.#beat || this.dueTime > time) this.#begin(beat);
     if (this.dueTime > time) return 0;
     this.#since = Math.min(this.#since, time);
+    if (time > this.#since && isOverloaded()) this.#overloadedAt = time;
     if (time - this.#since >= STUCK_AFTER) this.#attend(time);
     return time - this.#since;
   }
@@ -99,8 +103,9 @@ export class Vigil {
       if (!compareAndSwap(answerOf(thread), answer, ANSWER_NONE)) return;
       this.#isSent = this.#hasTerminated || this.#interrupter.interrupt(thread, this.#beat);
     }
-    const usual = load(IS_DEBUGGED) || this.#wasPutOff ? LONG_PATIENCE : UNREACHABLE_AFTER;
-    const patience = this.#interrupter.isDenied ? 0 : usual;
+    const mayBeSlow = this.#wasPutOff || time - this.#overloadedAt < CALM_AFTER;
+    const usual = load(IS_DEBUGGED) || mayBeSlow ? LONG_PATIENCE : UNREACHABLE_AFTER;
+    const patience = this.#interrupter.isDenied && !mayBeSlow ? 0 : usual;
     if (thread === 0 || time - this.#dueAt < patience || load(unreachableOf(thread)) || this.#lacksCore()) return;
     store(unreachableOf(thread), 1);
     tell({ unreachable: thread });

@@ -1,5 +1,6 @@
 // What the operating system says of a thread. Only Linux says anything, and only where it lets `/proc` be read.
 import { readFileSync, readlinkSync } from 'node:fs';
+import { cpus } from 'node:os';
 
 /** 0 if it is not known. */
 export function ownSystemId(): number {
@@ -21,5 +22,17 @@ export function activityOf(systemId: number): { cpuTime: number; isRunnable: boo
     };
   } catch {
     return undefined;
+  }
+}
+
+let cores = 0;
+
+/** Whether, beside the caller, more of the machine's threads want to run than it has cores. */
+export function isOverloaded(): boolean {
+  try {
+    cores ||= cpus().length;
+    return Number.parseInt(readFileSync('/proc/loadavg', 'latin1').split(' ')[3], 10) - 1 > cores;
+  } catch {
+    return false;
   }
 }

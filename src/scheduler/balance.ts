@@ -26,6 +26,8 @@ const OPERATION_WEIGHT = 3;
 /** For a thread's first milliseconds of work V8 interprets everything, the scheduler too. */
 const WARM_UP = 15_000;
 const COLD_GRAIN = 30;
+/** Between these two, a cold thread's period says nothing. */
+const DOUBTFUL_GRAIN = 3;
 /** Code that has not ended one of this many periods takes too little of the time to be worth moving. */
 const RECENT_PERIODS = 200;
 const PERIOD_MASK = 2 ** 30 - 1;
@@ -55,7 +57,9 @@ const clock = { periods: 0, busyTime: 0 };
 export function sample(profile: Profile, elapsed: number, switches: number, operations: number): void {
   const grain = clock.busyTime < WARM_UP ? COLD_GRAIN : GRAIN;
   if (clock.busyTime < WARM_UP) clock.busyTime += Math.min(elapsed, 2 * LONGEST_SAMPLE) | 0;
-  const isLong = elapsed > grain * (switches + OPERATION_WEIGHT * operations);
+  const steps = switches + OPERATION_WEIGHT * operations;
+  const isLong = elapsed > grain * steps;
+  if (!isLong && elapsed > DOUBTFUL_GRAIN * steps) return;
   clock.periods = (clock.periods + 1) & PERIOD_MASK;
   if (isLong) profile.ranLongAt = clock.periods;
   const evidence = Math.min(elapsed, LONGEST_SAMPLE) * (isLong ? 1 : -1);
@@ -206,7 +210,7 @@ export function noteRemoteWake(task: Task, waker: number): void {
   const { profile } = task;
   // Two threads that only take turns gain nothing from each other.
   const takeTurns = words[loadOf(THREAD)] === 0 && words[loadOf(waker)] === 0;
-  if (profile.coarseTime >= (takeTurns ? COARSE : 0)) return;
+  if (profile.coarseTime >= 0) return;
   if (!takes(waker, laneOf(task) === TASKS ? TASKS | PROCESSES : laneOf(task) & PROCESSES) || staysWithTenant(task))
     return;
   if (profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return void profile.remoteWakes++;

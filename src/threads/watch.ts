@@ -15,7 +15,9 @@ import { addThread, startWorker, workerHooks } from './workers.ts';
 export type Notice = { unreachable: number } | { denied: true };
 
 // In milliseconds.
-/** A program that ends sooner, and has no processes, is spared the monitor. One with processes is spared the standby. */
+/** One that has no processes, and ends sooner, is spared the monitor. */
+const SHORT_PROGRAM = 1000;
+/** A program that ends sooner is spared the standby. */
 const SETTLING_TIME = 250;
 const DISMISSAL_TIME = 200;
 
@@ -34,7 +36,7 @@ let isStandbyDue = false;
 workerHooks.onStarted = (thread) => {
   if (spareThreads().includes(thread)) watchHooks.onSpareStarted(thread);
   if (total(COUNTERS.processes) > 0) watchProcesses();
-  else if (!hasMonitor) setTimeout(startMonitor, SETTLING_TIME).unref();
+  else if (!hasMonitor) setTimeout(startMonitor, SHORT_PROGRAM).unref();
 };
 
 /** There are processes, which must not stall each other. */
