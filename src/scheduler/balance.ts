@@ -51,6 +51,8 @@ const MAX_TASKS_AT_ONCE = 1024;
 const TASKS_PER_PARCEL = 128;
 const MAX_SKIPPED = 8;
 const WAKES_BEFORE_FOLLOWING = 64;
+/** A task that has run for longer than this is worth its thread, whatever its code's last periods were like. */
+const WORK_FOR_EACH_WAKE = 20;
 
 const clock = { periods: 0, busyTime: 0 };
 
@@ -214,7 +216,8 @@ export function noteRemoteWake(task: Task, waker: number): void {
   if (!takes(waker, laneOf(task) === TASKS ? TASKS | PROCESSES : laneOf(task) & PROCESSES) || staysWithTenant(task))
     return;
   if (profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return void profile.remoteWakes++;
-  if (!takeTurns && ++task.more.remoteWakes % WAKES_BEFORE_FOLLOWING !== 0) return;
+  const wakes = ++task.more.remoteWakes;
+  if ((!takeTurns && wakes % WAKES_BEFORE_FOLLOWING !== 0) || task.more.runTime > WORK_FOR_EACH_WAKE * wakes) return;
   task.flags |= FOLLOWING;
   task.more.partnerThread = waker;
 }
