@@ -180,7 +180,8 @@ for (const [name, line, cause] of [
   ['wrong.ts', '@sealed class A {}', /ecorators/],
 ]) {
   test(`${line} in ${name} is reported with its file, line and code`, async () => {
-    const { code, stderr } = await runProgram(`import './${name}';`, { files: { [name]: `// first\n\n${line}\n` } });
+    const files = { [name]: `// first\n\n${line}\n` };
+    const { code, stderr } = await runProgram(`import './${name}';`, { files, env: { CI: 'true' } });
     assert.equal(code, 1);
     assert.match(stderr, cause);
     assert.ok(stderr.includes(`${name}:`) && stderr.includes(`> 3 | ${line}`), stderr);

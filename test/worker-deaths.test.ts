@@ -22,6 +22,7 @@ import {
   spawn,
   Table,
 } from 'heddle';
+import { runHog } from './support/hogs.ts';
 import {
   forEver,
   goElsewhere,
@@ -348,4 +349,19 @@ test('a death by terminate() or by the heap limit is reported once, and the prog
     '1 process and 0 tasks',
   ]);
   assert.equal(code, 0);
+});
+
+test('a stand-in that was displaced while it started is not counted on when the thread dies', async () => {
+  const source = `
+    const pid = spawn(async () => {
+      const child = spawn(() => {});
+      const hasStandIn = () => stats().handoffs > 0 && stats().threads > 2;
+      String({ toString() { while (!hasStandIn()); stubborn.burn(2); return ''; } });
+      await child.join();
+      process.reallyExit(7);
+    });
+    await reasonOf(pid);
+    print(await isolate(() => 'alive'));`;
+  const { stdout, stderr } = await runHog(source, { threads: 1, timeout: 20_000 });
+  assert.equal(stdout, '"alive"\n', stderr);
 });

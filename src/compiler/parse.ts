@@ -90,6 +90,7 @@ function lowerSyntax(
       configFile: false,
       browserslistConfigFile: false,
       compact: false,
+      highlightCode: false,
       retainLines: true,
       sourceMaps: true,
       plugins: [...(typed ? typeScript : []), require('@babel/plugin-transform-explicit-resource-management')],

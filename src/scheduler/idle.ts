@@ -106,6 +106,8 @@ export function goIdle(role: number): void {
   if (table.threadCount() === 1) return;
   isParked = true;
   table.park();
+  // A waker may have counted it as spinning since its last beat.
+  roles.stopSpinning();
   // Before the last look: if no worker is busy now, none can send anything later.
   stayAlive(THREAD === 0 && (isAnyWaiting() || table.busyWorkerCount() > 0));
   if (hasLetters() || hasTasksToTake() || hasProcessesToTake() || roles.ownRole() !== role) return wakeUp();

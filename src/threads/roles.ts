@@ -61,6 +61,7 @@ function setRole(thread: number, role: number): void {
   // It counts itself again when it next looks for work.
   countIn(HUNGRY, thread, 0);
   countIn(SPINNING, thread, 0);
+  countIn(BOOTING, thread, isBooting(thread) ? role : 0);
 }
 
 function locked<R>(body: () => R): R {
@@ -88,7 +89,6 @@ export function appointSpare(lane: Lane): boolean {
     const role = lane === PRIVATE ? 0 : vacancyIn(lane);
     const found = role === 0 ? undefined : spareThreads()[0];
     if (found !== undefined) setRole(found, role);
-    if (found !== undefined && isBooting(found)) countIn(BOOTING, found, role);
     return found;
   });
   if (spare !== undefined && !isBooting(spare)) wake(spare);

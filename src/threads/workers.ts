@@ -16,19 +16,7 @@ import { MAX_THREADS, settings, THREAD, type WorkerStart } from '../platform/set
 import { lockHooks } from '../platform/word-lock.ts';
 import { defineMessage } from './inbox.ts';
 import { workerName } from './layout.ts';
-import {
-  appoint,
-  appointSpare,
-  BOOTING,
-  changeRole,
-  countIn,
-  type Lane,
-  PRIVATE,
-  SPARE,
-  SPINNING,
-  TASKS,
-  vacancyIn,
-} from './roles.ts';
+import { appoint, appointSpare, changeRole, type Lane, PRIVATE, SPARE, TASKS, vacancyIn } from './roles.ts';
 import { addWorker, isBooting, isPresent, presentThreads, removeWorker, threadCount } from './table.ts';
 
 /** Allocating code runs up to four times faster than with V8's 48 MB. The pages are committed only when used. */
@@ -115,7 +103,6 @@ function watchWorker(thread: number, worker: Worker): void {
     const hasRetired = !isPresent(thread);
     removeWorker(thread);
     changeRole(thread, SPARE);
-    for (const kind of [SPINNING, BOOTING]) countIn(kind, thread, 0);
     workerHooks.settleEstate(thread, hasRetired ? undefined : (failure ?? new Error(`It exited with code ${code}`)));
     workers[thread] = undefined;
     workerHooks.afterExit();
