@@ -78,6 +78,7 @@ rmSync(dist, { recursive: true, force: true });
 // The runtime is one file, so every thread runs it in the same order and lays out shared memory alike.
 const entries = {
   index: 'index.ts',
+  net: 'net.ts',
   register: 'register.ts',
   cli: 'cli.ts',
   worker: 'worker.ts',

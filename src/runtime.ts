@@ -1,6 +1,7 @@
 // Loads the whole runtime. Every entry point imports this first.
 import * as api from './api.ts';
 import { list } from './heap/builtins.ts';
+import * as net from './net/api.ts';
 import './link/modules.ts';
 import './guard/index.ts';
 import './nodes/subprocess/abort.ts';
@@ -8,3 +9,4 @@ import './nodes/subprocess/start.ts';
 
 // Every thread has these, so a task that uses them may run on any.
 list('heddle', api);
+list('heddle/net', net);

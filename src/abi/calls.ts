@@ -61,6 +61,7 @@ export type Intrinsic =
   | 'saveAgain'
   | 'spill'
   | 'await'
+  | 'lent'
   | 'fork'
   | 'touch'
   | 'shield'

@@ -36,7 +36,10 @@ export class Profile {
 }
 
 /** Set on workers by the processes: `guard` may put another function in the place of a closure that is being made. */
-export const stamping = { guard: null as (<F extends object>(closure: F) => F) | null, isPaused: false };
+export const stamping = {
+  guard: null as (<F extends object>(closure: F, isForeign: boolean) => F) | null,
+  isPaused: false,
+};
 
 export class Code implements Callable, Resumable {
   readonly module: Module;
@@ -85,7 +88,7 @@ export class Code implements Callable, Resumable {
   }
 
   #guarded<F extends object>(closure: F): F {
-    return this.module.isForeign && !stamping.isPaused && stamping.guard ? stamping.guard(closure) : closure;
+    return !stamping.isPaused && stamping.guard ? stamping.guard(closure, this.module.isForeign) : closure;
   }
 
   stampSelf<F extends object>(closure: F, env: Record<string, unknown>, key: string): F {

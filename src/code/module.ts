@@ -124,9 +124,10 @@ export class Module {
   /** What Node is given to call later. A function that the process did not make has no guard of its own. */
   callback(value: unknown): unknown {
     if (stamping.guard === null || typeof value !== 'function' || types.isProxy(value)) return value;
-    return stamping.guard(function (this: unknown, ...args: unknown[]) {
-      return Reflect.apply(value, this, args);
-    });
+    function callback(this: unknown, ...args: unknown[]): unknown {
+      return Reflect.apply(value as () => unknown, this, args);
+    }
+    return stamping.guard(callback, true);
   }
 
   initialised(cell: Cell, name: string): Cell {

@@ -1,10 +1,10 @@
 // Sets the guards up. Every thread loads this, so that all have the same kinds of letter.
 import { builtinHooks, builtinOf } from '../heap/builtins.ts';
+import { staff } from '../net/ports.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { wrapPromisedTimers } from '../process/promised-timers.ts';
 import { callbackHooks } from '../process/resources.ts';
-import { wakeUp } from '../scheduler/idle.ts';
 import { placementHooks } from '../scheduler/placement.ts';
 import { processorHooks } from '../scheduler/processor.ts';
 import { staffLanes } from '../threads/lanes.ts';
@@ -22,7 +22,7 @@ if (THREAD === 0) {
   watchHooks.onSpareStarted = warmUp;
   workerHooks.afterExit = () => {
     staffLanes();
-    wakeUp();
+    staff();
   };
 } else {
   acceptInterrupts();

@@ -159,7 +159,7 @@ function attend(sites: NodeJS.CallSite[]): number {
   if (state.hasProcesses) checkMemory(process ?? null);
   if (root) process?.process?.onStuck((root.flags & (SHIELDED | CANCELLED)) === (SHIELDED | CANCELLED));
   if (root ? root.flags & KILLED : process?.isDead) return endStuckCode(sites, root);
-  if (!blocking.isWaiting && !(root && root.flags & PLACED)) report(sites, process?.resident?.ties.label);
+  if (!blocking.isWaiting && !(root && root.flags & PLACED)) report(sites, process?.resident?.label);
   return hasMore ? ANSWER_AGAIN : ANSWER_DONE;
 }
 

@@ -237,6 +237,18 @@ export class Search {
   }
 }
 
+class UnsharedSearch extends Search {
+  override readonly failures: Search['failures'] = new WeakMap();
+
+  protected override obstacleAbroad(): undefined {}
+
+  protected override clear(): void {}
+}
+
+/** Calls of the function share nothing that can change, but for the thread's state, which their twins announce. */
+export const callsShareNothing = (value: object): boolean =>
+  new UnsharedSearch().from((pending) => pending.value(value, 0)) === undefined;
+
 /** An instance of a subclass is not: its class and its fields are ordinary objects. */
 export const isSharedMemory = (value: object): boolean =>
   types.isSharedArrayBuffer(ArrayBuffer.isView(value) ? value.buffer : value) &&

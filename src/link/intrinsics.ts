@@ -2,7 +2,7 @@
 import { INLINED_ARRAY_METHODS, type Intrinsic } from '../abi/calls.ts';
 import { DONE, SUSPEND, save, saveAgain, spill } from '../code/frames.ts';
 import { callTwin, stamp, type Twin } from '../code/stamp.ts';
-import { awaitValue } from '../scheduler/await.ts';
+import { awaitValue, lent } from '../scheduler/await.ts';
 import { shield, unshield } from '../scheduler/cancel.ts';
 import { fork } from '../scheduler/fibers.ts';
 import { touchThread } from '../scheduler/heaps.ts';
@@ -44,6 +44,7 @@ export const intrinsics: Record<Intrinsic, unknown> = {
   saveAgain,
   spill,
   await: awaitValue,
+  lent,
   fork,
   touch: touchThread,
   shield,

@@ -2,6 +2,7 @@
 import { DONE } from '../code/frames.ts';
 import { callTwin } from '../code/stamp.ts';
 import { Cancelled } from '../errors.ts';
+import { Reader } from '../net/reader.ts';
 import { Self } from '../process/self.ts';
 import { awaitValue, yieldIfDue } from '../scheduler/await.ts';
 import { Channel } from '../sync/channel.ts';
@@ -52,7 +53,7 @@ export function closeIterator(iterator: Iterator<unknown>, threw: boolean): void
   }
 }
 
-/** A channel or a mailbox stands for itself. */
+/** A channel, a mailbox or a connection stands for itself. */
 type AsyncCursor = Stepped | { [STEP]?: undefined; iterator: Iterator<unknown>; next: unknown; isAsync: boolean };
 
 const isStepped = (cursor: AsyncCursor): cursor is Stepped => cursor[STEP] !== undefined;
@@ -61,7 +62,7 @@ export function openAsyncIterator(
   source: Partial<AsyncIterable<unknown> & Iterable<unknown>> | undefined,
   text: string,
 ): AsyncCursor {
-  if (source instanceof Channel || source instanceof Self) return source;
+  if (source instanceof Channel || source instanceof Self || source instanceof Reader) return source;
   const asyncMethod = source?.[Symbol.asyncIterator];
   const method = asyncMethod ?? source?.[Symbol.iterator];
   if (typeof method !== 'function') throw new TypeError(`${text} is not async iterable`);

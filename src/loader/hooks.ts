@@ -9,6 +9,7 @@ const chosenPackages = process.env.HEDDLE_COMPILE?.split(',').map((name) => name
 
 const OWN_MODULES = new Map([
   ['heddle', 'index.js'],
+  ['heddle/net', 'net.js'],
   ['heddle/otp', 'otp.js'],
 ]);
 

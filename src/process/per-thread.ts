@@ -3,7 +3,6 @@
 // The value belongs to the heap that the thread's event loop sees, so a task that uses it stays on its thread.
 
 import { stamping } from '../code/code.ts';
-import { Frame, NativeCode, SUSPEND, saveAgain } from '../code/frames.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
 import { copy } from '../heap/copy.ts';
 import { Handle } from '../heap/handle.ts';
@@ -12,19 +11,16 @@ import type { Obstacle } from '../heap/obstacle.ts';
 import { discard, pack, unpack } from '../heap/pack.ts';
 import { createRecord, defineRecordKind } from '../heap/records.ts';
 import { load, store } from '../platform/atomics.ts';
-import { incarnationOf, SELF } from '../platform/incarnation.ts';
 import { words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { outsideContext } from '../scheduler/context.ts';
 import { exposeCurrentHeap, touchThread } from '../scheduler/heaps.ts';
-import { Parcel, sendParcel } from '../scheduler/migration.ts';
 import { checkOptions, FUNCTION_RULE } from '../scheduler/options.ts';
 import { shelter } from '../scheduler/rejections.ts';
-import { openQueues } from '../scheduler/run-queues.ts';
+import { defineRemote } from '../scheduler/remote.ts';
 import { awaitCall, defineSequel } from '../scheduler/sequels.ts';
-import { BOUND, FREE, STARTED, Task } from '../scheduler/task.ts';
 import { checkFunction } from '../sync/arguments.ts';
-import { COUNTERS, counters, presentThreads } from '../threads/table.ts';
+import { presentThreads } from '../threads/table.ts';
 import { outsideProcesses, touchOnWorker } from './first-touch.ts';
 
 export interface PerThread<T> {
@@ -145,27 +141,7 @@ const KIND = defineRecordKind({
   inherit: (address, { thread }) => store(address + HAS_VALUE + thread, 0),
 });
 
-const thenCall = defineSequel((slot: Slot, body: unknown) => awaitCall(body, [slot.get()]));
-const VISIT = new NativeCode((frame, input, throws) => {
-  if (throws) throw input;
-  if (frame.pc !== 0) return input;
-  if (frame.c !== SELF) throw new Error('The thread whose value was to be visited has died');
-  const result = thenCall(touchThread(), frame.a as Slot, frame.b);
-  return result === SUSPEND ? saveAgain(frame, 1) : result;
-});
-
-function visit(thread: number, slot: Slot, body: unknown): Task {
-  const task = new Task(null, undefined, STARTED | FREE | BOUND);
-  task.frame = new Frame(VISIT, 0, null, slot, body, incarnationOf(thread));
-  counters[COUNTERS.tasks]++;
-  if (thread === THREAD) openQueues(task).woken.push(task);
-  else {
-    const parcel = new Parcel();
-    parcel.add(task, Number.POSITIVE_INFINITY);
-    sendParcel(thread, parcel.seal());
-  }
-  return task;
-}
+const visit = defineRemote((slot: Slot, body: unknown) => awaitCall(body, [slot.get()]));
 
 /** One value for each thread, made on first use: a cache, a connection pool. `dispose` runs at a shutdown. */
 export function perThread<T>(create: () => T, options: { dispose?(value: T): unknown } = {}): PerThread<T> {

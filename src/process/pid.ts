@@ -16,7 +16,7 @@ import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { noteRemoteWake } from '../scheduler/balance.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
-import type { Owner } from '../scheduler/context.ts';
+import type { Guest, Owner } from '../scheduler/context.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
 import { killTask } from '../scheduler/kill.ts';
 import { copyOutcome, handOver } from '../scheduler/outcome.ts';
@@ -64,6 +64,7 @@ export class Pid extends Primitive implements Owner {
   fate: Fate | null = null;
   /** The process's tasks that began on this thread, without its body. */
   members: Set<Task> | null = null;
+  guest: Guest | null = null;
   /** The thread that spawned it. */
   readonly origin: number;
   /** A permit for each free place of a bounded mailbox. */
@@ -310,7 +311,7 @@ export class Pid extends Primitive implements Owner {
   }
 
   report(error: unknown): void {
-    reportCrash(this.resident?.ties.label, error);
+    reportCrash(this.resident?.label, error);
   }
 
   bodyArgument(): unknown {

@@ -61,7 +61,7 @@ export class Process {
   readonly mailbox: Mailbox;
   ending: Ending | null = null;
   /** What most processes never need. */
-  private lazyTies: Ties | null = null;
+  protected lazyTies: Ties | null = null;
   private lazySelf: Self | null = null;
   /** For its timeout, then for its grace, and last for stuck tasks. */
   private alarm: Alarm | null = null;
@@ -80,6 +80,10 @@ export class Process {
   get ties(): Ties {
     this.lazyTies ??= newTies();
     return this.lazyTies;
+  }
+
+  get label(): string | undefined {
+    return this.lazyTies?.label;
   }
 
   get self(): Self {
@@ -108,7 +112,7 @@ export class Process {
   }
 
   /** The body is about to start. Returns its argument. */
-  begin(): Self {
+  begin(): unknown {
     const ties = this.lazyTies;
     if (ties?.timeout !== undefined) {
       ties.deadline = now() + ties.timeout;
@@ -148,9 +152,7 @@ export class Process {
       case 'cancel':
         return this.onBodyCancelled(undefined);
       case 'fail':
-        return this.ending === null
-          ? this.stop(endingOf(new Failure(detail)), true)
-          : reportCrash(this.lazyTies?.label, detail);
+        return this.ending === null ? this.stop(endingOf(new Failure(detail)), true) : reportCrash(this.label, detail);
       case 'attach':
         // It has moved to that thread since, and sees the list for itself.
         if (id === THREAD) return;
@@ -187,7 +189,7 @@ export class Process {
       // A result that cannot be copied is an error only to whoever asks for it.
       const isLost = copied instanceof Failure && !(outcome instanceof Failure);
       this.stop(isLost ? { reason: 'normal', threw: true, result: copied.error } : endingOf(copied), true);
-    } else if (isNews && this.pid.fate !== KILL) reportCrash(this.lazyTies?.label, outcome.error);
+    } else if (isNews && this.pid.fate !== KILL) reportCrash(this.label, outcome.error);
     this.endIfEmpty();
   }
 
@@ -234,7 +236,7 @@ export class Process {
     return ((this.body as Task).flags & RETURNED) !== 0 && !this.lazyTies?.threads?.length;
   }
 
-  private get isEmpty(): boolean {
+  protected get isEmpty(): boolean {
     return this.hasOnlyOwnMembers && !this.pid.members?.size;
   }
 
@@ -251,7 +253,7 @@ export class Process {
     const { body, pid } = this;
     if (body === null) return endMainProgram(ending.reason);
     if (pid.process === null) return;
-    if (this.ending !== ending && isCrash(this.ending)) reportCrash(this.lazyTies?.label, this.ending?.result);
+    if (this.ending !== ending && isCrash(this.ending)) reportCrash(this.label, this.ending?.result);
     this.ending = ending;
     // Until it dies, signals reach it as they do from other threads.
     pid.toRecord();
@@ -270,7 +272,7 @@ export class Process {
     if (this.lazyTies !== null) releaseResources(this.lazyTies);
   }
 
-  private die(): void {
+  protected die(): void {
     const { pid, lazyTies: ties } = this;
     const body = this.body as Task;
     this.leaveRoster();
@@ -282,8 +284,8 @@ export class Process {
     counters[COUNTERS.processes]--;
     this.leaveTheLiving();
     const undelivered = pid.bury(ending);
-    if (isCrash(ending) && body.flags & DETACHED) reportUnlessJoined(pid, ties?.label, result);
-    for (const error of takeUnobservedOf(pid)) reportCrash(ties?.label, error);
+    if (isCrash(ending) && body.flags & DETACHED) reportUnlessJoined(pid, this.label, result);
+    for (const error of takeUnobservedOf(pid)) reportCrash(this.label, error);
     if (ties !== null) breakTies(pid, ties, reason);
     this.mailbox.close(reason);
     for (const value of undelivered) this.refuse(value);
@@ -295,7 +297,7 @@ export class Process {
   }
 
   private refuse(value: unknown): void {
-    refuse(this.pid, (this.ending as Ending).reason, this.lazyTies?.label, value);
+    refuse(this.pid, (this.ending as Ending).reason, this.label, value);
   }
 
   belongings(maxMessages: number): Belongings | undefined {

@@ -35,7 +35,8 @@ export function wrapPromisedTimers(): void {
 
 /** The process's own code has just been given the promise. A package's timers belong to the thread. */
 export function adoptPromisedTimer(promise: Promise<unknown>, pid: Pid): void {
-  if (last?.promise !== promise) return;
+  // A guest's async functions go on after its end, and must reach their clean-up.
+  if (last?.promise !== promise || pid.guest !== null) return;
   const { timer } = last;
   last = undefined;
   const isFirst = !timersByProcess.has(pid);

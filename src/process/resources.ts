@@ -5,7 +5,7 @@ import { HAS_PACKAGE, isolationHooks } from '../heap/isolation.ts';
 import { Mark, UNMARKED } from '../heap/marks.ts';
 import { packageFunctions } from '../heap/shapes.ts';
 import { type Context, currentContext, inContext } from '../scheduler/context.ts';
-import { exposeCurrentHeap } from '../scheduler/heaps.ts';
+import { exposeCurrentHeap, type Heap, outside } from '../scheduler/heaps.ts';
 import { blame, shelter } from '../scheduler/rejections.ts';
 import { state } from '../scheduler/state.ts';
 import { unregister } from './names.ts';
@@ -42,15 +42,18 @@ function adopt(value: object, context: Context): void {
   const pid = context.process as Pid;
   // A callback's async function goes on after its process has died.
   if (pid.isDead) return close(value);
-  const ties = pid.process?.ties;
-  if (!ties || isWatched(value)) return;
+  if (pid.process === null || isWatched(value)) return;
+  closeAtEnd(pid.process.ties, value);
+  if (value instanceof EventEmitter) watchEvents(value, context);
+}
+
+export function closeAtEnd(ties: Ties, value: object): void {
   ties.resources ??= { held: [], sweepAt: 0 };
   const { resources } = ties;
   if (resources.held.push(new WeakRef(value)) > resources.sweepAt) {
     resources.held = resources.held.filter((held) => held.deref() !== undefined);
     resources.sweepAt = 2 * resources.held.length + 16;
   }
-  if (value instanceof EventEmitter) watchEvents(value, context);
 }
 
 /** `pipeline` and its kin give back what they were given, which may be the thread's or have an owner. */
@@ -63,7 +66,7 @@ function watchEvents(emitter: EventEmitter, context: Context): void {
   function emit(this: EventEmitter, event: string, ...args: unknown[]): boolean {
     if ((event === 'connection' || event === 'response') && args[0] instanceof EventEmitter) adopt(args[0], context);
     const run = (): boolean => inherited.call(this, event, ...args);
-    return state.current === null ? runAsProcess(context, run) : run();
+    return state.current === null ? (callBack(context, run) as boolean) : run();
   }
   Object.defineProperty(emitter, 'emit', { value: emit, writable: true, configurable: true });
 }
@@ -71,7 +74,12 @@ function watchEvents(emitter: EventEmitter, context: Context): void {
 /** Set by the guards. */
 export const callbackHooks = { around: <R>(_context: Context, run: () => R): R => run() };
 
-function runAsProcess<R>(context: Context, body: () => R): R {
+function callBack(context: Context, run: () => unknown): unknown {
+  const { guest } = context.process as Pid;
+  return guest === null ? runAsProcess(context, run) : guest.callBack(run);
+}
+
+export function runAsProcess<R>(context: Context, body: () => R): R {
   try {
     return callbackHooks.around(context, () => inContext(context, body));
   } catch (error) {
@@ -109,7 +117,7 @@ export function releaseResources({ names, owned, resources }: Ties): void {
 
 type Callback = (...args: unknown[]) => unknown;
 
-/** When the event loop calls the closure, it runs as part of its process, and not at all once that has died. */
+/** When the event loop calls the closure, it runs as part of its process, and not at all once that has died, unless as a guest. */
 class Guard implements ProxyHandler<Callback> {
   readonly #context: Context;
   proxy: Callback | undefined;
@@ -122,20 +130,30 @@ class Guard implements ProxyHandler<Callback> {
     // One that has been shared may be another process's callback by now.
     if (state.current !== null || Mark.epochOf(this.proxy as Callback) !== UNMARKED)
       return Reflect.apply(closure, self, args);
-    if ((this.#context.process as Pid).process === null) return undefined;
-    return runAsProcess(this.#context, () => Reflect.apply(closure, self, args));
+    const pid = this.#context.process as Pid;
+    if (pid.process === null && pid.guest === null) return undefined;
+    return callBack(this.#context, () => Reflect.apply(closure, self, args));
   }
 }
 
-/** Only a process whose heap the event loop can see may have given it a callback. */
+/** The event loop cannot see a guest's private heap, and yet its code hands Node callbacks. */
+const isInPrivateGuest = (heap: Heap | null, context: Context | null): boolean =>
+  heap !== null && !heap.visible && heap === context?.process?.guest?.heap;
+
+/** Only a process whose heap the event loop can see may have given it a callback. A module that ran here is the thread's. */
+function mayReachEventLoop(isForeign: boolean): boolean {
+  const task = state.current;
+  if (task === null ? !outside.heap.visible : isInPrivateGuest(task.heap, task.context)) return true;
+  if (!isForeign || task === null || task.heap?.visible === true) return isForeign;
+  if (!packageFunctions.haveArrived || !isolationHooks.currentCopies()?.[HAS_PACKAGE]) return false;
+  exposeCurrentHeap();
+  return true;
+}
+
 export function guardCallbacks(): void {
   isolationHooks.exposeHeap = exposeCurrentHeap;
-  stamping.guard = <F extends object>(closure: F): F => {
-    if (state.current !== null && state.current.heap?.visible !== true) {
-      if (!packageFunctions.haveArrived || !isolationHooks.currentCopies()?.[HAS_PACKAGE]) return closure;
-      exposeCurrentHeap();
-    }
-    const context = currentContext();
+  stamping.guard = <F extends object>(closure: F, isForeign: boolean): F => {
+    const context = mayReachEventLoop(isForeign) ? currentContext() : null;
     if (!context?.process) return closure;
     const guard = new Guard(context);
     guard.proxy = new Proxy(closure as Callback, guard);

@@ -80,6 +80,9 @@ function report(error: unknown): void {
   if (!(error instanceof Cancelled || error instanceof Exited)) writeWhole(2, `${inspect(error)}\n`);
 }
 
+/** Set by the listeners. Requests go first, because they may need everything else. */
+export const shutdownHooks = { finishRequests: (): Promise<unknown> => Promise.resolve() };
+
 let isShuttingDown = false;
 
 async function shutDown(signal: ExitSignal): Promise<void> {
@@ -88,6 +91,7 @@ async function shutDown(signal: ExitSignal): Promise<void> {
   isShuttingDown = true;
   // The top level may be awaiting what is now cancelled.
   process.on('uncaughtException', report);
+  await shutdownHooks.finishRequests();
   for (const [step, [, limit]] of STEPS.entries()) {
     const threads = presentThreads();
     // One that has not answered in a whole step is stuck in code that is not compiled.

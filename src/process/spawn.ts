@@ -84,20 +84,19 @@ function setupFrom(options: api.SpawnOptions | undefined): Setup | undefined {
   return { label: name, timeout, grace, maxHeap, link: link ? currentPid() : undefined, locals };
 }
 
-/** Makes the task the body of a process on this thread. */
-function establish(
-  body: Task,
-  pid: Pid,
+/** Prepares the body of a new process on this thread. */
+export function establish(
+  process: Process,
   queues: RunQueues,
   env: Environment,
   copies: Ties['copies'],
   setup: Setup | undefined,
 ): void {
+  const body = process.body as Task;
   const code = body.code as Code;
   body.value = code.twin === undefined ? code.factory(env) : env;
-  body.setContext(new Context(pid, queues));
+  body.setContext(new Context(process.pid, queues));
   if ((body.flags & (DETACHED | PLACED)) === 0 && isSticky(code)) body.flags |= flagsFor(DIRTY_CPU);
-  const process = new Process(pid, body);
   if (copies !== undefined) process.ties.copies = copies;
   if (setup === undefined) return;
   const { label, timeout, grace, maxHeap, link, locals } = setup;
@@ -106,12 +105,12 @@ function establish(
   if (label !== undefined || locals !== undefined) Object.assign(body.more, { name: label, locals });
 }
 
-type Launch = [env: Environment, copies: Ties['copies'], setup: Setup | undefined];
+export type Launch = [env: Environment, copies: Ties['copies'], setup: Setup | undefined];
 
 migrationHooks.onLaunch = (body, launch) => {
   const { context } = body;
   const pid = (context?.process as Pid | null | undefined) ?? new Pid(THREAD, undefined);
-  establish(body, pid, context?.queues ?? usual, ...(launch as Launch));
+  establish(new Process(pid, body), context?.queues ?? usual, ...(launch as Launch));
   pid.reach();
 };
 
@@ -124,7 +123,7 @@ export function laneFor({ maxHeap, on }: api.SpawnOptions): Lane {
   return on === undefined ? PROCESSES : DIRTY_LANES[on];
 }
 
-export function newBody(code: Code, lane: Lane, isolated: boolean): Task {
+export function newBody(code: Code | null, lane: Lane, isolated: boolean): Task {
   counters[COUNTERS.tasks]++;
   counters[COUNTERS.processes]++;
   const task = new Task(code, undefined, isolated ? FREE | BODY : FREE | BODY | DETACHED);
@@ -169,7 +168,7 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
     offerBody(task, lane, env, list);
   } else {
     const [ownEnv, copies] = list === undefined ? [env, undefined] : (new Rebuilder(list).next() as Launch);
-    establish(task, pid as Pid, queues, ownEnv, copies, setup);
+    establish(new Process(pid as Pid, task), queues, ownEnv, copies, setup);
     launch(task);
     // Its link may have died before it had a thread to be told on.
     if (isLinked) pid?.reach();

@@ -1,12 +1,23 @@
 // What a task inherits from the one that starts it, beside its task-locals: its process, priority and group.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Handle } from '../heap/handle.ts';
+import type { Heap } from './heaps.ts';
 import type { RunQueues } from './run-queues.ts';
 import { state } from './state.ts';
 import type { Task } from './task.ts';
 
+/** A process that Node's own objects call back, such as a request's. It may end before those are done with it. */
+export interface Guest {
+  /** Code that still has its context then counts as the thread's own. */
+  readonly hasEnded: boolean;
+  readonly heap: Heap;
+  callBack(run: () => unknown): unknown;
+}
+
 /** A process, as the scheduler sees it on any thread. */
 export interface Owner extends Handle {
+  /** Set only on the thread that it is a guest of. */
+  readonly guest: Guest | null;
   /** The task has begun on this thread. It may leave, but its handle stays. */
   adopt(task: Task): void;
   release(task: Task): void;
@@ -43,7 +54,16 @@ export class Context {
 let storage: AsyncLocalStorage<Context> | undefined;
 
 export const currentContext = (): Context | null =>
-  state.current === null ? (storage?.getStore() ?? null) : state.current.context;
+  state.current === null ? callbackContext() : state.current.context;
+
+function callbackContext(): Context | null {
+  const context = storage?.getStore() ?? null;
+  return context?.process?.guest?.hasEnded === true ? null : context;
+}
+
+/** The process whose code is running, even if it has ended. */
+export const processOfCode = (): Owner | null | undefined =>
+  (state.current === null ? storage?.getStore() : state.current.context)?.process;
 
 /** Runs `body` as code of no process. */
 export function outsideContext<R>(body: () => R): R {

@@ -25,10 +25,13 @@ export class Heap {
 export const loopHeap = new Heap();
 loopHeap.visible = true;
 
+/** The heap of the code that runs outside tasks: the event loop's, or that of a guest which it is calling back. */
+export const outside = { heap: loopHeap };
+
 /** The heap of the code that is running. */
 export function currentHeap(): Heap {
   const task = state.current;
-  if (task === null) return loopHeap;
+  if (task === null) return outside.heap;
   if (task.heap === null) joinHeap(task, new Heap());
   return task.heap as Heap;
 }
@@ -73,7 +76,6 @@ export function touchThread(): typeof SUSPEND | undefined {
 
 /** Plain code in a task is about to hand the event loop a callback into the task's heap. */
 export function exposeCurrentHeap(): void {
-  if (state.current === null) return;
   const heap = currentHeap();
   if (heap.visible) return;
   heap.visible = state.usesEventLoop = true;

@@ -92,6 +92,13 @@ export function wakeScheduler(): void {
   resolved.then(continueSlice);
 }
 
+/** For news from a socket. Other sockets may have some in the same turn of the event loop, and share the way in. */
+export function wakeAfterPoll(): void {
+  if (state.awake) return;
+  state.awake = true;
+  setImmediate(startSlice);
+}
+
 function continueSlice(): void {
   const time = now();
   if (time - times[SLICE_START] < SLICE) noContext.runInAsyncScope(schedule, undefined, time);

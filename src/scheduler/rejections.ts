@@ -1,7 +1,7 @@
 // Node reports a rejected promise that has no handler once the event loop turns. These keep it from doing so wrongly.
 import { Cancelled } from '../errors.ts';
 import { THREAD } from '../platform/settings.ts';
-import { type Context, currentContext, type Owner } from './context.ts';
+import { type Context, currentContext, type Owner, processOfCode } from './context.ts';
 import { startChore } from './fibers.ts';
 import { currentHeap, type Heap } from './heaps.ts';
 import { state } from './state.ts';
@@ -45,7 +45,7 @@ export function blame(error: unknown, context: Context | null): void {
 /** The process in which an error that has reached the event loop arose. */
 export const culpritOf = (error: unknown): Owner | null =>
   culprits.get(error as object) ??
-  currentContext()?.process ??
+  processOfCode() ??
   (lastBlamed && Object.is(lastBlamed.error, error) ? lastBlamed.culprit : null);
 
 let isOverlooking = THREAD !== 0;

@@ -24,6 +24,13 @@ const ALL_LANES = 31;
 export const SPARE = 0;
 export const STALLED = 32;
 export const HOSTING = 64;
+/** The thread has sockets, and runs only the processes of their requests. It keeps the role, stuck or not. */
+export const SERVING = 128;
+/** What a new thread can be started for. */
+export type Post = Lane | typeof SERVING;
+
+/** Only the main thread sets it, or starts such threads. */
+export const servingQuota = { count: 0 };
 
 /** As in BEAM. */
 const DIRTY_IO_THREADS = 10;
@@ -32,12 +39,13 @@ const DIRTY_IO_THREADS = 10;
 function quotaOf(role: number): number {
   if (role === (TASKS | PROCESSES)) return processorCount() - 1;
   if (role === PROCESSES) return 1;
+  if (role === SERVING) return servingQuota.count;
   return role === DIRTY_CPU ? processorCount() : role === DIRTY_IO ? DIRTY_IO_THREADS : MAX_THREADS;
 }
 
 const LOCK = reserve(1);
 /** By role, how many threads have it. */
-const HOLDERS = reserve(HOSTING + 1);
+const HOLDERS = reserve(SERVING + 1);
 
 if (THREAD === 0) words[roleOf(0)] = TASKS;
 
@@ -47,7 +55,7 @@ export const takerCount = (lane: Lane): number =>
   words[HOLDERS + lane] + (lane === PROCESSES || lane === TASKS ? words[HOLDERS + (TASKS | PROCESSES)] : 0);
 
 /** A role with the lane that lacks a thread, or 0. */
-export function vacancyIn(lane: Lane): number {
+export function vacancyIn(lane: Post): number {
   const isVacant = (role: number): boolean => words[HOLDERS + role] < quotaOf(role);
   if (lane <= PROCESSES && isVacant(TASKS | PROCESSES)) return TASKS | PROCESSES;
   return lane !== TASKS && isVacant(lane) ? lane : 0;
@@ -74,7 +82,7 @@ function locked<R>(body: () => R): R {
 export const changeRole = (thread: number, role: number): void => locked(() => setRole(thread, role));
 
 /** For a thread that is about to start. False if the lane has no vacancy by now. */
-export function appoint(thread: number, lane: Lane): boolean {
+export function appoint(thread: number, lane: Post): boolean {
   return locked(() => {
     const role = vacancyIn(lane);
     if (role !== 0) setRole(thread, role);
@@ -113,7 +121,7 @@ export function spareThreads(): number[] {
 export function handOff(thread: number): boolean {
   return locked(() => {
     const role = words[roleOf(thread)];
-    if (thread === 0 || role === STALLED || role === HOSTING || !isPresent(thread)) return false;
+    if (thread === 0 || role & (STALLED | HOSTING | SERVING) || !isPresent(thread)) return false;
     words[formerRoleOf(thread)] = role;
     setRole(thread, STALLED);
     if (role !== SPARE) counters[COUNTERS.handoffs]++;

@@ -7,7 +7,7 @@ import { mayUseInspector } from '../platform/permissions.ts';
 import { defineMessage } from './inbox.ts';
 import { staffLanes } from './lanes.ts';
 import { IS_CONNECTED, IS_DEBUGGED, IS_DENIED, MONITOR, MONITOR_DISMISSED } from './layout.ts';
-import { DIRTY_CPU, DIRTY_IO, handOff, PROCESSES, spareThreads, takerCount, takes } from './roles.ts';
+import { DIRTY_CPU, DIRTY_IO, handOff, PROCESSES, SERVING, spareThreads, takerCount, takes } from './roles.ts';
 import { COUNTERS, isUnreachable, threadCount, total, wake } from './table.ts';
 import { addThread, startWorker, workerHooks } from './workers.ts';
 
@@ -26,6 +26,7 @@ export const watchHooks = {
   isInspectorDenied: false,
   beforeMonitor(): void {},
   onSpareStarted(_thread: number): void {},
+  onServingStarted(_thread: number): void {},
   /** The worker reads no letters for now. `isUnreachable` says when that ends. */
   onUnreachable(_thread: number): void {},
 };
@@ -34,6 +35,10 @@ let hasMonitor = false;
 let isStandbyDue = false;
 
 workerHooks.onStarted = (thread) => {
+  if (takes(thread, SERVING)) {
+    startMonitor();
+    return watchHooks.onServingStarted(thread);
+  }
   if (spareThreads().includes(thread)) watchHooks.onSpareStarted(thread);
   if (total(COUNTERS.processes) > 0) watchProcesses();
   else if (!hasMonitor) setTimeout(startMonitor, SHORT_PROGRAM).unref();

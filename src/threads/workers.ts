@@ -16,7 +16,18 @@ import { MAX_THREADS, settings, THREAD, type WorkerStart } from '../platform/set
 import { lockHooks } from '../platform/word-lock.ts';
 import { defineMessage } from './inbox.ts';
 import { workerName } from './layout.ts';
-import { appoint, appointSpare, changeRole, type Lane, PRIVATE, SPARE, TASKS, vacancyIn } from './roles.ts';
+import {
+  appoint,
+  appointSpare,
+  changeRole,
+  type Lane,
+  type Post,
+  PRIVATE,
+  SERVING,
+  SPARE,
+  TASKS,
+  vacancyIn,
+} from './roles.ts';
 import { addWorker, isBooting, isPresent, presentThreads, removeWorker, threadCount } from './table.ts';
 
 /** Allocating code runs up to four times faster than with V8's 48 MB. The pages are committed only when used. */
@@ -46,7 +57,7 @@ export function hasRoomForThread(others = 0): boolean {
   return threadCount() < most || presentThreads().length < most;
 }
 
-export const canAddThread = (lane: Lane): boolean => vacancyIn(lane) !== 0;
+export const canAddThread = (lane: Post): boolean => vacancyIn(lane) !== 0;
 
 /** Fills a vacancy of the lane. With no lane, starts a spare. */
 export function addThread(lane?: Lane): void {
@@ -55,10 +66,10 @@ export function addThread(lane?: Lane): void {
   else outsideInterrupt(() => startThread(lane));
 }
 
-function startThread(lane: Lane | undefined): void {
+export function startThread(lane: Post | undefined): void {
   if ((lane !== undefined && !canAddThread(lane)) || !hasRoomForThread()) return;
   if (threadCount() === 1) {
-    if (!isMainOutputFlushed()) return void (lane !== TASKS && setTimeout(addThread, 1, lane));
+    if (!isMainOutputFlushed()) return void (lane !== TASKS && setTimeout(startThread, 1, lane));
     workerHooks.beforeFirst();
     shareMainOutput();
     listenForBuffers();
@@ -69,7 +80,7 @@ function startThread(lane: Lane | undefined): void {
   addWorker(thread);
   // Heddle stops a process long before V8 would, which may take all of Node with it.
   const oldGeneration = lane === PRIVATE ? { maxOldGenerationSizeMb: totalmem() / 2 ** 20 } : {};
-  const resourceLimits = { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB, ...oldGeneration };
+  const resourceLimits = lane === SERVING ? {} : { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB, ...oldGeneration };
   watchWorker(thread, startWorker('./worker.js', thread, { name: workerName(PROGRAM, thread), resourceLimits }));
 }
 

@@ -57,17 +57,26 @@ export function lowerCall(expressions: Expressions, call: acorn.CallExpression, 
       return awaited(lowerArrayMethod(expressions, call, keepCallee(expressions, call), depth));
     case 'array-from':
       return awaited(lowerArrayFrom(expressions, call, keepCallee(expressions, call)));
-    default:
-      return out.call(at, dynamicCall(keepCallee(expressions, call), depth, keepArguments()), awaits);
+    default: {
+      const callee = keepCallee(expressions, call);
+      const isLent = callee.self !== undefined && isAlwaysAwaited(call, printer.references.root as Unit);
+      return out.call(at, dynamicCall(callee, depth, keepArguments(), isLent), awaits);
+    }
   }
 }
 
 /** Calls the callee's twin if it has one. The test is written out so that V8 keeps its feedback for each site. */
-export function dynamicCall({ value, self, source, at }: Callee, depth: string, args: string[]): string {
+export function dynamicCall(
+  { value, self, source, at }: Callee,
+  depth: string,
+  args: string[],
+  isLent = false,
+): string {
   const isCallable = `(typeof ${value}==="function"||${mark(at)}${intrinsic('notFunction')}(${quote(source)}))`;
   const hasTwin = `${CODE_FIELD} in ${value}&&(${SCRATCH}=${value}.${CODE_FIELD}).twin!==void 0`;
   const twin = `${SCRATCH}.${mark(at)}twin(${[`${value}.${ENV_FIELD}`, self ?? 'void 0', depth, ...args]})`;
-  return `${isCallable}&&${hasTwin}?${twin}:${plainCall(value, self, args, at)}`;
+  const plain = plainCall(value, self, args, at);
+  return `${isCallable}&&${hasTwin}?${twin}:${isLent ? `${intrinsic('lent')}(${plain})` : plain}`;
 }
 
 const plainCall = (value: string, self: string | undefined, args: string[], at: number): string =>
@@ -121,9 +130,12 @@ const asArgument = (node: Node, text: string): string => (node.type === 'SpreadE
 const positionOf = ({ callee }: acorn.CallExpression): number =>
   callee.type === 'MemberExpression' && !callee.computed ? callee.property.start : callee.start;
 
-function depthFor(call: acorn.CallExpression, caller: Unit): string {
+function isAlwaysAwaited(call: acorn.CallExpression, caller: Unit): boolean {
   const demand = demandOn(call);
-  if (demand === 'value') return CALLEE_DEPTH;
-  const isAsync = 'async' in caller.node && caller.node.async;
-  return `${CALLEE_DEPTH}+${demand === 'awaited' || isAsync ? 1 : IS_AWAITED}`;
+  return demand === 'awaited' || (demand === 'tail' && 'async' in caller.node && caller.node.async === true);
+}
+
+function depthFor(call: acorn.CallExpression, caller: Unit): string {
+  if (demandOn(call) === 'value') return CALLEE_DEPTH;
+  return `${CALLEE_DEPTH}+${isAlwaysAwaited(call, caller) ? 1 : IS_AWAITED}`;
 }

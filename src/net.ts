@@ -1,0 +1,4 @@
+// The entry point of `heddle/net`.
+import './runtime.ts';
+
+export * from './net/api.ts';

@@ -1,0 +1,59 @@
+// What Node has no public way to do with a socket. It is all undocumented, and `test/net-handles.test.ts` checks it.
+//
+// Each thread listens on a descriptor of its own for the same socket, because Node aborts when one that several threads
+// poll is closed. Node has no `dup`, but a child process can inherit a descriptor and send it back.
+import type { ListenOptions, Server, Socket } from 'node:net';
+
+/** libuv's handle of a socket. */
+export interface Handle {
+  readonly fd: number;
+  readonly bytesWritten: number;
+  readonly writeQueueSize: number;
+  listen(backlog: number): number;
+  readStart(): number;
+  readStop(): number;
+  close(): void;
+}
+
+/** The system may lower it. */
+export const BACKLOG = 4096;
+
+const handleOf = (holder: Server | Socket): Handle | null => Reflect.get(holder, '_handle');
+
+const SEND_BACK = `const socket = new net.Socket({ fd: 3, readable: false, writable: false });
+  process.send(0, socket._handle, () => process.disconnect());`;
+
+/** The copy accepts nothing until a server listens on it. The descriptor may be closed as soon as this returns. */
+export function copyOf(descriptor: number): Promise<Handle> {
+  const child = process.getBuiltinModule('node:child_process').spawn(process.execPath, ['-e', SEND_BACK], {
+    stdio: ['ignore', 'ignore', 'inherit', descriptor, 'ipc'],
+    env: { ...process.env, NODE_OPTIONS: '' },
+  });
+  return new Promise((resolve, reject) => {
+    child.on('message', (_message, handle) => resolve(handle as unknown as Handle)).on('error', reject);
+    child.on('disconnect', () => reject(new Error('The child process that copies a listening socket has failed')));
+  });
+}
+
+/** Opens a port. Connections wait in the system's queue: the server is closed before the event loop can poll it. */
+export function bind(address: ListenOptions): Promise<{ port: number; handle: Handle }> {
+  if (process.platform === 'win32') throw new Error('Windows cannot share a listening socket between threads');
+  const server = process.getBuiltinModule('node:net').createServer();
+  return new Promise((resolve, reject) => {
+    server.on('error', reject).listen({ ...address, backlog: BACKLOG, exclusive: true }, () => {
+      const { port } = server.address() as { port: number };
+      try {
+        copyOf((handleOf(server) as Handle).fd).then((handle) => resolve({ port, handle }), reject);
+      } catch (error) {
+        reject(error);
+      }
+      server.close();
+    });
+  });
+}
+
+/** It changes while the peer reads. Nothing, if the system has taken all that was written. */
+export function backlogMarkOf(socket: Socket): number | undefined {
+  const handle = handleOf(socket);
+  return handle?.writeQueueSize ? handle.bytesWritten - handle.writeQueueSize : undefined;
+}
