@@ -1,8 +1,11 @@
 import assert from 'node:assert/strict';
+import { on, once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { WebSocket } from 'ws';
+import { get, startServer, textAt } from './support/net.ts';
 import { CLI, folderWith, node, ROOT } from './support/run.ts';
 
 const example = (name, args, { cwd = ROOT, threads = 2, flags = [] } = {}) =>
@@ -88,4 +91,40 @@ test('log-digest says what is wrong with its input, and where', async () => {
     });
   const { code, stderr } = await digest(cwd, []);
   assert.deepEqual([code, stderr.startsWith('Usage:')], [2, true]);
+});
+
+const exampleServer = (name) => startServer([join(ROOT, 'examples', name), '0']);
+
+test('the Markdown service renders, and refuses a body that is too large', async () => {
+  using server = await exampleServer('markdown-service.ts');
+  assert.equal(await textAt(server, '/render', { body: '# Grüß' }), JSON.stringify({ html: '<h1>Grüß</h1>\n' }));
+  assert.equal((await get(server, '/render', { body: 'x'.repeat(6e6) })).status, 413);
+  assert.equal(await textAt(server, '/health'), '{"ok":true}');
+  assert.equal((await server.stop()).code, 143);
+});
+
+test('the chat keeps rooms apart and in order, drops a member who does not read, and says goodbye', async () => {
+  using server = await exampleServer('chat.ts');
+  async function join(path) {
+    const socket = new WebSocket(`ws://127.0.0.1:${server.port}${path}`);
+    const messages = on(socket, 'message');
+    const closed = once(socket, 'close').then(([code]) => code);
+    const next = async () => JSON.parse((await messages.next()).value[0]);
+    return { socket, closed, next, greeting: await Promise.race([next(), closed]) };
+  }
+  assert.equal((await join('/no such room')).greeting, 1008);
+  const [deaf, ada, ken] = [await join('/loom?name=deaf'), await join('/loom?name=ada'), await join('/mill?name=ken')];
+  assert.deepEqual(ada.greeting, { from: 'ada', text: 'has joined' });
+  deaf.socket.pause();
+  for (let sent = 0; sent < 5000; sent += 100) {
+    const texts = Array.from({ length: 100 }, (_, i) => String(sent + i).padEnd(4000));
+    for (const text of texts) ada.socket.send(text);
+    for (const text of texts) assert.deepEqual(await ada.next(), { from: 'ada', text });
+  }
+  deaf.socket.resume();
+  assert.equal(await deaf.closed, 1013);
+  ken.socket.send('alone');
+  assert.deepEqual(await ken.next(), { from: 'ken', text: 'alone' });
+  const { code, stderr } = await server.stop();
+  assert.deepEqual([code, stderr, await ada.closed, await ken.closed], [0, '', 1013, 1013]);
 });

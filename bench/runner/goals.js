@@ -1,4 +1,4 @@
-// The kinds of goal. Each compares Heddle's figure with a baseline's; in every figure, less is better.
+// The kinds of goal. Each compares Heddle's figure with a baseline's; less is better.
 import { formatFigure } from './markdown.js';
 
 const formatRatio = (ratio) => `${ratio.toFixed(2)}×`;
@@ -13,6 +13,9 @@ const cost = { compare: (heddle, baseline) => heddle / baseline, format: (ratio)
 export const speedUpOf = (least) => ({ ...speedUp, text: `≥ ${least}× the speed`, isMet: (ratio) => ratio >= least });
 export const costAtMost = (most) => ({ ...cost, text: `≤ ${most}× the cost`, isMet: (ratio) => ratio <= most });
 export const costUnder = (bound) => ({ ...cost, text: `< ${bound}× the cost`, isMet: (ratio) => ratio < bound });
+
+/** For the one kind of figure of which more is better. */
+export const rateAtLeast = (least) => ({ ...speedUpOf(least), compare: (heddle, baseline) => heddle / baseline });
 
 export const extraAtMost = (most, unit) => ({
   compare: (heddle, baseline) => heddle - baseline,

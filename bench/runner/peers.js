@@ -59,7 +59,7 @@ export const PEERS = {
   async: {
     title: 'async',
     findVersion: nodeVersion,
-    command: (args) => nodeCommand(source('async.js'), ...args),
+    command: (args, _threads, program = 'async.js') => nodeCommand(source(program), ...args),
   },
   effect: {
     title: 'Effect',

@@ -12,7 +12,7 @@ import { THREAD } from '../platform/settings.ts';
 import { processBehindCallback } from '../process/first-touch.ts';
 import type { Pid } from '../process/pid.ts';
 import { markSticky } from '../process/sticky.ts';
-import { currentContext } from '../scheduler/context.ts';
+import { processOfCode } from '../scheduler/context.ts';
 import { limitFuel, state } from '../scheduler/state.ts';
 import { BODY, CANCELLED, DETACHED, KILLED, PLACED, SHIELDED, type Task } from '../scheduler/task.ts';
 import {
@@ -152,13 +152,13 @@ function attend(sites: NodeJS.CallSite[]): number {
     return ANSWER_AGAIN;
   const root = runningTasks().at(-1);
   if (THREAD === 0) return attendToMainThread(sites, root);
-  const process = (currentContext()?.process ?? processBehindCallback()) as Pid | undefined;
+  const process = (processOfCode() ?? processBehindCallback()) as Pid | undefined;
   if (root?.code && (root.flags & (BODY | DETACHED)) === BODY && !blocking.isWaiting) markSticky(root.code);
   if (!takes(THREAD, DIRTY_CPU | DIRTY_IO) || now() - stall.since > DIRTY_PATIENCE) giveUpProcessor();
   const hasMore = rescue();
   if (state.hasProcesses) checkMemory(process ?? null);
   if (root) process?.process?.onStuck((root.flags & (SHIELDED | CANCELLED)) === (SHIELDED | CANCELLED));
-  if (root ? root.flags & KILLED : process?.isDead) return endStuckCode(sites, root);
+  if (root ? root.flags & KILLED : (process?.guest?.isCondemned ?? process?.isDead)) return endStuckCode(sites, root);
   if (!blocking.isWaiting && !(root && root.flags & PLACED)) report(sites, process?.resident?.label);
   return hasMore ? ANSWER_AGAIN : ANSWER_DONE;
 }
@@ -174,7 +174,7 @@ function endStuckCode(sites: NodeJS.CallSite[], root: Task | undefined): number 
   // A module or a per-thread value that is half made would be of no use to anybody after.
   const isMaking = stamping.isPaused || sites.some((site) => isIn(site, LOADERS));
   // A package's callback may be working for all its users, whoever first called it.
-  const isItsOwn = root !== undefined || currentContext()?.process;
+  const isItsOwn = root !== undefined || processOfCode();
   if (canTerminate() && isItsOwn && !isMaking) return ANSWER_TERMINATE;
   stall.deadSince ||= now();
   if (now() - stall.deadSince < LAST_CHANCE) return ANSWER_DONE;

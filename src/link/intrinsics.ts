@@ -2,10 +2,11 @@
 import { INLINED_ARRAY_METHODS, type Intrinsic } from '../abi/calls.ts';
 import { DONE, SUSPEND, save, saveAgain, spill } from '../code/frames.ts';
 import { callTwin, stamp, type Twin } from '../code/stamp.ts';
-import { awaitValue, lent } from '../scheduler/await.ts';
+import { awaitValue } from '../scheduler/await.ts';
 import { shield, unshield } from '../scheduler/cancel.ts';
 import { fork } from '../scheduler/fibers.ts';
 import { touchThread } from '../scheduler/heaps.ts';
+import { lent } from '../scheduler/leases.ts';
 import { traced } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { selectAmong } from '../sync/select.ts';

@@ -87,7 +87,7 @@ export class Exchange extends GuestProcess {
   }
 
   onDisconnected(): void {
-    if (this.isAnswered) this.endIfEmpty();
+    if (this.hasEnded || this.isAnswered) this.endIfEmpty();
     else this.stop(endingFor('noconnection'), true);
   }
 
@@ -126,6 +126,7 @@ export class Upgrade extends GuestProcess {
   }
 
   protected onFailure(): void {
-    setImmediate(() => this.args[1].destroy());
+    const [, socket] = this.args;
+    setImmediate(() => socket.destroy());
   }
 }

@@ -115,6 +115,14 @@ export abstract class GuestProcess extends Process implements Guest {
   /** It will not end well. This may run in an interrupt. */
   protected abstract onFailure(ending: Ending): void;
 
+  get isStopping(): boolean {
+    return this.ending !== null;
+  }
+
+  get isCondemned(): boolean {
+    return CONDEMNING.includes(this.ending?.reason);
+  }
+
   override begin(): this {
     super.begin();
     return this;
@@ -216,8 +224,11 @@ export abstract class GuestProcess extends Process implements Guest {
     this.hasEnded = true;
     this.shard.processes.take(this.seat);
     super.die();
+    // Its context lives on in whatever it opened.
+    this.args.length = 0;
   }
 }
 
+const CONDEMNING: unknown[] = ['timeout', 'killed', 'heap_limit'];
 const NORMAL = endingFor('normal');
 const newResource = (): AsyncResource => new AsyncResource('HeddleRequest');

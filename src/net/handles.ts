@@ -30,8 +30,14 @@ export function copyOf(descriptor: number): Promise<Handle> {
     env: { ...process.env, NODE_OPTIONS: '' },
   });
   return new Promise((resolve, reject) => {
-    child.on('message', (_message, handle) => resolve(handle as unknown as Handle)).on('error', reject);
-    child.on('disconnect', () => reject(new Error('The child process that copies a listening socket has failed')));
+    let copy: Handle | undefined;
+    child.on('error', reject).on('message', (_message, handle) => {
+      copy = handle as unknown as Handle;
+    });
+    // Until then the child keeps the port open.
+    child.on('close', () =>
+      copy ? resolve(copy) : reject(new Error('The child process that copies a socket has failed')),
+    );
   });
 }
 

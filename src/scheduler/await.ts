@@ -4,11 +4,12 @@ import { settings } from '../platform/settings.ts';
 import { isCancelPending, throwIfCancelled } from './cancel.ts';
 import type { Deque } from './deque.ts';
 import { isMidSection, taskBehind } from './fibers.ts';
+import { waitFor } from './leases.ts';
 import { join } from './outcome.ts';
 import { openQueues } from './run-queues.ts';
 import { limitFuel, state } from './state.ts';
 import { Failure, OVERDUE, type Task, YIELD_AT_AWAIT } from './task.ts';
-import { briefWait, type QueueOwner, WaitQueue } from './wait-queue.ts';
+import { briefWait } from './wait-queue.ts';
 
 export const YIELDING = briefWait('its turn');
 
@@ -49,31 +50,6 @@ function yieldAtAwait(result: unknown): unknown {
   return yieldWith(task, result, openQueues(task).woken);
 }
 
-const onlyAwaited: { promise: unknown } = { promise: undefined };
-
-/** A method that is not compiled has returned the value straight to an `await`, so the program has no other way to it. */
-export function lent(value: unknown): unknown {
-  if (value instanceof Promise) onlyAwaited.promise = value;
-  return value;
-}
-
-/** A task that was cancelled in `await pool.connect()` can never release what comes of that. */
-const LENDER: QueueOwner = {
-  enter() {},
-  leave() {},
-  afterWithdrawal() {},
-  interpret: (_task, symbol) => symbol,
-  takeBack(_queue, value) {
-    const release = async (lease: { release?: unknown }): Promise<unknown> =>
-      typeof lease.release === 'function' && lease.release();
-    // Outside the scheduler, which may be in an interrupt. A failure is nobody's.
-    if (isObject(value))
-      Promise.resolve(value)
-        .then(release)
-        .catch(() => {});
-  },
-};
-
 export function awaitThenable(value: unknown): unknown {
   if (!isObject(value)) return value;
   const task = taskBehind(value);
@@ -82,17 +58,14 @@ export function awaitThenable(value: unknown): unknown {
   if (typeof then !== 'function') return value;
   const promise =
     value instanceof Promise ? value : new Promise((resolve, reject) => then.call(value, resolve, reject));
-  const owner = value === onlyAwaited.promise ? LENDER : null;
-  onlyAwaited.promise = undefined;
-  const queue = new WaitQueue('a promise', owner);
+  const queue = waitFor(promise);
   // Before the check: a promise that a cancelled task walks away from must not count as unhandled.
   promise.then(
-    (result) => queue.wakeOne(result) || owner?.takeBack?.(queue, result),
+    (result) => queue.fulfil(result),
     (error) => queue.wakeAll(new Failure(error)),
   );
   state.promisesDue = state.usesEventLoop = true;
-  throwIfCancelled();
-  return queue.park(undefined);
+  return queue.begin();
 }
 
 function yieldWith(task: Task, value: unknown, queue: Deque<Task>): typeof SUSPEND {

@@ -8,8 +8,11 @@ import type { Task } from './task.ts';
 
 /** A process that Node's own objects call back, such as a request's. It may end before those are done with it. */
 export interface Guest {
+  readonly isStopping: boolean;
   /** Code that still has its context then counts as the thread's own. */
   readonly hasEnded: boolean;
+  /** It has been killed or has timed out, so such code is ended if it sticks. */
+  readonly isCondemned: boolean;
   readonly heap: Heap;
   callBack(run: () => unknown): unknown;
 }

@@ -32,6 +32,9 @@ func parseSize(text string) int {
 }
 
 func main() {
+	if len(os.Args) == 2 && servers[os.Args[1]] != nil {
+		runServer(servers[os.Args[1]])
+	}
 	if len(os.Args) != 4 || workloads[os.Args[1]] == nil {
 		usage()
 	}

@@ -76,7 +76,7 @@ export function dynamicCall(
   const hasTwin = `${CODE_FIELD} in ${value}&&(${SCRATCH}=${value}.${CODE_FIELD}).twin!==void 0`;
   const twin = `${SCRATCH}.${mark(at)}twin(${[`${value}.${ENV_FIELD}`, self ?? 'void 0', depth, ...args]})`;
   const plain = plainCall(value, self, args, at);
-  return `${isCallable}&&${hasTwin}?${twin}:${isLent ? `${intrinsic('lent')}(${plain})` : plain}`;
+  return `${isCallable}&&${hasTwin}?${twin}:${isLent ? `${intrinsic('lent')}(${plain},${self})` : plain}`;
 }
 
 const plainCall = (value: string, self: string | undefined, args: string[], at: number): string =>
