@@ -193,3 +193,26 @@ test('a breakpoint does not count as stuck', async () => {
   assert.doesNotMatch(stderr, /stuck/);
   assert.equal(stdout, 'ready\n0\n');
 });
+
+test('a kill loses none of the callbacks that wait on its thread, from wherever the scheduler was entered', async () => {
+  const source = `
+    const done = flags();
+    const entries = [(wake) => wake(), setImmediate, (wake) => setTimeout(wake, 1), (wake) => stat('.', wake)];
+    await isolate(async () => {
+      const count = stubborn.counter(done);
+      for (let round = 0; round < 16; round++) {
+        // A neighbour on each side, in the same list of Node's.
+        await new Promise((wake) => [count, wake, count].forEach((callback) => entries[round % 4](callback)));
+        const pid = spawn(() => {
+          const resource = new AsyncResource('Busy');
+          stubborn.later(stubborn.counter(done));
+          stubborn.enterForEver(resource);
+        }, { timeout: 1 });
+        await reasonOf(pid);
+      }
+      await until(() => Atomics.load(done, 0) === 16 * 6);
+    });
+    print(stats().processes);`;
+  const imports = "import { AsyncResource } from 'node:async_hooks'; import { stat } from 'node:fs';";
+  assert.equal(await outcomeOf(imports + source, { threads: 1 }), 1);
+});

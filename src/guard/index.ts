@@ -15,7 +15,7 @@ import { guardCallback } from './callbacks.ts';
 import { acceptInterrupts } from './interrupt.ts';
 import { audited, hostPrivately, noteRunning } from './memory.ts';
 import { warmUp } from './standby.ts';
-import { runTerminably } from './termination.ts';
+import { runInTick } from './termination.ts';
 
 if (THREAD === 0) {
   watchHooks.beforeMonitor = acceptInterrupts;
@@ -37,6 +37,6 @@ if (THREAD === 0) {
   processorHooks.guard = (run) => {
     // To list the built-ins takes regular expressions, so a rescue must not be the first to need them.
     builtinOf(undefined);
-    return runTerminably(run);
+    runInTick(run);
   };
 }

@@ -127,6 +127,7 @@ const isIn = (site: NodeJS.CallSite, prefixes: string[]): boolean =>
 const SHARED_WITH_RESCUE = [
   'node:internal/timers',
   'node:timers',
+  'node:async_hooks',
   'node:internal/async_hooks',
   'node:internal/priority',
 ];

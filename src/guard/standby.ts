@@ -5,7 +5,6 @@ import { consume, discard, pack } from '../heap/pack.ts';
 import { codeAt } from '../heap/publish.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { checkMemory } from './memory.ts';
-import { runTerminably } from './termination.ts';
 
 /** On the main thread. The spare evaluates the twins of the modules that have travelled, which runs none of their code. */
 export function warmUp(spare: number): void {
@@ -17,6 +16,6 @@ export function warmUp(spare: number): void {
 
 const askToWarmUp = defineMessage((packed) => {
   for (const address of consume(packed) as number[]) codeAt(address, 0);
-  runTerminably(() => checkMemory(null));
+  checkMemory(null);
   builtinOf(undefined);
 }, discard);

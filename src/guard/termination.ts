@@ -1,14 +1,18 @@
 // Ends stuck code, and lets the thread go on.
 //
-// V8's termination unwinds the whole stack, which Node does not survive, unless it meets an inspector's `evaluate`. So the
-// scheduler is entered through one on the thread's own session. That costs 10 µs, and no `finally` runs on the way out.
+// V8's termination unwinds the whole stack, and runs no `finally` on the way. Node survives that from a tick, as it does an
+// uncaught error, so the scheduler runs in one. From a timer or a promise it would lose its other timers or promises. So a
+// callback is entered through `evaluate` on the thread's own inspector session, which stops the unwinding, and costs 10 µs.
 import { AsyncResource, executionAsyncId } from 'node:async_hooks';
 import type { Session } from 'node:inspector';
 import { unwinding } from '../code/frames.ts';
 import { compareAndSwap, load, notify, store } from '../platform/atomics.ts';
+import { nextTick } from '../platform/clock.ts';
 import { mayUseInspector } from '../platform/permissions.ts';
 import { THREAD } from '../platform/settings.ts';
-import { lockGate } from '../platform/word-lock.ts';
+import { lockGate, passGate } from '../platform/word-lock.ts';
+import { loopHeap, outside } from '../scheduler/heaps.ts';
+import { restartScheduler } from '../scheduler/processor.ts';
 import { openQueues } from '../scheduler/run-queues.ts';
 import { state } from '../scheduler/state.ts';
 import { KILLED, type Task } from '../scheduler/task.ts';
@@ -19,7 +23,8 @@ const ENTER = { expression: `globalThis[Symbol.for('${KEY}')]()` };
 
 const entry = { run: undefined as (() => void) | undefined, failure: undefined as { error: unknown } | undefined };
 let session: Session | null | undefined;
-let isInside = false;
+/** What would stop a termination now. */
+let boundary: 'tick' | 'evaluate' | undefined;
 
 /** While this is set the thread is in the runtime's code, and yet may be interrupted and terminated. */
 export const blocking = { isWaiting: false };
@@ -32,25 +37,35 @@ export function ownSession(): Session | null {
   return session;
 }
 
-function enter(): void {
-  isInside = true;
+function runWithin(kind: typeof boundary, run: () => void): void {
+  boundary = kind;
   try {
-    entry.run?.();
+    run();
+  } finally {
+    // A termination that has been ordered must not come past this point.
+    if (lockGate.isClosed) passGate();
+    boundary = undefined;
+  }
+}
+
+/** Runs the scheduler, soon. */
+export const runInTick = (run: () => void): void => nextTick(runWithin, 'tick', run);
+
+function enter(): void {
+  try {
+    runWithin('evaluate', entry.run as () => void);
   } catch (error) {
     entry.failure = { error };
   }
-  // The termination comes at V8's next check, which must not be past this point.
-  while (lockGate.isClosed);
-  isInside = false;
 }
 
 if (THREAD !== 0) Object.defineProperty(globalThis, Symbol.for(KEY), { value: enter });
 
-export const canTerminate = (): boolean => isInside;
+export const canTerminate = (): boolean => boundary !== undefined;
 
 /** Returns false if the code was terminated. */
 export function runTerminably(run: () => void): boolean {
-  if (isInside || ownSession() === null) {
+  if (boundary !== undefined || ownSession() === null) {
     run();
     return true;
   }
@@ -66,11 +81,26 @@ export function runTerminably(run: () => void): boolean {
 function evaluate(): boolean {
   const asyncId = executionAsyncId();
   session?.post('Runtime.evaluate', ENTER);
-  if (!isInside) return true;
-  isInside = lockGate.isClosed = blocking.isWaiting = false;
+  if (boundary === undefined) return true;
+  lockGate.isClosed = false;
   if (executionAsyncId() !== asyncId) resetAsyncStack();
   abandonRunningTasks();
   return false;
+}
+
+/** No code runs between the unwinding of a tick and Node's next callback, so all is put in order beforehand. */
+function abandonTick(): void {
+  const { prototype } = AsyncResource;
+  const { runInAsyncScope } = prototype;
+  resetAsyncStack();
+  // The stuck code has a few instructions left, in which it must enter no scope. This also undoes V8's inlining.
+  prototype.runInAsyncScope = function (...args) {
+    if (lockGate.isClosed) passGate();
+    prototype.runInAsyncScope = runInAsyncScope;
+    return Reflect.apply(runInAsyncScope, this, args);
+  };
+  abandonRunningTasks();
+  restartScheduler();
 }
 
 /** Undocumented: Node aborts on a scope that was never left, unless its path for uncaught errors has cleared them all. */
@@ -93,8 +123,10 @@ export function runningTasks(): Task[] {
 
 function abandonRunningTasks(): void {
   const tasks = runningTasks();
+  boundary = undefined;
   state.current = unwinding.frames = null;
-  state.mustYield = false;
+  state.mustYield = blocking.isWaiting = false;
+  outside.heap = loopHeap;
   for (const task of tasks) {
     task.flags |= KILLED;
     task.wait = task.more.below = null;
@@ -104,6 +136,7 @@ function abandonRunningTasks(): void {
 
 /** The last act of an interrupt. The termination takes effect as the stuck code goes on. */
 export function orderTermination(): void {
+  if (boundary === 'tick') abandonTick();
   lockGate.isClosed = true;
   store(answerOf(THREAD), ANSWER_TERMINATE);
   if (compareAndSwap(MONITOR, MONITOR_AWAKE, MONITOR_CALLED)) notify(MONITOR);

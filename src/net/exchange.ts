@@ -47,8 +47,12 @@ function refuse(response: ServerResponse, status: number): void {
   silence(response);
 }
 
+/** What a request may emit after its response has ended. */
+const LATE_EVENTS = ['data', 'readable', 'end', 'close', 'error'];
+
 export class Exchange extends GuestProcess {
   declare protected readonly args: [IncomingMessage, ServerResponse];
+  private isLodged = false;
 
   override get label(): string {
     return super.label ?? labelOf(this.args[0]);
@@ -64,21 +68,33 @@ export class Exchange extends GuestProcess {
       result = super.run();
       return result;
     } finally {
-      if (result !== undefined || !this.isAnswered || this.hasListeners) this.lodgeBoth();
+      if (result === SUSPEND || !this.isAnswered || this.hasListeners) this.lodgeBoth();
     }
   }
 
   /** Beside the one that Node gives each response. */
   private get hasListeners(): boolean {
     const [request, response] = this.args;
-    return request.eventNames().length + response.listenerCount('finish') + response.listenerCount('close') > 1;
+    let count = response.listenerCount('finish') + response.listenerCount('close');
+    for (const event of LATE_EVENTS) count += request.listenerCount(event);
+    return count > 1;
   }
 
   private lodgeBoth(): void {
     const [request, response] = this.args;
+    this.isLodged = true;
     this.lodge(request);
     this.lodge(response);
-    if (!this.isAnswered) response.on('close', () => this.endIfEmpty());
+  }
+
+  override onBodyEnded(outcome: unknown): void {
+    if (!this.isAnswered) this.args[1].on('close', () => this.endIfEmpty());
+    super.onBodyEnded(outcome);
+  }
+
+  protected override die(): void {
+    this.isUnheard = this.isLodged && !this.hasListeners;
+    super.die();
   }
 
   /** The end of its connection can no longer matter to it. */

@@ -64,7 +64,8 @@ class Lodged extends OnObject {
   static emit(emitter: EventEmitter & Lodged, event: string, args: unknown[]): boolean {
     const emit = emitter.#emit;
     const isHeard = emitter.listenerCount(event) > 0;
-    if (state.current !== null || (!isHeard && event !== 'error')) return emit.call(emitter, event, ...args);
+    if (state.current !== null || emitter.#guest.isUnheard || (!isHeard && event !== 'error'))
+      return emit.call(emitter, event, ...args);
     emitter.#guest.tell(() => emit.call(emitter, event, ...args));
     return isHeard;
   }
@@ -80,6 +81,8 @@ const runHandler = (guest: GuestProcess): unknown => guest.run();
 
 export abstract class GuestProcess extends Process implements Guest {
   hasEnded = false;
+  /** It has ended, and only Node listens. To give that a context would slow every promise of the thread. */
+  isUnheard = false;
   readonly heap = new Heap();
   protected readonly args: unknown[];
   private readonly shard: Shard;

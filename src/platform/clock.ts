@@ -4,4 +4,5 @@ import timers from 'node:timers';
 
 /** Milliseconds, monotonic, and the same on every thread. */
 export const now: () => number = performance.now.bind(performance);
+export const { nextTick } = process;
 export const { setImmediate, setTimeout, setInterval, clearTimeout } = timers;

@@ -2,6 +2,7 @@
 // It spins briefly and then sleeps, because with more threads than cores its holder may not be running.
 // The word names the holder, so that a lock can be taken from a thread that has died.
 import { compareAndSwap, exchange, load, notify, wait } from './atomics.ts';
+import { now } from './clock.ts';
 import { hasEnded, SELF, threadOf } from './incarnation.ts';
 
 const FREE = 0;
@@ -11,13 +12,21 @@ const SPINS = 200;
 /** In milliseconds: how often a sleeper looks whether the holder lives. */
 const PATIENCE = 50;
 
-/** Closed while the running code is about to be terminated, which must not happen under a lock. */
+/** Closed when the running code is about to be terminated, which must not happen under a lock. */
 export const lockGate = { isClosed: false };
+const GATE_TURNS = 1000;
+
+/** The termination comes at one of V8's next checks. Code that gets through the loop is running after it. */
+export function passGate(): void {
+  for (let turn = 0; turn < GATE_TURNS; turn++) now();
+  lockGate.isClosed = false;
+}
+
 /** Set on the main thread, which cannot hear of a worker's end while it sleeps here. */
 export const lockHooks = { hasStopped: (_thread: number): boolean => false };
 
 export function lock(address: number): void {
-  while (lockGate.isClosed === true);
+  if (lockGate.isClosed === true) passGate();
   if (!compareAndSwap(address, FREE, HELD)) contend(address);
 }
 

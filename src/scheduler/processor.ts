@@ -42,8 +42,6 @@ const SHARED_QUEUE_INTERVAL = 61;
 
 /** A worker whose event loop has nothing of the program's gives it a turn only after this long. */
 const LONG_SLICE = 5;
-/** To enter the guard again after each slice would cost a tenth of the time. */
-const GUARDED_SLICE = 0.75;
 const BEAT = beatOf(THREAD);
 
 export const processorHooks: {
@@ -53,8 +51,8 @@ export const processorHooks: {
   onBlocking?: (task: Task, ms: number) => void;
   /** On a thread with processes: the task has ended a period that took so long. */
   afterPeriod?: (task: Task, ms: number) => void;
-  /** On a worker with processes. It runs the scheduler so that stuck code can be ended. False if that has happened. */
-  guard?: (run: () => void) => boolean;
+  /** On a worker with processes. It soon runs the scheduler, so that stuck code can be ended. */
+  guard?: (run: () => void) => void;
 } = {};
 
 // Typed, so that storing a time allocates nothing.
@@ -122,13 +120,16 @@ function beginSlice(time: number): void {
   serving.queues.giveOldestATurn();
 }
 
-const scheduleNow = (): void => schedule(now());
-
-function scheduleGuarded(guard: NonNullable<typeof processorHooks.guard>): void {
+function scheduleGuarded(): void {
   period.isGuarded = true;
-  const hasReturned = guard(scheduleNow);
+  schedule(now());
   period.isGuarded = false;
-  if (!hasReturned) setImmediate(startSlice);
+}
+
+/** The scheduler is about to be terminated, with the stuck code above it. */
+export function restartScheduler(): void {
+  period.isGuarded = false;
+  setImmediate(startSlice);
 }
 
 /** Shows the monitor that the thread is not stuck. */
@@ -148,7 +149,7 @@ function schedule(startTime: number): void {
   let goingOn: Task | undefined;
   let role = ownRole();
   for (;;) {
-    if (goingOn === undefined && needsGuard()) return scheduleGuarded(processorHooks.guard as never);
+    if (goingOn === undefined && needsGuard()) return processorHooks.guard?.(scheduleGuarded);
     const task = runTasks(goingOn ?? serving.queues.take());
     state.current = null;
     goingOn = undefined;
@@ -188,10 +189,14 @@ function schedule(startTime: number): void {
 }
 
 const needsGuard = (): boolean =>
-  state.hasProcesses && !period.isGuarded && processorHooks.guard !== undefined && runnableCount() > 0;
+  state.hasProcesses &&
+  !period.isGuarded &&
+  processorHooks.guard !== undefined &&
+  loopHeap.holders === 0 &&
+  runnableCount() > 0;
 
 function isLoopDue(time: number): boolean {
-  const patience = THREAD === 0 ? 0 : !state.usesEventLoop ? LONG_SLICE : period.isGuarded ? GUARDED_SLICE : 0;
+  const patience = THREAD === 0 || state.usesEventLoop ? 0 : LONG_SLICE;
   return time - times[LOOP_TURNED] >= patience;
 }
 

@@ -28,6 +28,9 @@ const PACKAGE = {
     import { execSync } from 'node:child_process';
     export function loop() { for (;;); }
     export function loopUntil(flag) { while (Atomics.load(flag, 0) === 0); }
+    export function enterForEver(resource) { for (;;) resource.runInAsyncScope(Math.random); }
+    export const counter = (flag) => () => Atomics.add(flag, 0, 1);
+    export function later(body) { for (const queue of [queueMicrotask, process.nextTick, setImmediate, setTimeout]) queue(() => body()); }
     export function burn(ms) { for (const end = Date.now() + ms; Date.now() < end; ); }
     export async function loopLater() { await null; await new Promise((wake) => setTimeout(wake, 1)); loop(); }
     export function hoard() { for (const all = []; ; ) all.push(new Array(10_000).fill(1)); }
