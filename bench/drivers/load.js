@@ -27,11 +27,12 @@ async function load(port, duration) {
   );
 }
 
-/** In MiB, with its children. Pages that processes share count once. */
-function memoryOf(pid) {
-  const own = Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))[1]) / 1024;
+/** In MiB, with its children. In `Pss` a page that processes share is split between them. */
+function memoryOf(pid, kind) {
+  const own =
+    Number(new RegExp(`^${kind}: +(\\d+)`, 'm').exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))[1]) / 1024;
   const children = readdirSync('/proc').filter((other) => /^\d+$/.test(other) && parentOf(other) === String(pid));
-  return children.reduce((sum, child) => sum + memoryOf(child), own);
+  return children.reduce((sum, child) => sum + memoryOf(child, kind), own);
 }
 
 function parentOf(pid) {
@@ -50,7 +51,14 @@ try {
   await new Promise((resolve) => setTimeout(resolve, scenario === 'light' ? 0 : 700));
   const loads = await load(port, seconds);
   const errors = Object.values(loads).reduce((sum, each) => sum + each.errors, 0);
-  console.log(JSON.stringify({ result: `${errors} errors`, ...loads, memory: memoryOf(server.pid) }));
+  console.log(
+    JSON.stringify({
+      result: `${errors} errors`,
+      ...loads,
+      rss: memoryOf(server.pid, 'Rss'),
+      pss: memoryOf(server.pid, 'Pss'),
+    }),
+  );
 } finally {
   server.kill('SIGKILL');
 }

@@ -18,7 +18,8 @@ const FIGURES = {
   p99: { title: 'light p99', unit: 'ms', of: ({ light }) => light.p99Ms },
   rate: { title: 'light requests', unit: '/s', of: ({ light }) => light.perSecond },
   heavy: { title: 'heavy requests', unit: '/s', of: ({ heavy }) => heavy?.perSecond },
-  memory: { title: 'memory', unit: 'MiB', of: ({ memory }) => memory },
+  rss: { title: 'RSS', unit: 'MiB', of: ({ rss }) => rss },
+  pss: { title: 'PSS', unit: 'MiB', of: ({ pss }) => pss },
 };
 
 /** Each goal is a figure, a rival, and the bound. */
@@ -45,7 +46,8 @@ const WORKLOADS = {
     servers: ['Heddle', 'Go', 'Node', 'cluster'],
     goals: [
       ['rate', 'cluster', rateAtLeast(0.9)],
-      ['memory', 'cluster', costUnder(1)],
+      ['rss', 'cluster', costUnder(1)],
+      ['pss', 'cluster', costUnder(1)],
     ],
   },
   'express-light': { kind: 'express', scenario: 'light', servers: ['Heddle', 'Node', 'cluster'], goals: [] },

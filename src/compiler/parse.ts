@@ -1,8 +1,9 @@
 // From the user's file to a tree of the JavaScript that Node 20 runs.
-import type * as Babel from '@babel/core';
 import type * as acorn from 'acorn';
 import { linkParents, type Node } from './ast.ts';
-import { originalPositionFor, parseModule, require, TraceMap, tokTypes } from './libraries.ts';
+import { originalPositionFor, parseModule, tokTypes } from './libraries.ts';
+import { lowerSyntax } from './lowering.ts';
+import { syntaxError } from './syntax-error.ts';
 
 export interface Parsed {
   text: string;
@@ -68,50 +69,4 @@ export function lastAtMost(sorted: number[], limit: number): number {
     else high = middle - 1;
   }
   return low;
-}
-
-/** Removes types and lowers `using`. */
-function lowerSyntax(
-  text: string,
-  filename: string,
-  typed: boolean,
-  enums: Set<string>,
-): { code: string; map: InstanceType<typeof TraceMap> } {
-  // Babel takes a quarter of a second to load, and JavaScript files rarely need it.
-  const babel: typeof Babel = require('@babel/core');
-  const noteEnums: Babel.PluginObj = {
-    visitor: { Program: (path) => path.traverse({ TSEnumDeclaration: ({ node }) => void enums.add(node.id.name) }) },
-  };
-  const typeScript = [noteEnums, [require('@babel/plugin-transform-typescript'), { allowDeclareFields: true }]];
-  try {
-    const result = babel.transformSync(text, {
-      filename,
-      babelrc: false,
-      configFile: false,
-      browserslistConfigFile: false,
-      compact: false,
-      highlightCode: false,
-      retainLines: true,
-      sourceMaps: true,
-      plugins: [...(typed ? typeScript : []), require('@babel/plugin-transform-explicit-resource-management')],
-    }) as { code: string; map: ConstructorParameters<typeof TraceMap>[0] };
-    return { code: result.code, map: new TraceMap(result.map) };
-  } catch (error) {
-    throw syntaxError(error, text, filename);
-  }
-}
-
-/** Gives both parsers' errors one form: the cause, the file and line, and a code frame. */
-function syntaxError(error: unknown, text: string, filename: string): unknown {
-  const { loc, message } = error as Error & { loc?: { line: number; column: number } };
-  if (!loc) return error;
-  const { codeFrameColumns }: typeof import('@babel/code-frame') = require('@babel/code-frame');
-  const [firstLine] = message.replace(`${filename}: `, '').split('\n');
-  const cause = firstLine.replace(/ \(\d+:\d+\):?$/, '');
-  const start = { line: loc.line, column: loc.column + 1 };
-  const result = new SyntaxError(
-    `${cause}\n    at ${filename}:${start.line}:${start.column}\n\n${codeFrameColumns(text, { start })}\n`,
-  );
-  result.stack = `SyntaxError: ${result.message}`;
-  return result;
 }

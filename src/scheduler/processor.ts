@@ -11,7 +11,7 @@ import { settings, THREAD } from '../platform/settings.ts';
 import { collectIfGrown } from '../threads/collection.ts';
 import { readLetters } from '../threads/inbox.ts';
 import { beatOf } from '../threads/layout.ts';
-import { ownRole, stopSpinning, TASKS, takes } from '../threads/roles.ts';
+import { ownRole, SERVING, stopSpinning, TASKS, takes } from '../threads/roles.ts';
 import { ownRing, takeGlobal } from '../threads/stealing.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { yieldsAtAwait } from './await.ts';
@@ -42,6 +42,8 @@ const SHARED_QUEUE_INTERVAL = 61;
 
 /** A worker whose event loop has nothing of the program's gives it a turn only after this long. */
 const LONG_SLICE = 5;
+/** Each turn of a busy server's event loop brings a slice of new requests, which would starve those that compute. */
+const SERVING_SLICE = 1;
 const BEAT = beatOf(THREAD);
 
 export const processorHooks: {
@@ -196,7 +198,7 @@ const needsGuard = (): boolean =>
   runnableCount() > 0;
 
 function isLoopDue(time: number): boolean {
-  const patience = THREAD === 0 || state.usesEventLoop ? 0 : LONG_SLICE;
+  const patience = takes(THREAD, SERVING) ? SERVING_SLICE : THREAD === 0 || state.usesEventLoop ? 0 : LONG_SLICE;
   return time - times[LOOP_TURNED] >= patience;
 }
 
