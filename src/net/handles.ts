@@ -9,9 +9,6 @@ export interface Handle {
   readonly fd: number;
   readonly bytesWritten: number;
   readonly writeQueueSize: number;
-  listen(backlog: number): number;
-  readStart(): number;
-  readStop(): number;
   close(): void;
 }
 
