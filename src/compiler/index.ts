@@ -6,6 +6,7 @@ import { DEFINE_MODULE, type ModuleImage, PREFIX } from '../abi/image.ts';
 import { type Node, runnerOf, topLevelStatementOf } from './ast.ts';
 import { describeModule } from './module-info.ts';
 import { DEFAULT_EXPORT, INITIALISE, MODULE } from './names.ts';
+import type { CompileOptions } from './options.ts';
 import { type Parsed, parse } from './parse.ts';
 import { isTopLevelDeclaration, Printer } from './printer.ts';
 import { References } from './references.ts';
@@ -22,8 +23,8 @@ export interface Compiled {
 }
 
 /** Throws a SyntaxError that names the file and line. */
-export function compile(source: string, filename: string): Compiled {
-  const parsed = parse(source, filename);
+export function compile(source: string, filename: string, options: CompileOptions = {}): Compiled {
+  const parsed = parse(source, filename, options);
   const reserved = parsed.nodes.find((node) => node.type === 'Identifier' && node.name.includes(PREFIX));
   if (reserved) {
     throw new SyntaxError(

@@ -1,13 +1,16 @@
 // Babel's part: what Node 20 cannot run becomes what it can.
 import type * as Babel from '@babel/core';
 import { require, TraceMap } from './libraries.ts';
+import type { CompileOptions } from './options.ts';
 import { syntaxError } from './syntax-error.ts';
+
+export const needsLowering = (filename: string): boolean => /\.[cm]?ts$/.test(filename);
 
 /** Removes types and lowers `using`. */
 export function lowerSyntax(
   text: string,
   filename: string,
-  typed: boolean,
+  options: CompileOptions,
   enums: Set<string>,
 ): { code: string; map: InstanceType<typeof TraceMap> } {
   // Babel takes a quarter of a second to load, and JavaScript files rarely need it.
@@ -19,6 +22,7 @@ export function lowerSyntax(
   try {
     const result = babel.transformSync(text, {
       filename,
+      parserOpts: { allowReturnOutsideFunction: options.format === 'commonjs' },
       babelrc: false,
       configFile: false,
       browserslistConfigFile: false,
@@ -26,7 +30,10 @@ export function lowerSyntax(
       highlightCode: false,
       retainLines: true,
       sourceMaps: true,
-      plugins: [...(typed ? typeScript : []), require('@babel/plugin-transform-explicit-resource-management')],
+      plugins: [
+        ...(needsLowering(filename) ? typeScript : []),
+        require('@babel/plugin-transform-explicit-resource-management'),
+      ],
     }) as { code: string; map: ConstructorParameters<typeof TraceMap>[0] };
     return { code: result.code, map: new TraceMap(result.map) };
   } catch (error) {

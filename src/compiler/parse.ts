@@ -2,7 +2,8 @@
 import type * as acorn from 'acorn';
 import { linkParents, type Node } from './ast.ts';
 import { originalPositionFor, parseModule, tokTypes } from './libraries.ts';
-import { lowerSyntax } from './lowering.ts';
+import { lowerSyntax, needsLowering } from './lowering.ts';
+import type { CompileOptions } from './options.ts';
 import { syntaxError } from './syntax-error.ts';
 
 export interface Parsed {
@@ -18,14 +19,13 @@ export interface Parsed {
   locate(offset: number): [line: number, column: number];
 }
 
-export function parse(text: string, filename: string): Parsed {
+export function parse(text: string, filename: string, options: CompileOptions): Parsed {
   const enums = new Set<string>();
-  const typed = /\.[cm]?ts$/.test(filename);
-  if (!typed) {
+  if (!needsLowering(filename)) {
     const parsed = parseJavaScript(text, filename, enums);
     if (!parsed.nodes.some((node) => node.type === 'VariableDeclaration' && node.kind.endsWith('using'))) return parsed;
   }
-  const { code, map } = lowerSyntax(text, filename, typed, enums);
+  const { code, map } = lowerSyntax(text, filename, options, enums);
   const parsed = parseJavaScript(code, filename, enums);
   return {
     ...parsed,

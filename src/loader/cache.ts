@@ -2,9 +2,11 @@
 // It is written under another name and then renamed, so a reader sees all of it or none.
 import { hash, randomUUID } from 'node:crypto';
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { homedir } from 'node:os';
 import { extname, join } from 'node:path';
 import type { Compiled } from '../compiler/index.ts';
+import type { Format } from '../compiler/options.ts';
 
 /** The build defines it: a digest of the compiler. */
 declare const COMPILER_VERSION: string;
@@ -13,11 +15,14 @@ const digest = (text: string): string => hash('sha256', text);
 const folder = (): string =>
   process.env.HEDDLE_CACHE_DIR || join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'heddle');
 
-export async function compileCached(source: string, path: string): Promise<Compiled> {
-  const name = digest(`${COMPILER_VERSION}${extname(path)}\n${source}`);
+const compiler = (): typeof import('../compiler/index.ts') => createRequire(import.meta.url)('./compiler.js');
+
+/** The compiler is loaded only if the cache does not have the file. */
+export function compileFile(source: string, path: string, format: Format): Compiled {
+  const name = digest(`${COMPILER_VERSION}${extname(path)}${format}\n${source}`);
   let compiled = read(name);
   if (!compiled) {
-    compiled = (await import('../compiler/index.ts')).compile(source, path);
+    compiled = compiler().compile(source, path, { format });
     write(name, compiled);
   }
   return compiled;

@@ -2,10 +2,10 @@
 import type { LoadHook, ResolveHook } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { IMPORT_PREFIX } from '../abi/image.ts';
-import { compileCached } from './cache.ts';
+import { compileFile } from './cache.ts';
+import { isProgramFile } from './selection.ts';
 
 const OWN_FOLDER = new URL('./', import.meta.url).href;
-const chosenPackages = process.env.HEDDLE_COMPILE?.split(',').map((name) => name.trim()) ?? [];
 
 const OWN_MODULES = new Map([
   ['heddle', 'index.js'],
@@ -23,19 +23,14 @@ export const resolve: ResolveHook = (given, context, nextResolve) => {
     : nextResolve(specifier, { ...context, parentURL });
 };
 
-function isProgramFile(url: string): boolean {
-  const inPackage = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\//.exec(url)?.[1];
-  return !url.startsWith(OWN_FOLDER) && (inPackage === undefined || chosenPackages.includes(inPackage));
-}
-
 export const load: LoadHook = async (url, context, nextLoad) => {
   if (!url.startsWith('file:')) return nextLoad(url, context);
   const path = fileURLToPath(url);
   const isTypeScript = /\.m?ts$/.test(path);
   const loaded = await nextLoad(url, isTypeScript ? { ...context, format: 'module' } : context);
-  if (loaded.format !== 'module' || !(isTypeScript || isProgramFile(url))) return loaded;
+  if (loaded.format !== 'module' || !(isTypeScript || isProgramFile(path))) return loaded;
   const source = typeof loaded.source === 'string' ? loaded.source : new TextDecoder().decode(loaded.source);
-  const { text, mappings } = await compileCached(source, path);
+  const { text, mappings } = compileFile(source, path, 'module');
   // For debuggers and coverage tools.
   const map = Buffer.from(JSON.stringify({ version: 3, sources: [url], names: [], mappings })).toString('base64');
   return { ...loaded, source: `${text}\n//# sourceMappingURL=data:application/json;base64,${map}\n` };
