@@ -121,7 +121,10 @@ class Flattener {
   }
 
   #checkSize(coming: number): void {
-    if (this.#size + coming > MAX_MESSAGE_BYTES && isCopy(this.#purpose)) throw obstacles.pastLimit(MAX_MESSAGE_BYTES);
+    if (this.#size + coming <= MAX_MESSAGE_BYTES || !isCopy(this.#purpose)) return;
+    // The fault is the container's, whichever of its keys came last.
+    if (this.#parent >= 0) [this.#key, this.#parent] = [this.#keys[this.#parent], this.#parents[this.#parent]];
+    throw obstacles.pastLimit(MAX_MESSAGE_BYTES);
   }
 
   locate(obstacle: Obstacle): Obstacle {
