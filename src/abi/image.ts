@@ -19,6 +19,12 @@ export const RESUME_NAME = `${PREFIX}r`;
 /** The keys of the slots that stand for `import()` and `import.meta.resolve`. */
 export const IMPORT_SLOT = `${PREFIX}import`;
 export const RESOLVE_SLOT = `${PREFIX}resolve`;
+/** The key of the slot for a CommonJS file's `require`. */
+export const REQUIRE_SLOT = `${PREFIX}require`;
+/** Each thread has its own. */
+export const isLoaderSlot = (key: string): boolean => key === IMPORT_SLOT || key === REQUIRE_SLOT;
+/** After the key of a member's slot, it names the object that has the member. Twins read the member through that. */
+export const HOLDER = `${PREFIX}holder`;
 /** Ends the key of a slot that is a namespace's member, bound to the namespace. Without it, the key is the member's. */
 export const BOUND_MEMBER = `${PREFIX}call`;
 /** Before `[specifier, parent URL]` as JSON, it asks the hooks to import on behalf of a module of another thread. */
@@ -61,6 +67,12 @@ export interface ModuleInfo {
   /** The specifiers of the packages and Node's modules that it imports or exports from, and of those that it only runs. */
   packages: string[];
   packagesRun: string[];
+  /** Those that it configures with no variable, as in `require('x').use(…)`. */
+  packagesConfigured: string[];
+  /** The members that its functions assign on what may be a CommonJS module's exports. No name stands for any. */
+  assignedMembers: [slot: number, name?: string][];
+  /** Set if its top level is not strict code. The properties that it assigns, which fails in silence if they are frozen. */
+  sloppyWrites?: string[];
 }
 
 export interface CodeInfo {
@@ -80,6 +92,7 @@ export interface CodeInfo {
   /** For a method: the code of its class, whose environment it shares. */
   owner?: number;
   layout?: ClassLayout;
+  usesThis?: boolean;
   /** For a method: it changes its `this`. For a class: a method changes its instance. */
   changesThis?: boolean;
   /** For a class: a static method changes its `this`. */
@@ -112,6 +125,12 @@ export interface SlotInfo {
   global?: boolean;
   from?: string;
   imported?: string;
+  /** The import is by `require`, so it is no live binding. With `interop`, a helper has wrapped the exports. */
+  required?: 'plain' | 'interop';
+  /** It is no variable, but a member of another slot's value. */
+  member?: { name: string; holder: number };
+  /** It is a property, which may change unseen. */
+  live?: boolean;
   /** A function assigns it. */
   mutable?: boolean;
   /** The top level assigns it, and calls `settle` after the last time. */
@@ -139,6 +158,10 @@ export interface UseInfo {
   assigns?: boolean;
   write?: Write;
   written?: boolean;
+  /** The same use, as one of a member's slot. It counts instead if the value is a module's exports. */
+  narrow?: number;
+  /** The member is called, with its holder as `this`. */
+  passesThis?: boolean;
 }
 
 export interface ClassLayout {

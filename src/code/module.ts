@@ -1,16 +1,23 @@
 // The runtime's record of a compiled module. Compiled code calls its methods.
 
+import { pathToFileURL } from 'node:url';
 import { types } from 'node:util';
 import type { Intrinsic } from '../abi/calls.ts';
-import { CELL_VALUE, type ModuleImage, type ModuleInfo } from '../abi/image.ts';
-import { Code, type Factory, stamping } from './code.ts';
+import { CELL_VALUE, HOLDER, type ModuleImage, type ModuleInfo } from '../abi/image.ts';
+import { Code, compiledCodeOf, type Factory, stamping } from './code.ts';
 import { HOLE, type Resume } from './frames.ts';
-import { codeOf, evaluate, type Twin } from './stamp.ts';
+import { codeOf, evaluate, evaluateSloppy, type Twin } from './stamp.ts';
 
 export type Slots = Record<string, unknown>;
 export type Cell = { [CELL_VALUE]: unknown };
 /** A package's URL, and the properties that lead from its namespace to a value. */
 export type PackageExport = [url: string, ...path: string[]];
+/** What Node gives a CommonJS file. */
+export interface CommonJs {
+  filename: string;
+  module: object;
+  require: NodeJS.Require;
+}
 type TwinScript = (module: Module, slots: Slots, intrinsics: object) => [Factory, Twin?, Resume?][];
 
 /** Starts the name under which a module's twins appear in V8's stack traces. */
@@ -31,6 +38,7 @@ export function provideToCompiledCode(forTwins: typeof intrinsics, forModules: T
 
 export class Module {
   readonly url: string;
+  readonly commonJs: CommonJs | undefined;
   readonly image: ModuleImage;
   readonly codes: Code[];
   /** Another thread ran its statements. Here it is only code, and the values that that thread published. */
@@ -51,13 +59,14 @@ export class Module {
   #linked = false;
 
   constructor(
-    url: string,
+    origin: string | CommonJs,
     codeCount: number,
     makeSlots: (module: Module) => Slots,
     image: ModuleImage,
     isForeign = false,
   ) {
-    this.url = url;
+    this.url = typeof origin === 'string' ? origin : pathToFileURL(origin.filename).href;
+    this.commonJs = typeof origin === 'string' ? undefined : origin;
     this.image = image;
     this.isForeign = isForeign;
     this.#makeSlots = makeSlots;
@@ -85,7 +94,8 @@ export class Module {
   link(): void {
     if (this.#linked) return;
     if (!this.isForeign) this.#fixSlots();
-    const script = evaluate(`${this.image.script}\n//# sourceURL=${SCRIPT_SCHEME}${this.url}`) as TwinScript;
+    const run = this.info.sloppyWrites ? evaluateSloppy : evaluate;
+    const script = run(`${this.image.script}\n//# sourceURL=${SCRIPT_SCHEME}${this.url}`) as TwinScript;
     for (const [index, [factory, twin, resume]] of script(this, this.slots, intrinsics).entries()) {
       const code = Object.defineProperty(this.codes[index], 'twin', { value: twin });
       Object.assign(code, { resume, guarded: code.info.guarded === true, factory });
@@ -95,9 +105,12 @@ export class Module {
 
   /** V8 folds a constant property into optimised code, and all that is constant behind it. */
   #fixSlots(): void {
-    const fixed: PropertyDescriptorMap = {};
-    for (const [index, { key, global, from, mutable, late }] of this.info.slots.entries()) {
-      if (global || from !== undefined || mutable || (late && !this.settled.has(index))) continue;
+    const fixed: PropertyDescriptorMap = Object.create(null);
+    for (const [index, { key, global, from, required, live, member, mutable, late }] of this.info.slots.entries()) {
+      const holder = member && fixed[this.info.slots[member.holder].key];
+      if (holder) fixed[key + HOLDER] = holder;
+      if (global || live || (from !== undefined && !required) || mutable || (late && !this.settled.has(index)))
+        continue;
       try {
         fixed[key] = { value: this.slots[key] };
       } catch {
@@ -115,10 +128,13 @@ export class Module {
     this.finished = true;
   }
 
-  /** The callee of `namespace.name()`. Lifted code has no namespace to pass as `this`, which a package may rely on. */
+  /** The callee of `namespace.name()`. Lifted code has no namespace to pass as `this`, which a package or a CommonJS file may rely on. */
   memberOf(namespace: Record<string, unknown>, name: string): unknown {
     const value = namespace[name];
-    return typeof value === 'function' && !codeOf(value) ? value.bind(namespace) : value;
+    if (typeof value !== 'function') return value;
+    const code = compiledCodeOf(value);
+    const needsThis = code ? code.module.commonJs && code.info.usesThis : !codeOf(value);
+    return needsThis ? value.bind(namespace) : value;
   }
 
   /** What Node is given to call later. A function that the process did not make has no guard of its own. */

@@ -38,6 +38,10 @@ export const { stamp, codeOf, envOf, evaluate }: Stamper = runInThisContext(
   { filename: 'heddle:stamp' },
 );
 
+/** For a sloppy file's script, which cannot see the fields. */
+// biome-ignore lint/security/noGlobalEval: it evaluates what the compiler wrote
+export const evaluateSloppy: Stamper['evaluate'] = globalThis.eval;
+
 /** A base class that makes its argument the new `this`, so that a subclass adds its private fields to any object. */
 export class OnObject {
   constructor(target: object) {

@@ -109,9 +109,20 @@ export const memberName = (node: Node): string | undefined =>
     ? node.property.name
     : undefined;
 
+/** The `a.b` of `(0, a.b)`, as which a compiler to CommonJS calls an import. */
+export const unwrapped = (node: Node): Node =>
+  node.type === 'SequenceExpression' && node.expressions.length === 2 && node.expressions[0].type === 'Literal'
+    ? node.expressions[1]
+    : node;
+
+/** The `(0, a.b)` around `a.b`, if there is one. */
+export const wrapped = (node: Node): Node => (unwrapped(node.parent) === node ? node.parent : node);
+
 /** The `a` of `a.b.c`. */
-export const rootOf = (node: Node): Node =>
-  node.type === 'MemberExpression' && memberName(node) !== undefined ? rootOf(node.object) : node;
+export function rootOf(node: Node): Node {
+  const inner = unwrapped(node);
+  return inner.type === 'MemberExpression' && memberName(inner) !== undefined ? rootOf(inner.object) : inner;
+}
 
 /** The member expression that reads from the node, if one does. */
 export const accessOn = (node: Node): acorn.MemberExpression | undefined =>

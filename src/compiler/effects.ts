@@ -1,21 +1,50 @@
 // The effects that decide what a process may do: on packages, on instances, and on the event loop.
 import type * as acorn from 'acorn';
 import type { ModuleInfo } from '../abi/image.ts';
-import { accessOn, isCallee, isFunction, memberName, type Node, rootOf, runnerOf, thisOwnerOf } from './ast.ts';
+import {
+  accessOn,
+  isCallee,
+  isFunction,
+  memberName,
+  type Node,
+  rootOf,
+  runnerOf,
+  thisOwnerOf,
+  unwrapped,
+  wrapped,
+} from './ast.ts';
+import { specifierOf } from './commonjs.ts';
 import { type Analysis, isPackage } from './units.ts';
 import { isDiscarded, usageOf } from './usage.ts';
 import { initialiserOf, type Variable } from './variables.ts';
 
-export function packagesOf({ body }: acorn.Program): Pick<ModuleInfo, 'packages' | 'packagesRun'> {
+export function packagesOf(analysis: Analysis): Pick<ModuleInfo, 'packages' | 'packagesRun' | 'packagesConfigured'> {
+  const { program, nodes } = analysis.parsed;
+  const packagesConfigured: string[] = [];
   const packages = new Set<string>();
   const packagesRun: string[] = [];
-  for (const statement of body) {
+  for (const statement of program.body) {
     const from = 'source' in statement ? (statement.source?.value as string | undefined) : undefined;
     if (from === undefined || !isPackage(from)) continue;
     if (statement.type === 'ImportDeclaration' && statement.specifiers.length === 0) packagesRun.push(from);
     else packages.add(from);
   }
-  return { packages: [...packages], packagesRun };
+  for (const node of nodes) {
+    const from = specifierOf(node, analysis);
+    if (from === undefined || !isPackage(from) || runnerOf(node) !== program) continue;
+    if (isDiscarded(node, false)) packagesRun.push(from);
+    else if (usageOf(node).written || isDiscarded(endOfCalls(node), false)) packagesConfigured.push(from);
+    else packages.add(from);
+  }
+  return { packages: [...packages], packagesRun, packagesConfigured };
+}
+
+/** The whole of `a.b().c()`, given `a`. */
+function endOfCalls(node: Node): Node {
+  let end = node;
+  while (accessOn(end) || isCallee(end) || end.parent.type === 'ChainExpression' || wrapped(end) !== end)
+    end = end.parent;
+  return end;
 }
 
 /** A call by such a name configures its package, whatever becomes of the result. */
@@ -29,8 +58,7 @@ export function configuredVariables(analysis: Analysis): Variable[] {
     const runner = runnerOf(reference);
     if (!early.has(runner)) return false;
     const { written, path } = usageOf(reference);
-    let call = reference;
-    while (accessOn(call) || isCallee(call) || call.parent.type === 'ChainExpression') call = call.parent;
+    const call = endOfCalls(reference);
     const isForEffect = call.type !== 'Identifier' && isDiscarded(call, false);
     if (written || (isForEffect && runner === program)) return true;
     // `z.object({}).extend()` and `Base.extend()` make something new.
@@ -38,10 +66,8 @@ export function configuredVariables(analysis: Analysis): Variable[] {
     return CONFIGURERS.test(name) && (isForEffect || (name === 'use' && call !== reference));
   };
   return (analysis.variables.byScope.get(program) ?? []).filter(
-    ({ kind, declaration, references }) =>
-      kind === 'import' &&
-      !/^(heddle(\/|$)|node:)/.test(analysis.importOf(declaration)?.from ?? '') &&
-      references.some(configures),
+    ({ declaration, references }) =>
+      !/^(heddle(\/|$)|node:)/.test(analysis.importOf(declaration)?.from ?? 'node:') && references.some(configures),
   );
 }
 
@@ -94,7 +120,7 @@ export function callbackOf(call: acorn.CallExpression | acorn.NewExpression, ana
   if (call.type !== 'CallExpression') return undefined;
   const root = rootOf(call.callee);
   const source = analysis.importOf(root);
-  const name = memberName(call.callee) ?? source?.imported ?? (root as acorn.Identifier).name;
+  const name = memberName(unwrapped(call.callee)) ?? source?.imported ?? (root as acorn.Identifier).name;
   const isOfNode = analysis.isGlobal(root) || /^(node:)?(timers|process)$/.test(source?.from ?? '');
   const isLast = TAKES_CALLBACK_LAST.test(source?.from ?? '') && !/Sync$|watchFile$/.test(name);
   const argument = isLast ? call.arguments.at(-1) : isOfNode && TAKES_CALLBACK_FIRST.test(name) && call.arguments[0];

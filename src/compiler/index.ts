@@ -2,11 +2,11 @@
 //
 // The text is the module in its plain form. It carries an *image* with the twins, which the runtime evaluates only
 // when a task first needs them, on this thread or on another.
-import { DEFINE_MODULE, type ModuleImage, PREFIX } from '../abi/image.ts';
+import { DEFINE_MODULE, HOLDER, type ModuleImage, PREFIX } from '../abi/image.ts';
 import { type Node, runnerOf, topLevelStatementOf } from './ast.ts';
 import { describeModule } from './module-info.ts';
-import { DEFAULT_EXPORT, INITIALISE, MODULE } from './names.ts';
-import type { CompileOptions } from './options.ts';
+import { DEFAULT_EXPORT, INITIALISE, MODULE, USE_STRICT } from './names.ts';
+import type { CompileOptions, Format } from './options.ts';
 import { type Parsed, parse } from './parse.ts';
 import { isTopLevelDeclaration, Printer } from './printer.ts';
 import { References } from './references.ts';
@@ -20,6 +20,8 @@ export interface Compiled {
   text: string;
   /** Source-map `mappings` from `text` to the source. */
   mappings: string;
+  /** A file that might have been CommonJS may turn out to be an ES module. */
+  format: Format;
 }
 
 /** Throws a SyntaxError that names the file and line. */
@@ -57,15 +59,19 @@ function compileParsed(parsed: Parsed): Compiled {
     moduleMappings: mappings,
     scriptMappings: script.mappings,
   };
-  return { text: `${text}\n${initialiser(analysis, image)}`, mappings };
+  return {
+    text: `${text}\n${initialiser(analysis, image)}`,
+    mappings,
+    format: parsed.isCommonJs ? 'commonjs' : 'module',
+  };
 }
 
 function printPlainForm(analysis: Analysis, sites: CallSites): string {
-  const { program, text } = analysis.parsed;
+  const { program, text, isCommonJs, isSloppy } = analysis.parsed;
   const printer = new Printer(new References(analysis), sites);
   const settled = new Map<Node, Slot[]>();
   for (const slot of analysis.slots) {
-    const lastWrite = slot.variable?.writes.findLast((write) => runnerOf(write).type === 'Program');
+    const lastWrite = slot.writes?.findLast((write) => runnerOf(write).type === 'Program');
     if (!lastWrite || slot.mutable) continue;
     const statement = topLevelStatementOf(lastWrite);
     settled.set(statement, [...(settled.get(statement) ?? []), slot]);
@@ -74,15 +80,20 @@ function printPlainForm(analysis: Analysis, sites: CallSites): string {
     printer.print(statement) +
     (settled.get(statement) ?? []).map(({ index }) => `;${MODULE}.settle(${index});`).join('');
   const afterShebang = /^#!.*/.exec(text)?.[0].length ?? 0;
-  return `${MODULE}??${INITIALISE}();${printer.splice(program, afterShebang, text.length, print)}\n;${MODULE}.finish();`;
+  const directive = isCommonJs && !isSloppy ? USE_STRICT : '';
+  return `${directive}${MODULE}??${INITIALISE}();${printer.splice(program, afterShebang, text.length, print)}\n;${MODULE}.finish();`;
 }
 
 /** Registers the module, gives the runtime its variables, and stamps its hoisted functions. */
 function initialiser(analysis: Analysis, image: ModuleImage): string {
   const value = `${PREFIX}value`;
-  const accessors = analysis.slots.map(({ key, source, global, variable }) => {
-    const setter = variable?.writes.length ? `set ${key}(${value}){${source}=${value}}` : '';
-    return global ? '' : `get ${key}(){return ${source}}${setter}`;
+  const accessors = analysis.slots.flatMap(({ key, source, global, writes, member }) => {
+    if (global) return [];
+    return [
+      `get ${key}(){return ${source}}`,
+      ...(writes?.length ? [`set ${key}(${value}){${source}=${value}}`] : []),
+      ...(member ? [`get ${key}${HOLDER}(){return ${analysis.slots[member.holder].source}}`] : []),
+    ];
   });
   const stamps = analysis.units.map(({ node, index }) => {
     if (!isTopLevelDeclaration(node)) return '';
@@ -92,7 +103,10 @@ function initialiser(analysis: Analysis, image: ModuleImage): string {
     return variable?.writes.length ? '' : `${code}.stamp(${node.id.name},void 0);`;
   });
   const kits = Array.from(analysis.kitsByHost.get(analysis.parsed.program) ?? [], kitName);
-  const slots = `()=>new(class{${accessors.join('')}})`;
-  const define = `${DEFINE_MODULE}(import.meta.url,${analysis.units.length},${slots},${JSON.stringify(image)})`;
+  const { isCommonJs, isSloppy } = analysis.parsed;
+  // A class is strict code, in which some of a sloppy file's names are reserved.
+  const slots = isSloppy ? `()=>({${accessors}})` : `()=>new(class{${accessors.join('')}})`;
+  const origin = isCommonJs ? '{filename:__filename,module,require}' : 'import.meta.url';
+  const define = `${DEFINE_MODULE}(${origin},${analysis.units.length},${slots},${JSON.stringify(image)})`;
   return `var ${[MODULE, ...kits]};function ${INITIALISE}(){${MODULE}=${define};${stamps.join('')}return ${MODULE}}`;
 }

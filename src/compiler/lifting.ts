@@ -25,6 +25,7 @@ import {
   topLevelStatementOf,
 } from './ast.ts';
 import type { Parsed } from './parse.ts';
+import { keepScriptMeaning } from './sloppy.ts';
 import type { Variables } from './variables.ts';
 
 export interface Lifting {
@@ -38,7 +39,8 @@ export interface Lifting {
   evaluates: boolean;
 }
 
-export function decideLifting({ nodes, text }: Parsed, variables: Variables): Lifting {
+export function decideLifting(parsed: Parsed, variables: Variables): Lifting {
+  const { nodes, text } = parsed;
   const untouched = new Set(variables.unsupported.map(({ declaration }) => topLevelStatementOf(declaration)));
   const lifting: Lifting = {
     untouched,
@@ -59,6 +61,7 @@ export function decideLifting({ nodes, text }: Parsed, variables: Variables): Li
     plainOnly.add(owner);
   }
 
+  if (parsed.isCommonJs) keepScriptMeaning(parsed, variables, { leaveAlone, tie });
   for (const node of nodes) {
     if (isFunction(node)) {
       if (node.generator) plainOnly.add(node);

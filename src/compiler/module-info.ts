@@ -3,21 +3,24 @@ import type * as acorn from 'acorn';
 import { type CaptureInfo, type CodeInfo, type ModuleInfo, toPosition, type Write } from '../abi/image.ts';
 import { isClass, isTarget, memberName, type Node, runnerOf, thisOwnerOf } from './ast.ts';
 import { layoutOf } from './classes.ts';
+import { assignedMembersOf, exportedGettersOf } from './commonjs.ts';
 import { changersOfThis, configuredVariables, packagesOf } from './effects.ts';
 import { selfKeyOf } from './references.ts';
+import { isSloppy } from './sloppy.ts';
 import type { Twin } from './twin/index.ts';
 import { type Analysis, type Capture, exportName, type Unit } from './units.ts';
 import { usageOf } from './usage.ts';
 import { initialiserOf } from './variables.ts';
 
 export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): ModuleInfo {
-  const { nodes } = analysis.parsed;
+  const { nodes, isCommonJs } = analysis.parsed;
   // These add slots.
-  const exported = exportsOf(analysis);
+  const exported = isCommonJs ? exportedGettersOf(analysis) : exportsOf(analysis);
+  const assignedMembers = assignedMembersOf(analysis);
   const writes = writesOf(analysis);
   const configures = configuredVariables(analysis).map((variable) => analysis.slotOf(variable).index);
   const changers = changersOfThis(analysis);
-  analysis.addResolveSlot();
+  if (!isCommonJs) analysis.addResolveSlot();
   const assigned = nodes.filter((node) => propertyName(node) && isTarget(node) && mayBeFunction(analysis, node));
   const namesOf = (atTopLevel: boolean): string[] => [
     ...new Set(
@@ -28,12 +31,14 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
     node.type === 'AwaitExpression' || (node.type === 'ForOfStatement' && node.await);
   return {
     codes: analysis.units.map((unit) => describeCode(analysis, unit, twins.get(unit), changers)),
-    slots: analysis.slots.map(({ index, source, variable, constant, ...slot }) => slot),
+    slots: analysis.slots.map(({ index, source, writes, constant, ...slot }) => slot),
     uses: analysis.uses,
     ...exported,
     writes,
     configures,
-    ...packagesOf(analysis.parsed.program),
+    assignedMembers,
+    sloppyWrites: analysis.parsed.isSloppy ? sloppyWritesOf(analysis) : undefined,
+    ...packagesOf(analysis),
     assignedInFunctions: namesOf(false),
     assignedAtTopLevel: namesOf(true),
     awaitsAtTopLevel: nodes.some((node) => awaits(node) && runsAtTopLevel(node)),
@@ -42,13 +47,31 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
 
 function writesOf(analysis: Analysis): ModuleInfo['writes'] {
   const writes = new Map<string, ModuleInfo['writes'][number]>();
-  for (const variable of analysis.variables.byScope.get(analysis.parsed.program) ?? []) {
-    for (const { write, looksLikeChange } of variable.references.map(usageOf)) {
-      const entry = looksLikeChange && ([analysis.slotOf(variable).index, write] as ModuleInfo['writes'][number]);
-      if (entry) writes.set(JSON.stringify(entry), entry);
-    }
+  const { program, nodes } = analysis.parsed;
+  const variables = analysis.variables.byScope.get(program) ?? [];
+  const ownExports = nodes.filter((node) => analysis.mayHoldExports(node) && !analysis.variableOf(node));
+  for (const node of [...variables.flatMap(({ references }) => references), ...ownExports]) {
+    const { write, looksLikeChange } = usageOf(node);
+    // That is how a CommonJS file exports.
+    const isExport = !analysis.variableOf(node) && write?.path.length === 0 && runsAtTopLevel(node);
+    if (!looksLikeChange || isExport) continue;
+    const entry = [analysis.holderSlotOf(node).index, write] as ModuleInfo['writes'][number];
+    writes.set(JSON.stringify(entry), entry);
   }
   return [...writes.values()];
+}
+
+/** Only those through a local variable: the others are seen for what they are. */
+function sloppyWritesOf(analysis: Analysis): string[] {
+  const names = analysis.parsed.nodes.flatMap((node) => {
+    const name = memberName(node);
+    if (name === undefined || !isTarget(node) || !isSloppy(node, analysis.parsed)) return [];
+    let root = node;
+    while (root.type === 'MemberExpression') root = root.object;
+    const variable = analysis.variableOf(root);
+    return variable && variable.scope.type !== 'Program' ? [name] : [];
+  });
+  return [...new Set(names)];
 }
 
 const propertyName = (node: Node): string | undefined =>
@@ -76,6 +99,7 @@ function describeCode(
     points: twin?.points.map(position) ?? [],
     guarded: twin?.guarded || undefined,
     selfKey,
+    usesThis: analysis.usersOfThis.has(unit.node) || undefined,
     changesThis:
       changers.has(unit.node.parent as acorn.MethodDefinition) ||
       changing.some((method) => !method.static) ||

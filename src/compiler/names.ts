@@ -18,6 +18,8 @@ export const RECEIVER = `${PREFIX}receiver`;
 export const CALLBACK = `${PREFIX}callback`;
 export const DEFAULT_EXPORT = `${PREFIX}default`;
 
+export const USE_STRICT = '"use strict";';
+
 export const intrinsic = (name: Intrinsic): string => `${PREFIX}_${name}`;
 export const codeName = (unit: Unit): string => `${PREFIX}c${unit.index}`;
 export const twinName = (unit: Unit): string => TWIN_NAME + unit.index;

@@ -1,7 +1,7 @@
 // Prints code in its plain form: the user's own text, with cells for the variables that need them, and each closure
 // stamped with its code and environment. Twins print their expressions here too.
 import type * as acorn from 'acorn';
-import { CELL_VALUE, PREFIX, toPosition } from '../abi/image.ts';
+import { CELL_VALUE, HOLDER, PREFIX, toPosition } from '../abi/image.ts';
 import {
   type ClassNode,
   childrenOf,
@@ -23,9 +23,21 @@ import { printClass } from './classes.ts';
 import { callbackOf } from './effects.ts';
 import { isIsland } from './lifting.ts';
 import { callOutsideClass, outsideClass } from './members.ts';
-import { CALLBACK, cellName, DEFAULT_EXPORT, factoryName, namesIn, newCell, quote, RECEIVER, SLOTS } from './names.ts';
+import {
+  CALLBACK,
+  cellName,
+  DEFAULT_EXPORT,
+  factoryName,
+  namesIn,
+  newCell,
+  quote,
+  RECEIVER,
+  SLOTS,
+  USE_STRICT,
+} from './names.ts';
 import { lastAtMost } from './parse.ts';
 import { type References, selfKeyOf } from './references.ts';
+import { hasStrictDirective } from './sloppy.ts';
 import { mark, verbatim } from './source-map.ts';
 import { type CallSites, isQuickVisit } from './twin/call-sites.ts';
 import { type Analysis, kitName, type Unit } from './units.ts';
@@ -120,7 +132,8 @@ export class Printer {
   /** The body of a function that has braces. */
   block(node: FunctionNode, prologue = ''): string {
     const { body } = node;
-    return `{${prologue}${this.#opening(node)}${this.#kits(body)}${this.splice(body, body.start + 1)}`;
+    const directive = hasStrictDirective(node) ? USE_STRICT : '';
+    return `{${directive}${prologue}${this.#opening(node)}${this.#kits(body)}${this.splice(body, body.start + 1)}`;
   }
 
   #opening(node: FunctionNode): string {
@@ -161,6 +174,8 @@ export class Printer {
     const slot = this.references.root && this.analysis.slotByNode.get(node);
     if (slot && node.type === 'ImportExpression') return `${SLOTS}.${slot.key}(${this.list(childrenOf(node))})`;
     if (slot?.constant) return `(${slot.constant})`;
+    const member = slot && this.analysis.memberByHolder.get(node);
+    if (member) return `${SLOTS}.${member.key}${HOLDER}`;
     if (slot) return withoutThis(node, `${SLOTS}.${slot.key}`);
     if (!this.#native && isIsland(node, this.analysis.lifting)) return this.#island(node);
     if (isFunction(node)) return this.#functionInPlace(node);
@@ -196,6 +211,10 @@ export class Printer {
         const head = verbatim(this.analysis.parsed.text.slice(node.start, brace));
         return head + this.#prologue(node) + this.#kits(node) + this.splice(node, brace);
       }
+      case 'ReturnStatement':
+        return runnerOf(node).type === 'Program'
+          ? `return ${this.references.module}.finish(${this.list(childrenOf(node))});`
+          : undefined;
       case 'SwitchStatement':
         return `{${this.#prologue(node)}${this.splice(node)}}`;
       case 'CatchClause':

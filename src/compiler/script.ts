@@ -14,9 +14,11 @@ import {
   resumeName,
   SLOTS,
   twinName,
+  USE_STRICT,
 } from './names.ts';
 import { Printer } from './printer.ts';
 import { References } from './references.ts';
+import { isSloppy } from './sloppy.ts';
 import { mark } from './source-map.ts';
 import type { CallSites } from './twin/call-sites.ts';
 import type { Twin } from './twin/index.ts';
@@ -28,9 +30,16 @@ export function assembleScript(analysis: Analysis, sites: CallSites, twins: Map<
   const declarations: string[] = [];
   const entries = analysis.units.map((unit) => {
     const twin = twins.get(unit);
-    declarations.push(`const ${codeName(unit)}=${MODULE}.codes[${unit.index}];`, twin?.text ?? '');
-    if (!unit.owner) declarations.push(`const ${factoryName(unit)}=${factoryOf(unit, analysis, sites)};`);
-    return `[${unit.owner ? '' : factoryName(unit)},${twin ? [twinName(unit), resumeName(unit)] : ''}]`;
+    const factory = unit.owner ? '' : `\nconst ${factoryName(unit)}=${factoryOf(unit, analysis, sites)};`;
+    const text = (twin?.text ?? '') + factory;
+    const entry = `[${unit.owner ? '' : factoryName(unit)},${twin ? [twinName(unit), resumeName(unit)] : ''}]`;
+    // The script is as strict as its file.
+    const isStricter = analysis.parsed.isSloppy && !isSloppy(unit.node, analysis.parsed);
+    declarations.push(
+      `const ${codeName(unit)}=${MODULE}.codes[${unit.index}];`,
+      isStricter ? `const ${entry}=(()=>{${USE_STRICT}${text}return${entry}})();` : text,
+    );
+    return entry;
   });
   const body = declarations.join('\n');
   const used = [...new Set(body.match(INTRINSICS))] as Intrinsic[];

@@ -2,7 +2,15 @@
 import { isBuiltin } from 'node:module';
 import type * as acorn from 'acorn';
 import { STATELESS_GLOBALS } from '../abi/calls.ts';
-import { BOUND_MEMBER, IMPORT_SLOT, PREFIX, RESOLVE_SLOT, type SlotInfo, type UseInfo } from '../abi/image.ts';
+import {
+  BOUND_MEMBER,
+  IMPORT_SLOT,
+  PREFIX,
+  REQUIRE_SLOT,
+  RESOLVE_SLOT,
+  type SlotInfo,
+  type UseInfo,
+} from '../abi/image.ts';
 import {
   accessOn,
   type ClassNode,
@@ -19,7 +27,10 @@ import {
   runnerOf,
   thisOwnerOf,
   topLevelStatementOf,
+  unwrapped,
+  wrapped,
 } from './ast.ts';
+import { type Import, isModuleExports, requiredBy, WRAPPER_NAMES } from './commonjs.ts';
 import { decideLifting, hostOf, type Lifting } from './lifting.ts';
 import { readOnlyDepth } from './literals.ts';
 import { MODULE, quote } from './names.ts';
@@ -54,7 +65,8 @@ export interface Slot extends SlotInfo {
   index: number;
   /** The expression that reads it at the module's top level. */
   source: string;
-  variable?: Variable;
+  /** The places that assign it. */
+  writes?: Node[];
   /** The text of its value, if that is a number which it has before any task can run. */
   constant?: string;
 }
@@ -77,6 +89,11 @@ export class Analysis {
   readonly slotByNode = new Map<Node, Slot>();
   /** The classes whose kit a closure captures, by the block that declares a variable for it. */
   readonly kitsByHost = new Map<Node, Set<Unit>>();
+  /** For a member's holder, which lifted code reads under a key of the member's: that member. */
+  readonly memberByHolder = new Map<Node, Slot>();
+  /** The functions that read their own `this`. */
+  readonly usersOfThis: Set<Node>;
+  readonly #required = new Map<Variable, Import | undefined>();
   readonly #slotByKey = new Map<string, Slot>();
   readonly #useByText = new Map<string, number>();
   #firstRun: number | undefined;
@@ -86,6 +103,9 @@ export class Analysis {
     this.parsed = parsed;
     this.variables = resolveVariables(parsed.program);
     this.lifting = decideLifting(parsed, this.variables);
+    this.usersOfThis = new Set(parsed.nodes.filter(({ type }) => type === 'ThisExpression').map(thisOwnerOf));
+    for (const variable of (parsed.isCommonJs && this.variables.byScope.get(parsed.program)) || [])
+      this.#required.set(variable, requiredBy(variable, this));
     const enclosing = new Map<Node, Unit | undefined>();
     for (const node of parsed.nodes) {
       if (node.type === 'Program' || this.lifting.untouched.has(node)) continue;
@@ -111,9 +131,13 @@ export class Analysis {
   }
 
   /** The module and the name that an expression stands for: `go`, or `heddle.go` after `import * as heddle`. */
-  importOf(node: Node): { from: string; imported: string } | undefined {
+  importOf(expression: Node): Import | undefined {
+    const node = unwrapped(expression);
     const member = memberName(node);
     const variable = this.variableOf(node.type === 'MemberExpression' ? node.object : node);
+    const required = variable && this.#required.get(variable);
+    if (required && node.type !== 'MemberExpression') return required;
+    if (required) return required.imported === '*' && member ? { ...required, imported: member } : undefined;
     if (variable?.kind !== 'import') return undefined;
     const specifier = variable.declaration.parent as acorn.ImportDeclaration['specifiers'][number];
     const from = (specifier.parent as acorn.ImportDeclaration).source.value as string;
@@ -133,6 +157,46 @@ export class Analysis {
     return node.type === 'Identifier' && this.variables.globals.has(node) && (name ?? node.name) === node.name;
   }
 
+  /** It is one of the variables that Node gives a CommonJS file. */
+  isWrapper(node: Node, name?: string): boolean {
+    return this.parsed.isCommonJs && this.isGlobal(node, name) && WRAPPER_NAMES.includes(node.name);
+  }
+
+  /** Its value may be the exports of a CommonJS module, which only the runtime can tell. */
+  mayHoldExports(node: Node): boolean {
+    if (node.type !== 'Identifier') return isModuleExports(node, this);
+    if (this.isWrapper(node, 'exports')) return true;
+    const variable = this.variableOf(node);
+    if (variable?.scope.type !== 'Program') return false;
+    const found = this.importOf(node);
+    if (!found) return this.parsed.isCommonJs && variable.name === 'exports';
+    if (isBuiltin(found.from)) return found.required === 'interop';
+    return found.required !== undefined || found.imported === 'default';
+  }
+
+  /** For a node that may hold exports, or is a variable of the module. */
+  holderSlotOf(node: Node): Slot {
+    if (node.type !== 'Identifier') return this.exportsSlot();
+    const variable = this.variableOf(node);
+    if (variable) return this.slotOf(variable);
+    const key = node.name === 'require' ? REQUIRE_SLOT : node.name;
+    return this.#givenSlot(key, node.name, (other) => this.isWrapper(other, node.name));
+  }
+
+  exportsSlot(): Slot {
+    return this.#givenSlot(`${PREFIX}exports`, 'module.exports', (node) => isModuleExports(node, this));
+  }
+
+  #givenSlot(key: string, name: string, isMention: (node: Node) => boolean): Slot {
+    return this.#slot(key, () => {
+      const writes = this.parsed.nodes.filter((node) => isMention(node) && isTarget(node));
+      const mutable = writes.some((write) => runnerOf(write).type !== 'Program');
+      // Whoever has `module` can replace its exports.
+      const live = name === 'module.exports' || undefined;
+      return { name, source: name, writes, mutable, late: writes.length > 0, live };
+    });
+  }
+
   depthOf(variable: Variable): number {
     let depth = this.#depths.get(variable);
     if (depth === undefined) {
@@ -147,7 +211,7 @@ export class Analysis {
     return this.#slot(safeKey(variable.name), () => ({
       name: variable.name,
       source: variable.name,
-      variable,
+      writes: variable.writes,
       constant: this.#constantOf(variable),
       ...this.importOf(variable.declaration),
       mutable: this.#evalMayAssign(variable) || variable.writes.some((write) => runnerOf(write).type !== 'Program'),
@@ -244,7 +308,14 @@ export class Analysis {
 
   #noteName(node: acorn.Identifier, unit: Unit): void {
     const variable = this.variableOf(node);
-    if (!variable) {
+    if (this.isWrapper(node)) {
+      // `module.exports` has a slot of its own, unless it is assigned or called.
+      const access = accessOn(node);
+      const isExports =
+        access && !access.optional && isModuleExports(access, this) && !isTarget(access) && !isCallee(access);
+      const whole = isExports ? access : node;
+      this.#use(unit, whole, this.holderSlotOf(whole));
+    } else if (!variable) {
       if (!this.variables.globals.has(node)) return;
       const { name } = node;
       this.#use(
@@ -254,7 +325,8 @@ export class Analysis {
       );
     } else if (variable.scope.type === 'Program') {
       const access = accessOn(node);
-      const viaNamespace = access && !access.optional && !isTarget(access) && this.importOf(access);
+      const viaNamespace =
+        variable.kind === 'import' && access && !access.optional && !isTarget(access) && this.importOf(access);
       if (!viaNamespace) return this.#use(unit, node, this.slotOf(variable));
       const name = `${variable.name}.${viaNamespace.imported}`;
       const { from, imported } = viaNamespace;
@@ -318,10 +390,34 @@ export class Analysis {
 
   #use(unit: Unit, node: Node, slot: Slot): void {
     if (!slot.global) this.slotByNode.set(node, slot);
+    unit.uses.add(this.#addUse(unit, node, slot, { narrow: this.#narrowUse(unit, node, slot) }));
+  }
+
+  /** In `lib.f`, a use of `f` alone. */
+  #narrowUse(unit: Unit, node: Node, holder: Slot): number | undefined {
+    const access = accessOn(node);
+    const name = access && memberName(access);
+    if (!access || name === undefined || isTarget(access) || !this.mayHoldExports(node)) return undefined;
+    const passesThis = isCallee(access) || undefined;
+    const slot = this.#slot(`${holder.key}${PREFIX}${passesThis ? 'method' : 'member'}_${name}`, () => ({
+      name: `${holder.name}.${name}`,
+      source: `${holder.source}.${name}`,
+      member: { name, holder: holder.index },
+      live: true,
+      ...this.importOf(access),
+    }));
+    this.memberByHolder.set(node, slot);
+    return this.#addUse(unit, access, slot, { passesThis });
+  }
+
+  #addUse(unit: Unit, node: Node, slot: Slot, more: Partial<UseInfo>): number {
     const { path, reads, written, write, looksLikeChange } = usageOf(node);
     const isOfThread = slot.global
       ? !STATELESS_GLOBALS.has(slot.name)
-      : slot.key === IMPORT_SLOT || isPackage(slot.from) || mayBePassedOn(node, slot, unit);
+      : slot.key === IMPORT_SLOT ||
+        slot.key === REQUIRE_SLOT ||
+        isPackage(slot.from) ||
+        mayBePassedOn(node, slot, unit);
     unit.mayUseThread ||= isOfThread;
     const use: UseInfo = {
       slot: slot.index,
@@ -330,16 +426,17 @@ export class Analysis {
       assigns: isTarget(node) || undefined,
       write: looksLikeChange || !slot.global ? write : undefined,
       written: written || (slot.global && isTarget(node)) || undefined,
+      ...more,
     };
     const text = JSON.stringify(use);
     if (!this.#useByText.has(text)) this.#useByText.set(text, this.uses.push(use) - 1);
-    unit.uses.add(this.#useByText.get(text) as number);
+    return this.#useByText.get(text) as number;
   }
 }
 
 /** It may be a package's function that another module exports, or a subclass of its class. Asking forces no twin. */
 function mayBePassedOn(node: Node, { from }: Slot, unit: Unit): boolean {
-  if (isCallee(node)) return from?.startsWith('.') === true;
+  if (isCallee(wrapped(node))) return from?.startsWith('.') === true;
   return (
     node.parent.type === 'NewExpression' && node.parent.callee === node && isFunction(unit.node) && unit.node.async
   );

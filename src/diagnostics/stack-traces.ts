@@ -26,6 +26,7 @@ function scriptAt(url: string): Script | undefined {
   for (; modulesSeen < modules.length; modulesSeen++) {
     const module = modules[modulesSeen];
     scripts.set(module.url, { module, mappings: module.image.moduleMappings });
+    if (module.commonJs) scripts.set(module.commonJs.filename, { module, mappings: module.image.moduleMappings });
     scripts.set(SCRIPT_SCHEME + module.url, { module, mappings: module.image.scriptMappings });
   }
   return scripts.get(url);

@@ -24,6 +24,9 @@ export const prototypeOf = (target: object): object | undefined => {
   return Object(prototype) === prototype ? prototype : undefined;
 };
 
+/** The last two are a sloppy function's. */
+const MADE_WITH_FUNCTION: PropertyKey[] = ['name', 'length', 'arguments', 'caller'];
+
 /** Static fields, and whatever was added to the function or its prototype afterwards. */
 export function extrasOf(target: object): Extra[] {
   const kit = kitOf(target);
@@ -38,7 +41,7 @@ export function extrasOf(target: object): Extra[] {
       .filter(({ key, descriptor: { value, get, set, writable } }) => {
         if (members.includes(value ?? get ?? set) || (onPrototype && value === target)) return false;
         if (!onPrototype && key === 'prototype') return Object(value) !== value;
-        return onPrototype || !((key === 'name' || key === 'length') && writable === false);
+        return onPrototype || !(MADE_WITH_FUNCTION.includes(key) && writable === false);
       });
   return [...extrasOn(target, false), ...extrasOn(prototypeOf(target), true)];
 }

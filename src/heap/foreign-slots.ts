@@ -1,6 +1,6 @@
 // A module's variables, on a thread that did not run it.
-import { isBuiltin, register } from 'node:module';
-import { BOUND_MEMBER, IMPORT_PREFIX, IMPORT_SLOT, type SlotInfo } from '../abi/image.ts';
+import { createRequire, isBuiltin, register } from 'node:module';
+import { BOUND_MEMBER, HOLDER, IMPORT_PREFIX, IMPORT_SLOT, REQUIRE_SLOT, type SlotInfo } from '../abi/image.ts';
 import type { Module, PackageExport, Slots } from '../code/module.ts';
 import { words } from '../platform/region.ts';
 import { builtinHooks } from './builtins.ts';
@@ -33,8 +33,25 @@ export function foreignSlots(module: Module): Slots {
       return published.read();
     };
     Object.defineProperty(prototype, slot.key, { get, configurable: true });
+    if (slot.member) defineHolder(prototype, module, index);
   }
   return Object.create(prototype);
+}
+
+/** In place of a module's exports, twins get an object with just the member that has been published. */
+function defineHolder(prototype: Slots, module: Module, index: number): void {
+  const { key, member } = module.info.slots[index] as Required<SlotInfo>;
+  const get = (): unknown => {
+    const kind = words[slotKindAt(module, index)];
+    if (kind === 0) return prototype[module.info.slots[member.holder].key];
+    // A package's function may use its `this`.
+    const name = kind & PACKAGE ? (unpack(words[slotAt(module, index)]) as PackageExport) : undefined;
+    const rest = name ? Object(loadExport(name.slice(0, Math.max(1, name.length - 1)) as PackageExport)) : null;
+    const value = Object.create(rest, { [member.name]: { get: () => prototype[key] } });
+    Object.defineProperty(prototype, key + HOLDER, { value });
+    return value;
+  };
+  Object.defineProperty(prototype, key + HOLDER, { get, configurable: true });
 }
 
 type Published = { value: unknown } | { read(): unknown };
@@ -42,6 +59,7 @@ type Published = { value: unknown } | { read(): unknown };
 function publishedValue(module: Module, index: number, slot: SlotInfo, kind: number): Published {
   if (slot.key === IMPORT_SLOT)
     return { value: (specifier: unknown, options?: ImportCallOptions) => importFor(module, specifier, options) };
+  if (slot.key === REQUIRE_SLOT) return { value: requireFor(module) };
   if ((kind & (VALUE | PACKAGE)) === 0)
     throw isolationError(
       `\`${slot.name}\` is data of the main program, and only the process that was given a copy can read it. Capture it in a const inside the process.`,
@@ -57,6 +75,11 @@ function publishedValue(module: Module, index: number, slot: SlotInfo, kind: num
 
 const mayLeadToPackage = (value: unknown): boolean =>
   typeof value === 'object' && value !== null ? Mark.epochOf(value) === PORTABLE : isFromPackage(value);
+
+function requireFor({ url }: Module): NodeJS.Require {
+  builtinHooks.beforeUse();
+  return createRequire(url);
+}
 
 let hasHooks = false;
 

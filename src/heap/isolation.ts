@@ -9,6 +9,7 @@ import { HOLE } from '../code/frames.ts';
 import type { Cell, Module } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
 import { THREAD } from '../platform/settings.ts';
+import { usesOf } from './exports.ts';
 import { flatten } from './flatten.ts';
 import { isolationError, Obstacle, obstacles } from './obstacle.ts';
 import { noteOddity } from './ordinary.ts';
@@ -55,7 +56,7 @@ function needsOf(code: Code): Need[] {
   if (!module.isForeign && obstacleToPortingCode(code) !== undefined) {
     const patched = obstacleInPrototypes(module);
     if (patched) throw patched;
-    for (const use of info.uses.map((index) => module.info.uses[index])) {
+    for (const use of usesOf(code)) {
       const slot = module.info.slots[use.slot];
       const { name } = slot;
       const value = readSlot(module, slot);

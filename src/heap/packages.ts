@@ -1,9 +1,10 @@
 // Packages and Node's modules, which each thread loads for itself. What they export crosses by name.
 import { createRequire, isBuiltin } from 'node:module';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { types } from 'node:util';
 import { RESOLVE_SLOT } from '../abi/image.ts';
 import { compiledCodeOf } from '../code/code.ts';
+import { HOLE } from '../code/frames.ts';
 import { type Module, modules, type PackageExport } from '../code/module.ts';
 import { load, store } from '../platform/atomics.ts';
 import { reserve } from '../platform/region.ts';
@@ -24,19 +25,42 @@ const namespaces = new Map<string, Namespace>([[GLOBALS, globalThis]]);
 /** How many packages this thread is in the middle of loading. */
 export const loading = { depth: 0 };
 const importFailures = new Map<string, unknown>();
-const resolved = new Map<string, string>();
+const resolved = new Map<string, string | undefined>();
 
-function resolve(module: Module, specifier: string): string {
+function resolve(module: Module, specifier: string): string | undefined {
   if (isBuiltin(specifier)) return specifier.startsWith('node:') ? specifier : `node:${specifier}`;
   const key = `${module.url}\n${specifier}`;
-  if (!resolved.has(key)) resolved.set(key, (module.slots[RESOLVE_SLOT] as (specifier: string) => string)(specifier));
-  return resolved.get(key) as string;
+  if (!resolved.has(key)) resolved.set(key, resolveAfresh(module, specifier));
+  return resolved.get(key);
+}
+
+function resolveAfresh({ commonJs, slots }: Module, specifier: string): string | undefined {
+  if (!commonJs) return (slots[RESOLVE_SLOT] as (specifier: string) => string)(specifier);
+  try {
+    return pathToFileURL(commonJs.require.resolve(specifier)).href;
+  } catch {
+    // The file does without it, or has failed to load.
+    return undefined;
+  }
+}
+
+/** The name of a value that `require` gave, of its member, or of the default that a helper made of it. */
+export function requiredExport(url: string, imported: string, value: unknown): PackageExport | undefined {
+  const namespace = value === HOLE || value === undefined ? undefined : namespaceOf(url);
+  if (namespace === undefined) return undefined;
+  const whole = types.isModuleNamespaceObject(namespace) ? [] : ['default'];
+  const paths = imported === '*' ? [whole] : [[imported], [...whole, imported]];
+  const read = (path: string[]): unknown =>
+    path.reduce((at, key) => memberOf(at as Namespace, key), namespace as unknown);
+  const path = paths.find((each) => Object.is(read(each), value));
+  return path && [url, ...path];
 }
 
 /** Where an import comes from, if each thread can load that for itself. */
 export function packageUrlOf(module: Module, from: string | undefined): string | undefined {
   if (from === undefined || /^heddle(\/|$)/.test(from)) return undefined;
   const url = resolve(module, from);
+  if (url === undefined) return undefined;
   const isPackage = !/^(\.|\/|file:|#)/.test(from) || url.includes('/node_modules/');
   return isPackage && !url.endsWith('.json') && !modules.some((other) => other.url === url) ? url : undefined;
 }
@@ -106,6 +130,7 @@ export function importAwaiting(): Promise<void> | undefined {
 
 const exportsByValue = new Map<unknown, PackageExport>();
 const indexed = new Set([GLOBALS]);
+const unindexed = new Set<Module>();
 let modulesSeen = 0;
 
 /** The name of a function or object that an imported package exports, or of one of Node's global functions. */
@@ -156,12 +181,16 @@ function nameOfNamespace(namespace: Namespace): PackageExport | undefined {
 }
 
 function indexPackages(): void {
-  for (; modulesSeen < modules.length; modulesSeen++) {
-    const module = modules[modulesSeen];
+  for (; modulesSeen < modules.length; modulesSeen++) unindexed.add(modules[modulesSeen]);
+  for (const module of unindexed) {
+    // A CommonJS file imports as it runs.
+    if (module.finished || !module.commonJs) unindexed.delete(module);
     if (module.isForeign || module.isOwn) continue;
     for (const from of module.info.packages) {
       const url = packageUrlOf(module, from);
-      if (url?.startsWith('file:') || url?.startsWith('node:')) namespaceOf(url);
+      const hasRun =
+        url?.startsWith('file:') && (!module.commonJs || module.commonJs.require.cache[fileURLToPath(url)]?.loaded);
+      if (url && (hasRun || url.startsWith('node:'))) namespaceOf(url);
     }
   }
   if (indexed.size === namespaces.size) return;

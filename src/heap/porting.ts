@@ -2,15 +2,16 @@
 //
 // Beyond what a free task may reach, it may use what each thread has for itself: packages, and Node's modules and
 // globals. It may read a module's data that no code is seen to write, which is frozen for it.
-import { BOUND_MEMBER, IMPORT_SLOT, MUTATORS, type UseInfo, type Write } from '../abi/image.ts';
+import { BOUND_MEMBER, isLoaderSlot, MUTATORS, type UseInfo, type Write } from '../abi/image.ts';
 import { type Code, compiledCodeOf } from '../code/code.ts';
 import { type Module, modules, type PackageExport } from '../code/module.ts';
 import { builtinOf, isConfined, listModule } from './builtins.ts';
 import { compiledClassOf } from './class-parts.ts';
+import { exportsOf } from './exports.ts';
 import { freezeForProcesses } from './freeze.ts';
 import { Mark, PORTABLE, UNMARKED } from './marks.ts';
 import { type Obstacle, obstacles, THREAD_STATE } from './obstacle.ts';
-import { isFromPackage, packageExportNamed, packageExportOf, packageUrlOf } from './packages.ts';
+import { isFromPackage, packageExportNamed, packageExportOf, packageUrlOf, requiredExport } from './packages.ts';
 import { sharing, watch } from './patches.ts';
 import {
   isKnownShareable,
@@ -98,7 +99,7 @@ class PortSearch extends Search {
   override use(code: Code, use: UseInfo): Obstacle | undefined {
     const { module } = code;
     const slot = module.info.slots[use.slot];
-    if (slot.key === IMPORT_SLOT) return void usesThread(code);
+    if (isLoaderSlot(slot.key)) return void usesThread(code);
     const [root, member] = slot.global ? globalPathOf(slot.name, use.path) : [];
     if (root === 'process' && MAIN_THREAD_ONLY.test(member ?? '')) return obstacles.mainThreadOnly();
     if (slot.global) {
@@ -139,7 +140,10 @@ function obstacleInPackage(url: string): Obstacle | undefined {
   const configurer = modules.find(
     (module) =>
       !module.isForeign &&
-      (module.info.configures.some((slot) => exportIn(module, slot)?.[0] === url) ||
+      (module.info.configures.some(
+        (slot) => (exportIn(module, slot)?.[0] ?? packageUrlOf(module, module.info.slots[slot].from)) === url,
+      ) ||
+        module.info.packagesConfigured.some((from) => packageUrlOf(module, from) === url) ||
         module.info.packagesRun.some((from) => isPlugIn(packageUrlOf(module, from)))),
   );
   return configurer && obstacles.configuredPackage(configurer.url);
@@ -161,16 +165,19 @@ function obstacleInGlobal(name: string | undefined): Obstacle | undefined {
 /** What a slot is, if each thread can load it for itself: an import of a package, straight or through the program's modules. */
 function exportIn(module: Module, index: number): PackageExport | undefined {
   const slot = module.info.slots[index];
-  const { from, imported, key } = slot;
-  if (from === undefined || imported === undefined) return undefined;
-  listModule(from);
+  const { from, key, required, member } = slot;
+  const imported = member?.name ?? slot.imported;
+  if (imported === undefined) return undefined;
+  if (from !== undefined) listModule(from);
   const url = packageUrlOf(module, from);
+  if (url !== undefined && required) return requiredExport(url, imported, readSlot(module, slot));
   if (url !== undefined) return imported === '*' ? [url] : [url, imported];
   if (sourcesOf(module, index)?.some((source) => source.slot >= 0) !== false) return undefined;
   const value = readSlot(
     module,
     key.endsWith(BOUND_MEMBER) ? { ...slot, key: key.slice(0, -BOUND_MEMBER.length) } : slot,
   );
+  if (variableObstacle(module, index)) return undefined;
   if (Object(value) === value) return packageExportOf(value);
   return sourcesOf(module, index)?.length === 0 ? packageExportNamed(imported, value) : undefined;
 }
@@ -181,7 +188,7 @@ const isMutableObject = (value: unknown): boolean =>
 /** The use is of a variable that can change, or of an object that can. */
 export function isData(module: Module, use: UseInfo): boolean {
   const slot = module.info.slots[use.slot];
-  if (slot.global || slot.key === IMPORT_SLOT || exportIn(module, use.slot) !== undefined) return false;
+  if (slot.global || isLoaderSlot(slot.key) || exportIn(module, use.slot) !== undefined) return false;
   if (variableObstacle(module, use.slot)) return true;
   const isLiteral = new Search().depthOf(module, use.slot) > 0 && !use.written;
   return !isLiteral && isMutableObject(readSlot(module, slot));
@@ -244,8 +251,11 @@ function isSeenWritten(): (value: object) => boolean {
       written.add(value);
     }
   };
+  const sloppyWrites = new Set<string>();
   for (const module of modules) {
     if (module.isForeign) continue;
+    if (!module.finished) written.add(exportsOf(module));
+    for (const name of module.info.sloppyWrites ?? []) sloppyWrites.add(name);
     for (const [index, write] of module.info.writes) note(module, index, write);
     // These include what a class does through its own name.
     for (const { slot, write } of module.info.uses)
@@ -260,6 +270,7 @@ function isSeenWritten(): (value: object) => boolean {
       const type = compiledClassOf(prototype);
       if (type && compiledCodeOf(type)?.info.changesThis) return true;
     }
-    return written.has(value);
+    // Sloppy code would not throw if it wrote to frozen data, so a property's name is taken as proof.
+    return written.has(value) || (sloppyWrites.size > 0 && Object.keys(value).some((key) => sloppyWrites.has(key)));
   };
 }

@@ -1,12 +1,13 @@
 // Lets other threads run a module's code without running the module.
 // The thread that loaded it publishes its twin script, and the value of each variable that the travelling code reaches.
 // These blocks are never freed, as modules are never unloaded.
-import { IMPORT_SLOT, type ModuleImage } from '../abi/image.ts';
+import { isLoaderSlot, type ModuleImage } from '../abi/image.ts';
 import type { Code } from '../code/code.ts';
 import { Module } from '../code/module.ts';
 import { allocateZeroed } from '../platform/allocator.ts';
 import { add, load } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
+import { usesOf } from './exports.ts';
 import { foreignSlots } from './foreign-slots.ts';
 import { pack, unpack } from './pack.ts';
 import { announcePackage } from './packages.ts';
@@ -97,12 +98,11 @@ export function publish(code: Code): number {
 
 function publishReach(code: Code): void {
   const { module, info } = code;
-  for (const use of info.uses) {
-    const index = module.info.uses[use].slot;
+  for (const { slot: index } of usesOf(code)) {
     const { global, key } = module.info.slots[index];
     const exported = module.packageSlots.get(index);
     const kind = code.copiedSlots?.has(index) ? COPIED : exported === undefined ? VALUE : PACKAGE;
-    if (global || key === IMPORT_SLOT || words[slotKindAt(module, index)] & kind) continue;
+    if (global || isLoaderSlot(key) || words[slotKindAt(module, index)] & kind) continue;
     if (exported) announcePackage(exported[0]);
     if (kind !== COPIED) words[slotAt(module, index)] = pack(exported ?? module.slots[key]);
     words[slotKindAt(module, index)] |= kind;

@@ -12,6 +12,7 @@ import { envOf } from '../code/stamp.ts';
 import { interrupt } from '../platform/interrupt.ts';
 import { builtinOf, isConfined, listLoadedModules, listModule } from './builtins.ts';
 import { hasForeignPrototype, layoutOf } from './class-parts.ts';
+import { commonJsExportersOf, type Source, usesOf } from './exports.ts';
 import { HANDLE_CLASS, Handle } from './handle.ts';
 import { FOREVER, Mark } from './marks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
@@ -159,8 +160,7 @@ export class Search {
     if (module.isForeign) return this.obstacleAbroad(code);
     const patched = obstacleInPrototypes(module);
     if (patched) return patched;
-    for (const index of info.uses) {
-      const use = module.info.uses[index];
+    for (const use of usesOf(code)) {
       const name = [module.info.slots[use.slot].name, ...use.path].join('.');
       this.#later(name, (next) => next.use(code, use), code);
     }
@@ -274,16 +274,19 @@ function heldBy(literal: object): unknown[] {
 }
 
 /** For an import that is not Heddle's or Node's: the variables that it may be bound to. */
-export function sourcesOf(module: Module, index: number): { module: Module; slot: number }[] | undefined {
+export function sourcesOf(module: Module, index: number): Source[] | undefined {
   const slot = module.info.slots[index];
-  if (slot.from === undefined || /^heddle(\/|$)/.test(slot.from) || listModule(slot.from)) return undefined;
-  return exportersOf(slot.imported as string, readSlot(module, slot));
+  const { from, required, member } = slot;
+  if (from === undefined ? !member : /^heddle(\/|$)/.test(from) || listModule(from)) return undefined;
+  // The variable has a value of its own.
+  if (required && !member) return [{ module, slot: -1 }];
+  return exportersOf(member?.name ?? (slot.imported as string), readSlot(module, slot));
 }
 
 /** The variable itself may still be assigned. */
 export function variableObstacle(module: Module, index: number): Obstacle | undefined {
-  const variables = [{ module, slot: index }, ...(sourcesOf(module, index) ?? [])];
-  return variables.some((each) => each.slot >= 0 && isUnsettled(each.module, each.slot))
+  const variables: Source[] = [{ module, slot: index }, ...(sourcesOf(module, index) ?? [])];
+  return variables.some((each) => each.isAssigned || (each.slot >= 0 && isUnsettled(each.module, each.slot)))
     ? obstacles.assignedVariable()
     : undefined;
 }
@@ -302,19 +305,20 @@ function isUnsettled(module: Module, index: number): boolean {
 }
 
 /** The variables that an import may be bound to. Name and value identify them, so no specifier has to be resolved. */
-function exportersOf(imported: string, value: unknown): { module: Module; slot: number }[] {
+function exportersOf(imported: string, value: unknown): Source[] {
   const loaded = modules.filter(({ isForeign }) => !isForeign);
   const names = new Set([imported]);
   for (const name of names) {
     for (const { info } of loaded) for (const [from, to] of info.renames) if (to === name) names.add(from);
   }
-  return loaded.flatMap((module) =>
-    module.info.exports
+  return loaded.flatMap((module) => [
+    ...commonJsExportersOf(module, names, value),
+    ...module.info.exports
       .filter(
         ([name, slot]) => names.has(name) && (slot < 0 || Object.is(readSlot(module, module.info.slots[slot]), value)),
       )
       .map(([, slot]) => ({ module, slot })),
-  );
+  ]);
 }
 
 /** Generated, so that each code reads its captures through inline caches of its own. */

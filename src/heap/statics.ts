@@ -94,10 +94,12 @@ export function auditStatics(): void {
   for (; modulesSeen < modules.length; modulesSeen++) {
     const module = modules[modulesSeen];
     if (module.isForeign) continue;
-    const { slots, uses, assignedInFunctions, configures, packagesRun } = module.info;
+    const { slots, uses, assignedInFunctions, configures, packagesRun, packagesConfigured, assignedMembers } =
+      module.info;
     const written = uses.filter(({ slot, written }) => written && !slots[slot].global);
     for (const { slot } of written) writtenSlots.push([module, slots[slot]]);
-    if (written.length + assignedInFunctions.length + configures.length + packagesRun.length > 0) sharing.epoch++;
+    const effects = [written, assignedInFunctions, configures, packagesRun, packagesConfigured, assignedMembers];
+    if (effects.some(({ length }) => length > 0)) sharing.epoch++;
   }
   for (const entry of tracked.values()) {
     const { target, statics } = entry;

@@ -1,7 +1,7 @@
 // What twins take from the runtime. The compiler knows only the names.
 import { INLINED_ARRAY_METHODS, type Intrinsic } from '../abi/calls.ts';
 import { DONE, SUSPEND, save, saveAgain, spill } from '../code/frames.ts';
-import { callTwin, stamp, type Twin } from '../code/stamp.ts';
+import { callTwin, codeOf, envOf, stamp, type Twin } from '../code/stamp.ts';
 import { awaitValue } from '../scheduler/await.ts';
 import { shield, unshield } from '../scheduler/cancel.ts';
 import { fork } from '../scheduler/fibers.ts';
@@ -54,6 +54,9 @@ export const intrinsics: Record<Intrinsic, unknown> = {
   select: selectAmong,
   ...iteration,
   call: call.bind(call),
+  codeOf,
+  envOf,
+  sloppyThis: (self: unknown) => (self === undefined || self === null ? globalThis : Object(self)),
   notFunction(text: string): never {
     throw new TypeError(`${text} is not a function`);
   },

@@ -31,7 +31,10 @@ export const nestedIn = ({ module, info }: Code): Reference[] =>
 
 /** The indices of the published slots that the code names. */
 export const slotsOf = ({ module, info }: Code): number[] =>
-  info.uses.map((use) => module.info.uses[use].slot).filter((slot) => words[slotKindAt(module, slot)] !== 0);
+  info.uses
+    .flatMap((use) => [use, module.info.uses[use].narrow ?? []].flat())
+    .map((use) => module.info.uses[use].slot)
+    .filter((slot) => words[slotKindAt(module, slot)] !== 0);
 
 /** What a published code reaches never changes. */
 const clearedCodes = new WeakSet<Code>();

@@ -71,7 +71,11 @@ function keepCallback(expressions: Expressions, call: acorn.CallExpression, inde
     isCallable: `typeof ${value}==="function"`,
     value,
     call: (args) =>
-      out.call(at, dynamicCall({ value, self: undefined, source: 'callback', at }, CALLEE_DEPTH, args), false),
+      out.call(
+        at,
+        dynamicCall(expressions, { value, self: undefined, source: 'callback', at }, CALLEE_DEPTH, args),
+        false,
+      ),
   };
 }
 
@@ -92,7 +96,7 @@ export function lowerArrayMethod(
   const result = out.temporary();
   const callAsWritten = (): void => {
     const args = [out.keep(callback.value), ...seed];
-    out.run(`${result}=${out.call(callee.at, dynamicCall(callee, depth, args), false)}`);
+    out.run(`${result}=${out.call(callee.at, dynamicCall(expressions, callee, depth, args), false)}`);
   };
   const writeLoop = (): void => {
     const length = out.keep(`${array}.length`);

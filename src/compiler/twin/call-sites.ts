@@ -153,6 +153,7 @@ export class CallSites {
     // `namespace.map` and `namespace.join` are functions of a module, whatever their names.
     if (analysis.slotByNode.has(callee)) return { kind: 'dynamic' };
     if (isArrayMethodCall(call)) return { kind: 'array' };
+    if (callee.type === 'MemberExpression' && analysis.memberByHolder.has(callee.object)) return { kind: 'dynamic' };
     const name = memberName(callee) ?? '';
     const isNative = NATIVE_METHODS.has(name) && !this.#ownMethods.has(name) && demand !== 'awaited';
     return { kind: isNative && (callee as acorn.MemberExpression).object.type !== 'Super' ? 'plain' : 'dynamic' };

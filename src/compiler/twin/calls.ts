@@ -60,21 +60,25 @@ export function lowerCall(expressions: Expressions, call: acorn.CallExpression, 
     default: {
       const callee = keepCallee(expressions, call);
       const isLent = callee.self !== undefined && isAlwaysAwaited(call, printer.references.root as Unit);
-      return out.call(at, dynamicCall(callee, depth, keepArguments(), isLent), awaits);
+      return out.call(at, dynamicCall(expressions, callee, depth, keepArguments(), isLent), awaits);
     }
   }
 }
 
 /** Calls the callee's twin if it has one. The test is written out so that V8 keeps its feedback for each site. */
 export function dynamicCall(
+  { printer }: Expressions,
   { value, self, source, at }: Callee,
   depth: string,
   args: string[],
   isLent = false,
 ): string {
   const isCallable = `(typeof ${value}==="function"||${mark(at)}${intrinsic('notFunction')}(${quote(source)}))`;
-  const hasTwin = `${CODE_FIELD} in ${value}&&(${SCRATCH}=${value}.${CODE_FIELD}).twin!==void 0`;
-  const twin = `${SCRATCH}.${mark(at)}twin(${[`${value}.${ENV_FIELD}`, self ?? 'void 0', depth, ...args]})`;
+  // Only strict code can name a private field.
+  const [hasTwin, env] = printer.analysis.parsed.isSloppy
+    ? [`(${SCRATCH}=${intrinsic('codeOf')}(${value}))?.twin!==void 0`, `${intrinsic('envOf')}(${value})`]
+    : [`${CODE_FIELD} in ${value}&&(${SCRATCH}=${value}.${CODE_FIELD}).twin!==void 0`, `${value}.${ENV_FIELD}`];
+  const twin = `${SCRATCH}.${mark(at)}twin(${[env, self ?? 'void 0', depth, ...args]})`;
   const plain = plainCall(value, self, args, at);
   return `${isCallable}&&${hasTwin}?${twin}:${isLent ? `${intrinsic('lent')}(${plain},${self})` : plain}`;
 }

@@ -81,7 +81,12 @@ export class Expressions {
     if (node.type === 'ThisExpression') return true;
     // A literal that needs no closure must stay a literal, and what it captures cannot change.
     if (isFunction(node)) return node.parent.type === 'CallExpression' && this.sites.isGo(node.parent);
-    const variable = this.printer.analysis.variableOf(node);
+    const { analysis } = this.printer;
+    // A frame that held a module's exports would take them along when it moves.
+    const member = analysis.memberByHolder.get(node)?.member;
+    const holder = member && analysis.slots[member.holder];
+    if (holder && (holder.required || (holder.from === undefined && !holder.mutable))) return true;
+    const variable = analysis.variableOf(node);
     return (
       variable !== undefined && variable.scope.type !== 'Program' && !variable.cell && variable.writes.length === 0
     );

@@ -3,8 +3,9 @@ import type * as acorn from 'acorn';
 import { FUEL } from '../../abi/calls.ts';
 import { CELL_VALUE } from '../../abi/image.ts';
 import { closest, type FunctionNode, isLoop, type Node } from '../ast.ts';
-import { factoryName, intrinsic, newCell, quote } from '../names.ts';
+import { factoryName, intrinsic, newCell, quote, SELF } from '../names.ts';
 import type { Printer } from '../printer.ts';
+import { isSloppy } from '../sloppy.ts';
 import { mark } from '../source-map.ts';
 import type { Unit } from '../units.ts';
 import type { Variable } from '../variables.ts';
@@ -32,6 +33,8 @@ export class Statements {
   function(node: FunctionNode): string[] {
     const { references, analysis } = this.#printer;
     const variables = this.#variablesOf(node);
+    if (analysis.usersOfThis.has(node) && isSloppy(node, analysis.parsed))
+      this.#out.run(`${SELF}=${intrinsic('sloppyThis')}(${SELF})`);
     this.#makeCells(variables);
     const parameters = node.params.map((parameter) => {
       const target = parameter.type === 'RestElement' ? parameter.argument : parameter;
