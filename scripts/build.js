@@ -1,7 +1,7 @@
 // Bundles src/ into dist/. Rollup keeps top-level `const`, which V8 folds into optimised code; esbuild would make it `var`.
 import { createHash } from 'node:crypto';
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { isAbsolute, join, relative } from 'node:path';
+import { isAbsolute, join, relative, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { transform } from 'esbuild';
 import { rollup } from 'rollup';
@@ -32,7 +32,9 @@ const wrapRuntime = {
   name: 'wrap-runtime',
   renderChunk(code, chunk) {
     if (chunk.name !== 'runtime') return null;
-    const [, imports, body, names] = /^((?:import .*\n)*)([\s\S]*)\nexport \{ (.*) \};\s*$/.exec(code);
+    const IMPORT = /^import .*\n/gm;
+    const imports = code.match(IMPORT).join('');
+    const [, body, names] = /^([\s\S]*)\nexport \{ (.*) \};\s*$/.exec(code.replace(IMPORT, ''));
     const locals = names.replace(/ as [\w$]+/g, '');
     return `${imports}const { ${locals} } = (function () {${body}return { ${locals} };\n})();\n\nexport { ${names} };\n`;
   },
@@ -51,12 +53,13 @@ const getBuiltins = {
 };
 
 /** Imports of what is bundled by itself, with the file that it becomes. */
-const SEPARATE = { './library/parallel.ts': './parallel.js', '../compiler/index.ts': './compiler.js' };
+const SEPARATE = { './library/parallel.ts': './parallel.js' };
 
 async function bundle(entries, output) {
   const build = await rollup({
     input: Object.fromEntries(Object.entries(entries).map(([name, file]) => [name, join(source, file)])),
     external: (id) => id in SEPARATE || (!id.startsWith('.') && !isAbsolute(id)),
+    preserveEntrySignatures: 'allow-extension',
     makeAbsoluteExternalsRelative: false,
     plugins: [stripTypes, getBuiltins, wrapRuntime],
     onwarn(warning) {
@@ -84,19 +87,24 @@ const entries = {
   worker: 'worker.ts',
   subprocess: 'subprocess.ts',
   nodes: 'nodes.ts',
+  hooks: 'loader/hooks.ts',
+  build: 'loader/build.ts',
 };
 /** Only a main thread that has another node to talk to loads these. */
 const PEERS = /^nodes\/(peer|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
+/** These need no runtime, so that Node's thread for hooks loads none. */
+const HOOKS = /^loader\/(cache|hooks|install|manifests|resolution|selection|tsconfig)\.ts$/;
 
 function chunkOf(id) {
-  const file = relative(source, id);
+  const file = relative(source, id).replaceAll(sep, '/');
+  if (HOOKS.test(file)) return 'hooks';
+  if (file === 'loader/sources.ts') return undefined;
   if (Object.values(entries).includes(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';
 }
 
 await bundle(entries, { chunkFileNames: '[name].js', manualChunks: chunkOf, onlyExplicitManualChunks: true });
 await bundle({ monitor: 'monitor.ts' });
-await bundle({ hooks: 'loader/hooks.ts' });
 await bundle({ compiler: 'compiler/index.ts' });
 // The library is ordinary code on the public API, so Heddle compiles it as it would a user's.
 const { compile } = await import(pathToFileURL(join(dist, 'compiler.js')));

@@ -1,14 +1,18 @@
 #!/usr/bin/env node
 // The `heddle` command.
-import { readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
-import { loader } from './register.ts';
+import { isFile } from './loader/manifests.ts';
 
 const USAGE = `Usage: heddle run [--threads N] [--explain] FILE [ARGUMENTS]
+       heddle build [--threads N] [FOLDERS AND FILES]
 
-  --threads N   how many threads may run tasks (default: the CPUs that this process may use)
+  run           run a program
+  build         compile a project into the cache, so that it starts without compiling (default: this folder)
+
+  --threads N   how many threads may work (default: the CPUs that this process may use)
   --explain     at exit, say for each go() whether its tasks ran in parallel, and if not, why
   --help, --version`;
 
@@ -19,34 +23,58 @@ const OPTIONS = {
   version: { type: 'boolean', short: 'v' },
 } as const;
 
-/** Applies Heddle's own arguments. Returns the file and the arguments after it, or nothing if all is done. */
-function readArguments(args: string[]): string[] | undefined {
+interface Command {
+  name: 'run' | 'build';
+  /** For `run`, the file and its arguments. */
+  operands: string[];
+  threads?: string;
+  explain?: boolean;
+}
+
+/** Returns nothing if all is done. */
+function readArguments(args: string[]): Command | undefined {
   const { tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
   const unknown = tokens.find((token) => token.kind === 'option' && !Object.hasOwn(OPTIONS, token.name));
   const [command, file] = tokens.filter((token) => token.kind === 'positional');
-  const end = file?.index ?? args.length;
+  const end = (command?.value === 'build' ? undefined : file?.index) ?? args.length;
   if (unknown?.kind === 'option' && unknown.index < end) throw new Error(`Unknown option ${unknown.rawName}`);
-  const { values } = parseArgs({ args: args.slice(0, end), options: OPTIONS, allowPositionals: true });
+  const { values, positionals } = parseArgs({ args: args.slice(0, end), options: OPTIONS, allowPositionals: true });
   if (values.help) return void console.log(USAGE);
   if (values.version)
     return void console.log(JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8')).version);
-  if (values.threads !== undefined) loader.setThreads(values.threads, '--threads');
+  if (command?.value === 'build') return { ...values, name: 'build', operands: positionals.slice(1) };
   if (command?.value !== 'run') throw new Error(command ? `Unknown command "${command.value}"` : 'Name a command');
-  if (!file) throw new Error('Name the file to run');
-  if (!statSync(file.value, { throwIfNoEntry: false })?.isFile()) loader.refuse(`There is no file "${file.value}"`);
-  if (values.explain) loader.explain();
-  return [resolve(file.value), ...args.slice(end + 1)];
+  return { ...values, name: 'run', operands: args.slice(end) };
 }
 
-let program: string[] | undefined;
-try {
-  program = readArguments(process.argv.slice(2));
-} catch (error) {
-  loader.refuse(`${(error as Error).message}\n\n${USAGE}`);
-}
-if (program) {
-  process.argv.splice(1, Number.POSITIVE_INFINITY, ...program);
+// The runtime is imported late: the hooks must know the script, and they start first.
+const refuse = async (message: string): Promise<never> => (await import('./loader/start.ts')).refuse(message);
+
+async function run({ operands: [file, ...args], threads, explain }: Command): Promise<void> {
+  process.argv.splice(1, Number.POSITIVE_INFINITY, resolve(file ?? ''), ...args);
+  const { loader } = await import('./register.ts');
+  if (threads !== undefined) loader.setThreads(threads, '--threads');
+  if (file === undefined) loader.refuse(`Name the file to run\n\n${USAGE}`);
+  if (!isFile(file)) loader.refuse(`There is no file "${file}"`);
+  if (explain) loader.explain();
   // So that `child_process.fork` can run what this process can.
   process.execArgv.push('--import', new URL('./register.js', import.meta.url).href);
-  await import(pathToFileURL(program[0]).href);
+  await import(pathToFileURL(process.argv[1]).href);
 }
+
+async function build({ operands, threads }: Command): Promise<void> {
+  for (const path of operands) if (!existsSync(path)) await refuse(`There is no file or folder "${path}"`);
+  const loader = await import('./loader/start.ts');
+  loader.readThreads();
+  if (threads !== undefined) loader.setThreads(threads, '--threads');
+  const { buildCache } = await import('./loader/build.ts');
+  process.exitCode = await buildCache(operands.length > 0 ? operands : ['.'], loader.processorCount());
+}
+
+let command: Command | undefined;
+try {
+  command = readArguments(process.argv.slice(2));
+} catch (error) {
+  await refuse(`${(error as Error).message}\n\n${USAGE}`);
+}
+if (command) await { run, build }[command.name](command);

@@ -1,18 +1,11 @@
 // The entry point of `node --import heddle/register app.ts`.
-//
-// Node takes 30 ms to start the thread for module hooks, and `register` blocks until it has. It turns its parent URL
-// into a string after starting that thread and before waiting for it, so the runtime loads there, for free.
-// That is why this file has no static import of the runtime. In any other order the result is the same, only later.
-import { createRequire, register } from 'node:module';
+// It has no static import of the runtime, which loads while Node starts the hooks.
+import { createRequire } from 'node:module';
+import { setEnvironmentData } from 'node:worker_threads';
+import { installHooks } from './loader/install.ts';
 
-class Overlap extends URL {
-  override toString(): string {
-    if (process.features.require_module) createRequire(import.meta.url)('./index.js');
-    return this.href;
-  }
-}
-
-register('./hooks.js', new Overlap(import.meta.url));
+setEnvironmentData('heddle:script', process.argv[1]);
+installHooks(() => process.features.require_module && createRequire(import.meta.url)('./index.js'));
 
 /** @internal */
 export const loader = await import('./loader/start.ts');

@@ -27,8 +27,6 @@ export const isLoaderSlot = (key: string): boolean => key === IMPORT_SLOT || key
 export const HOLDER = `${PREFIX}holder`;
 /** Ends the key of a slot that is a namespace's member, bound to the namespace. Without it, the key is the member's. */
 export const BOUND_MEMBER = `${PREFIX}call`;
-/** Before `[specifier, parent URL]` as JSON, it asks the hooks to import on behalf of a module of another thread. */
-export const IMPORT_PREFIX = 'heddle-import:';
 
 /** A line (from 1) and a column (from 0) of the file that the user wrote, as one number. */
 export type Position = number;

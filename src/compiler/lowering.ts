@@ -1,25 +1,25 @@
 // Babel's part: what Node 20 cannot run becomes what it can.
 import type * as Babel from '@babel/core';
 import { require, TraceMap } from './libraries.ts';
-import type { CompileOptions } from './options.ts';
+import type { CompileOptions, SyntaxOptions } from './options.ts';
 import { syntaxError } from './syntax-error.ts';
+import { assignedFields } from './typescript/assigned-fields.ts';
+import { experimentalDecorators } from './typescript/decorators.ts';
 
-export const needsLowering = (filename: string): boolean => /\.[cm]?ts$/.test(filename);
+export const needsLowering = (filename: string): boolean => /\.([cm]?ts|[jt]sx)$/.test(filename);
 
-/** Removes types and lowers `using`. */
+/** Removes types, and lowers JSX, decorators and `using`. */
 export function lowerSyntax(
   text: string,
   filename: string,
   options: CompileOptions,
   enums: Set<string>,
 ): { code: string; map: InstanceType<typeof TraceMap> } {
-  // Babel takes a quarter of a second to load, and JavaScript files rarely need it.
-  const babel: typeof Babel = require('@babel/core');
-  const noteEnums: Babel.PluginObj = {
-    visitor: { Program: (path) => path.traverse({ TSEnumDeclaration: ({ node }) => void enums.add(node.id.name) }) },
-  };
-  const typeScript = [noteEnums, [require('@babel/plugin-transform-typescript'), { allowDeclareFields: true }]];
+  // Babel replaces these for good, and may be on the program's own thread.
+  const { prepareStackTrace, stackTraceLimit } = Error;
   try {
+    // It takes a quarter of a second to load, and JavaScript files rarely need it.
+    const babel: typeof Babel = require('@babel/core');
     const result = babel.transformSync(text, {
       filename,
       parserOpts: { allowReturnOutsideFunction: options.format === 'commonjs' },
@@ -30,13 +30,71 @@ export function lowerSyntax(
       highlightCode: false,
       retainLines: true,
       sourceMaps: true,
-      plugins: [
-        ...(needsLowering(filename) ? typeScript : []),
-        require('@babel/plugin-transform-explicit-resource-management'),
-      ],
-    }) as { code: string; map: ConstructorParameters<typeof TraceMap>[0] };
+      plugins: pluginsFor(filename, options),
+    }) as { code: string; map: ConstructorParameters<typeof TraceMap>[0]; metadata: Notes };
+    for (const name of result.metadata.enums ?? []) enums.add(name);
     return { code: result.code, map: new TraceMap(result.map) };
   } catch (error) {
     throw syntaxError(error, text, filename);
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
   }
+}
+
+interface Notes {
+  enums?: string[];
+}
+
+const noteEnums: Babel.PluginObj = {
+  visitor: {
+    Program(path, { file }) {
+      const enums: string[] = [];
+      if (/\benum\b/.test(file.code)) path.traverse({ TSEnumDeclaration: ({ node }) => void enums.push(node.id.name) });
+      Object.assign(file.metadata, { enums } satisfies Notes);
+    },
+  },
+};
+
+/** Babel sets its plugins up again for each list that it has not seen. */
+const pluginLists = new Map<string, Babel.PluginItem[]>();
+
+function pluginsFor(filename: string, options: CompileOptions): Babel.PluginItem[] {
+  const isTyped = /\.([cm]?ts|tsx)$/.test(filename);
+  const hasJsx = /\.[jt]sx$/.test(filename);
+  const { syntax = {} } = options;
+  const key = JSON.stringify([isTyped, hasJsx, options]);
+  const plugins = pluginLists.get(key) ?? [
+    ...(isTyped ? typeScriptPlugins(syntax, hasJsx) : []),
+    ...(hasJsx ? [jsxPlugin(syntax)] : []),
+    require('@babel/plugin-transform-explicit-resource-management'),
+  ];
+  pluginLists.set(key, plugins);
+  return plugins;
+}
+
+function typeScriptPlugins(syntax: SyntaxOptions, isTSX: boolean): Babel.PluginItem[] {
+  const removal = {
+    allowDeclareFields: true,
+    isTSX,
+    jsxPragma: syntax.jsxFactory,
+    jsxPragmaFrag: syntax.jsxFragmentFactory,
+    onlyRemoveTypeImports: syntax.verbatimModuleSyntax,
+  };
+  return [
+    noteEnums,
+    syntax.experimentalDecorators
+      ? [experimentalDecorators, syntax]
+      : [require('@babel/plugin-proposal-decorators'), { version: '2023-11' }],
+    ...(syntax.useDefineForClassFields === false ? [assignedFields] : []),
+    [require('@babel/plugin-transform-typescript'), removal],
+  ];
+}
+
+/** What a tsconfig preserves for a later tool gets the automatic runtime, unless it names a factory. */
+function jsxPlugin({ jsx, jsxFactory, jsxFragmentFactory, jsxImportSource }: SyntaxOptions): Babel.PluginItem {
+  const isClassic = jsx === 'react' || (jsxFactory !== undefined && !jsx?.startsWith('react-jsx'));
+  const runtime = isClassic
+    ? { runtime: 'classic', pragma: jsxFactory, pragmaFrag: jsxFragmentFactory, useSpread: true }
+    : { runtime: 'automatic', importSource: jsxImportSource };
+  return [require('@babel/plugin-transform-react-jsx'), { ...runtime, throwIfNamespace: false }];
 }

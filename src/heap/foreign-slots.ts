@@ -1,6 +1,6 @@
 // A module's variables, on a thread that did not run it.
-import { createRequire, isBuiltin, register } from 'node:module';
-import { BOUND_MEMBER, HOLDER, IMPORT_PREFIX, IMPORT_SLOT, REQUIRE_SLOT, type SlotInfo } from '../abi/image.ts';
+import { createRequire, isBuiltin } from 'node:module';
+import { BOUND_MEMBER, HOLDER, IMPORT_SLOT, REQUIRE_SLOT, type SlotInfo } from '../abi/image.ts';
 import type { Module, PackageExport, Slots } from '../code/module.ts';
 import { words } from '../platform/region.ts';
 import { builtinHooks } from './builtins.ts';
@@ -81,9 +81,11 @@ function requireFor({ url }: Module): NodeJS.Require {
   return createRequire(url);
 }
 
-let hasHooks = false;
+/** Set by the loader. */
+export const importHooks = {} as {
+  importFrom(url: string, specifier: string, options: ImportCallOptions | undefined): Promise<unknown>;
+};
 
-/** Node starts another thread for the hooks, so a worker waits until it needs them. */
 async function importFor(
   { url }: Module,
   specifier: unknown,
@@ -91,8 +93,5 @@ async function importFor(
 ): Promise<unknown> {
   const text = `${specifier}`;
   builtinHooks.beforeUse(isBuiltin(text) ? text.replace(/^node:/, '') : undefined);
-  if (isBuiltin(text)) return import(text);
-  if (!hasHooks) register('./hooks.js', import.meta.url);
-  hasHooks = true;
-  return import(IMPORT_PREFIX + JSON.stringify([text, url]), options);
+  return isBuiltin(text) ? import(text) : importHooks.importFrom(url, text, options);
 }

@@ -1,37 +1,116 @@
-// Node's module hooks. They run on a thread of their own.
-import type { LoadHook, ResolveHook } from 'node:module';
-import { fileURLToPath } from 'node:url';
-import { IMPORT_PREFIX } from '../abi/image.ts';
+// Node's hooks for `import`. They run on the importing thread, or on a thread of their own where Node cannot do that.
+// So each is a generator, which yields what the next hook returns, and gets it back settled.
+import { readFileSync } from 'node:fs';
+import type {
+  LoadFnOutput,
+  LoadHook,
+  LoadHookContext,
+  ResolveFnOutput,
+  ResolveHook,
+  ResolveHookContext,
+} from 'node:module';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { compileFile } from './cache.ts';
-import { isProgramFile } from './selection.ts';
+import { aliasedFile, fileAt, isRelative, ownModule } from './resolution.ts';
+import { isDialect, isProgramFile } from './selection.ts';
 
-const OWN_FOLDER = new URL('./', import.meta.url).href;
+/** Starts a specifier that holds, as JSON, another specifier and the URL of the module that imports it. */
+export const IMPORT_PREFIX = 'heddle-import:';
 
-const OWN_MODULES = new Map([
-  ['heddle', 'index.js'],
-  ['heddle/net', 'net.js'],
-  ['heddle/otp', 'otp.js'],
-]);
+type Steps<T> = Generator<T | Promise<T>, T, T>;
+type Hook<Context, T> = (
+  subject: string,
+  context: Context,
+  next: (subject: string, context: Context) => T | Promise<T>,
+) => Steps<T>;
 
-export const resolve: ResolveHook = (given, context, nextResolve) => {
+const pathOf = (url: string | undefined): string | undefined =>
+  url?.startsWith('file:') ? fileURLToPath(url) : undefined;
+
+function urlOfFileAt(url: URL): string | undefined {
+  const file = fileAt(fileURLToPath(url));
+  return file && pathToFileURL(file).href + url.search + url.hash;
+}
+
+function projectUrl(specifier: string, importer: string): string | undefined {
+  if (isRelative(specifier) || /^(\/|file:)/.test(specifier))
+    return urlOfFileAt(new URL(specifier, pathToFileURL(importer)));
+  const file = aliasedFile(specifier, importer);
+  return file && pathToFileURL(file).href;
+}
+
+const resolving: Hook<ResolveHookContext, ResolveFnOutput> = function* (given, inherited, next) {
   const [specifier, parentURL] = given.startsWith(IMPORT_PREFIX)
     ? JSON.parse(given.slice(IMPORT_PREFIX.length))
-    : [given, context.parentURL];
-  const own = OWN_MODULES.get(specifier);
-  return own
-    ? { url: OWN_FOLDER + own, format: 'module', shortCircuit: true }
-    : nextResolve(specifier, { ...context, parentURL });
+    : [given, inherited.parentURL];
+  const own = ownModule(specifier);
+  if (own) return { url: pathToFileURL(own).href, format: 'module', shortCircuit: true };
+  const context = { ...inherited, parentURL };
+  const importer = pathOf(parentURL);
+  try {
+    return yield next((importer && isDialect(importer) && projectUrl(specifier, importer)) || specifier, context);
+  } catch (error) {
+    const { code, url } = error as { code?: string; url?: string };
+    const isMissing = /^ERR_(MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|PACKAGE_IMPORT_NOT_DEFINED)$/.test(code ?? '');
+    if (!isMissing || !importer || !(isDialect(importer) || isProgramFile(importer))) throw error;
+    // Undocumented: the error has the URL that a package's subpath, `exports` or `imports` led to.
+    const found = projectUrl(specifier, importer) ?? (url && urlOfFileAt(new URL(url)));
+    if (!found) throw error;
+    return yield next(found, context);
+  }
 };
 
-export const load: LoadHook = async (url, context, nextLoad) => {
-  if (!url.startsWith('file:')) return nextLoad(url, context);
-  const path = fileURLToPath(url);
-  const isTypeScript = /\.m?ts$/.test(path);
-  const loaded = await nextLoad(url, isTypeScript ? { ...context, format: 'module' } : context);
-  if (loaded.format !== 'module' || !(isTypeScript || isProgramFile(path))) return loaded;
+/** For JSON that is imported without `with { type: 'json' }`: the same value, and its members by name. */
+function jsonFacade(url: string, path: string): string {
+  let keys: string[] = [];
+  try {
+    const value = JSON.parse(new TextDecoder().decode(readFileSync(path)));
+    if (value?.constructor !== Array && typeof value === 'object') keys = Object.keys(value);
+  } catch {
+    // Node reports what is wrong with the file.
+  }
+  const members = keys
+    .filter((key) => key !== 'default' && key.isWellFormed())
+    .map((key) => JSON.stringify(key))
+    .map((key, index) => `const _${index}=value[${key}];export{_${index} as ${key}};`);
+  return `import value from ${JSON.stringify(url)} with{type:'json'};export default value;${members.join('')}`;
+}
+
+const loading: Hook<LoadHookContext, LoadFnOutput> = function* (url, context, next) {
+  const path = pathOf(url);
+  if (path === undefined || context.importAttributes?.type) return yield next(url, context);
+  if (path.endsWith('.json')) return { format: 'module', source: jsonFacade(url, path), shortCircuit: true };
+  const format = path.endsWith('.cts') ? 'commonjs' : 'module';
+  const loaded = yield next(url, isDialect(path) ? { ...context, format } : context);
+  if (loaded.format !== 'module' || !(isDialect(path) || isProgramFile(path))) return loaded;
   const source = typeof loaded.source === 'string' ? loaded.source : new TextDecoder().decode(loaded.source);
   const { text, mappings } = compileFile(source, path, 'module');
   // For debuggers and coverage tools.
   const map = Buffer.from(JSON.stringify({ version: 3, sources: [url], names: [], mappings })).toString('base64');
   return { ...loaded, source: `${text}\n//# sourceMappingURL=data:application/json;base64,${map}\n` };
 };
+
+async function runAsync<T>(steps: Steps<T>): Promise<T> {
+  let step = steps.next();
+  while (!step.done)
+    step = await Promise.resolve(step.value).then(
+      (value) => steps.next(value),
+      (error) => steps.throw(error),
+    );
+  return step.value;
+}
+
+/** Synchronous hooks also see `require`, which is dealt with alike on every Node, and elsewhere. */
+function synchronous<Context extends { conditions: string[] }, T>(hook: Hook<Context, T>) {
+  return (subject: string, context: Context, next: (subject: string, context: Context) => T): T => {
+    if (![...(context.conditions ?? [])].includes('import')) return next(subject, context);
+    const steps = hook(subject, context, next);
+    let step = steps.next();
+    while (!step.done) step = steps.next(step.value as T);
+    return step.value;
+  };
+}
+
+export const resolve: ResolveHook = (...args) => runAsync(resolving(...args));
+export const load: LoadHook = (...args) => runAsync(loading(...args));
+export const synchronousHooks = { resolve: synchronous(resolving), load: synchronous(loading) };

@@ -1,5 +1,4 @@
 // Prepares the main thread to run compiled modules.
-import { setEnvironmentData } from 'node:worker_threads';
 import '../runtime.ts';
 import { watchEnding } from '../diagnostics/ending.ts';
 import { startExplaining } from '../diagnostics/explain.ts';
@@ -10,6 +9,8 @@ import { blockMainOutput, writeWhole } from '../platform/output.ts';
 import { parseThreads, settings } from '../platform/settings.ts';
 import { handleSignals } from '../process/shutdown.ts';
 import { spawnHooks } from '../scheduler/spawn.ts';
+
+export { processorCount } from '../platform/cpus.ts';
 
 /** Node's code for a bad argument. 2 means a deadlock. */
 const BAD_ARGUMENT_EXIT_CODE = 9;
@@ -34,9 +35,12 @@ export function explain(): void {
   startExplaining();
 }
 
+export function readThreads(): void {
+  if (process.env.HEDDLE_THREADS) setThreads(process.env.HEDDLE_THREADS, 'HEDDLE_THREADS');
+}
+
 export function startLoader(): void {
-  const { HEDDLE_THREADS, HEDDLE_EXPLAIN } = process.env;
-  if (HEDDLE_THREADS) setThreads(HEDDLE_THREADS, 'HEDDLE_THREADS');
+  readThreads();
   settings.loaderActive = true;
   mapStackTraces();
   if (process.sourceMapsEnabled) followSourceMaps();
@@ -47,7 +51,6 @@ export function startLoader(): void {
     spawnHooks.onFirstUse = undefined;
     blockMainOutput();
     handleSignals();
-    setEnvironmentData('heddle:script', process.argv[1]);
   };
-  if (HEDDLE_EXPLAIN === '1') explain();
+  if (process.env.HEDDLE_EXPLAIN === '1') explain();
 }
