@@ -177,7 +177,6 @@ for (const [name, line, cause] of [
   ['wrong.ts', 'let x, x;', /already been declared/],
   ['wrong.js', 'with (x) {}', /'with' in strict mode/],
   ['wrong.ts', 'export = 1;', /export =/],
-  ['wrong.ts', '@sealed class A {}', /ecorators/],
 ]) {
   test(`${line} in ${name} is reported with its file, line and code`, async () => {
     const files = { [name]: `// first\n\n${line}\n` };

@@ -96,9 +96,10 @@ describe('Node still has the undocumented', { concurrency: 2 }, () => {
     assert.equal(await printed(source), 'now');
   });
 
-  test('chance to load a module while register() starts its thread (register.ts)', async () => {
+  test('chance to load a module while register() starts its thread (loader/install.ts)', async () => {
     const source = `import { createRequire, register } from 'node:module';
       class Overlap extends URL { toString() { createRequire(import.meta.url)('./early.js'); return this.href; } }
+      process.noDeprecation = true;
       register('data:text/javascript,', new Overlap(import.meta.url));
       console.log('registered'); await import('./early.js');`;
     assert.equal(await printed(source, { 'early.js': "console.log('once');" }), 'once\nregistered');
