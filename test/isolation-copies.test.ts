@@ -36,7 +36,9 @@ export function generate(seed) {
   return { root, isBad };
 }
 
-export const show = (value) => inspect(value, { depth: 12, showHidden: true }).replace(/\\s*(\\[byteOffset\\]|\\[buffer\\]): (\\d+|ArrayBuffer {[^}]*})/g, '');
+export const show = (value) => inspect(value, { depth: 12, showHidden: true }).replace(/\\s*(\\[byteOffset\\]|\\[buffer\\]): (\\d+|ArrayBuffer {[^}]*})/g, '')
+  // The stack heads the error too. V8 may keep it behind an accessor, and the lines then break elsewhere.
+  .replaceAll('[stack]: [Getter/Setter]', "[stack]: 's'").replace(/\\s+/g, ' ');
 const refusal = (error) => (error instanceof IsolationError ? 'refused' : String(error));
 
 export async function differences(from, to) {

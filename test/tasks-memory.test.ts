@@ -64,8 +64,19 @@ const CHURN = `
 
 test('shared memory and the heaps stay flat over many rounds of handles, selects and cancellations', async () => {
   const cwd = folderWith({ 'spy.js': SPY, 'app.ts': CHURN });
-  // Without the optimiser, whose code would grow the heap.
-  const args = ['--expose-gc', '--no-opt', '--single-threaded-gc', '--import', './spy.js', CLI, 'run', 'app.ts'];
+  // Without the compilers, whose code would grow the heap.
+  const args = [
+    '--expose-gc',
+    '--no-opt',
+    '--no-maglev',
+    '--no-sparkplug',
+    '--single-threaded-gc',
+    '--import',
+    './spy.js',
+    CLI,
+    'run',
+    'app.ts',
+  ];
   const { code, stdout, stderr } = await node(args, { cwd, timeout: 240_000 });
   assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
   const samples: number[][] = JSON.parse(stdout);

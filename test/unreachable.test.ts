@@ -1,19 +1,25 @@
 // Processes whose threads cannot attend to them: in a native call, or in code that only V8's termination ends.
 import assert from 'node:assert/strict';
 import { execSync } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
 import { Cancelled, Down, Exit, isolate, Mutex, Once, registered, self, sleep, spawn, stats, Table } from 'heddle';
 import { forEver, reasonOf, started, testCleanly, testFromBothSides, until } from './support/processes.ts';
+import { folderWith } from './support/run.ts';
 
 /** On a dirty thread the call is made in place. */
 const DIRTY = { on: 'dirty-io' };
 const ENTERED = 0;
 const RETURNED = 1;
 const WENT_ON = 2;
-const newSteps = () => new Int32Array(new SharedArrayBuffer(12));
+const GATES = folderWith({});
+/** The call lasts until this file exists, or for 30 s. */
+const gateOf = (steps) => `${GATES}/${steps[3]}`;
+const newSteps = () => new Int32Array(new SharedArrayBuffer(16)).fill(randomInt(2 ** 31), 3);
 
 async function callNative(steps) {
   Atomics.store(steps, ENTERED, 1);
-  execSync('sleep 0.7');
+  execSync(`for i in $(seq 1500); do test -e '${gateOf(steps)}' && break; sleep 0.02; done`);
   Atomics.store(steps, RETURNED, 1);
   await sleep(1);
   Atomics.store(steps, WENT_ON, 1);
@@ -29,6 +35,7 @@ async function whileInside(steps, check) {
   const living = stats().processes;
   await check();
   assert.equal(Atomics.load(steps, RETURNED), 0, 'the end was heard of only after the call');
+  writeFileSync(gateOf(steps), '');
   await until(() => stats().processes < living);
   await sleep(20);
   assert.equal(Atomics.load(steps, WENT_ON), 0, 'the dead process ran on');
@@ -118,8 +125,12 @@ testCleanly('a cancelled isolate rejects after its grace', async () => {
 
 testCleanly('a process that nobody ends comes back from the call unharmed', async () => {
   const steps = newSteps();
-  await spawn(() => callNative(steps), { ...DIRTY, timeout: 30_000 }).join();
-  assert.deepEqual([...steps], [1, 1, 1]);
+  const pid = spawn(() => callNative(steps), { ...DIRTY, timeout: 30_000 });
+  await untilInside(steps);
+  await sleep(200);
+  writeFileSync(gateOf(steps), '');
+  await pid.join();
+  assert.deepEqual([...steps.slice(0, 3)], [1, 1, 1]);
 });
 
 function stick(steps) {

@@ -82,23 +82,29 @@ function reportAtEnd(isNatural: boolean): void {
 }
 
 export function watchEnding(): void {
-  let state: 'running' | 'drained' | 'crashed' = 'running';
+  let state: 'running' | 'drained' | 'reported' = 'running';
   process.on('beforeExit', () => {
     state = 'drained';
+    // Node would first warn of the top-level await. With no other listener, nothing can give the loop more to do.
+    if (process.listenerCount('beforeExit') === 1 && isDeadlocked()) {
+      state = 'reported';
+      reportAtEnd(true);
+      return void setImmediate(() => process.exit());
+    }
     // This runs only if another listener gives the loop more to do.
     setImmediate(() => {
       state = 'running';
     }).unref();
   });
   process.on('exit', () => {
-    if (state !== 'crashed') reportAtEnd(state === 'drained');
+    if (state !== 'reported') reportAtEnd(state === 'drained');
   });
   // A worker of the program's own hands its error to its parent.
   if (!isMainThread) return;
   // Node would quote the compiled line. The handler is added last of all, so that the program's monitors run first.
   process.on('uncaughtExceptionMonitor', (error) => {
     if (process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
-    state = 'crashed';
+    state = 'reported';
     if (isRefusedModule(error)) return;
     process.once('uncaughtException', () => {
       writeWhole(2, `${describeError(error)}\n`);

@@ -5,4 +5,10 @@ import timers from 'node:timers';
 /** Milliseconds, monotonic, and the same on every thread. */
 export const now: () => number = performance.now.bind(performance);
 export const { nextTick } = process;
-export const { setImmediate, setTimeout, setInterval, clearTimeout } = timers;
+export const { setImmediate, setInterval, clearTimeout } = timers;
+
+const startTimer = timers.setTimeout;
+
+/** A deadline may have passed by now, and Node warns of a negative delay. */
+export const setTimeout = <A extends unknown[]>(ring: (...args: A) => void, ms = 0, ...args: A): NodeJS.Timeout =>
+  startTimer(ring, Math.max(ms, 0), ...args);

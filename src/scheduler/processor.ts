@@ -270,7 +270,15 @@ function runWithCare(task: Task): boolean {
 function advanceInScope(task: Task): void {
   const resource = task.extras?.resource;
   if (resource === undefined) advance(task);
-  else resource.runInAsyncScope(advance, undefined, task);
+  else resource.runInAsyncScope(IS_CONTEXT_FIXED ? advanceAndKeepContext : advance, undefined, task);
+}
+
+/** Later versions may keep AsyncLocalStorage in V8. A resource then has the context of its making, whatever `enterWith` does. */
+const IS_CONTEXT_FIXED = Number.parseInt(process.versions.node, 10) >= 22;
+
+function advanceAndKeepContext(task: Task): void {
+  advance(task);
+  if (task.frame !== null) task.more.resource = new AsyncResource('HeddleTask');
 }
 
 /** For a task that has been killed, and is in no queue. */
