@@ -93,11 +93,11 @@ const entries = {
 /** Only a main thread that has another node to talk to loads these. */
 const PEERS = /^nodes\/(peer|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
 /** These need no runtime, so that Node's thread for hooks loads none. */
-const HOOKS = /^loader\/(cache|hooks|install|manifests|resolution|selection|tsconfig)\.ts$/;
+const HOOKS = /^loader\/(cache|commonjs|hooks|install|manifests|required-modules|resolution|selection|tsconfig)\.ts$/;
 
 function chunkOf(id) {
   const file = relative(source, id).replaceAll(sep, '/');
-  if (HOOKS.test(file)) return 'hooks';
+  if (HOOKS.test(file) || file === 'abi/bundling.ts') return 'hooks';
   if (file === 'loader/sources.ts') return undefined;
   if (Object.values(entries).includes(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';

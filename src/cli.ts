@@ -1,10 +1,12 @@
 #!/usr/bin/env node
 // The `heddle` command.
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { runMain } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { isFile } from './loader/manifests.ts';
+import { formatOf } from './loader/selection.ts';
 
 const USAGE = `Usage: heddle run [--threads N] [--explain] FILE [ARGUMENTS]
        heddle build [--threads N] [FOLDERS AND FILES]
@@ -59,7 +61,9 @@ async function run({ operands: [file, ...args], threads, explain }: Command): Pr
   if (explain) loader.explain();
   // So that `child_process.fork` can run what this process can.
   process.execArgv.push('--import', new URL('./register.js', import.meta.url).href);
-  await import(pathToFileURL(process.argv[1]).href);
+  // Only so is it `require.main`, and its ticks run before its promises.
+  if (formatOf(realpathSync(process.argv[1])) === 'commonjs') process.nextTick(runMain);
+  else await import(pathToFileURL(process.argv[1]).href);
 }
 
 async function build({ operands, threads }: Command): Promise<void> {

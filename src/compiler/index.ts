@@ -2,6 +2,7 @@
 //
 // The text is the module in its plain form. It carries an *image* with the twins, which the runtime evaluates only
 // when a task first needs them, on this thread or on another.
+import { BUNDLED } from '../abi/bundling.ts';
 import { DEFINE_MODULE, HOLDER, type ModuleImage, PREFIX } from '../abi/image.ts';
 import { type Node, runnerOf, topLevelStatementOf } from './ast.ts';
 import { describeModule } from './module-info.ts';
@@ -28,6 +29,7 @@ export interface Compiled {
 export function compile(source: string, filename: string, options: CompileOptions = {}): Compiled {
   const parsed = parse(source, filename, options);
   const reserved = parsed.nodes.find((node) => node.type === 'Identifier' && node.name.includes(PREFIX));
+  if (reserved && source.includes(BUNDLED)) throw new Error(`${BUNDLED} (${filename})`);
   if (reserved) {
     throw new SyntaxError(
       `Names that contain ${PREFIX} are Heddle's own (${filename}:${parsed.locate(reserved.start)[0]})`,

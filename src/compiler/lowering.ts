@@ -4,6 +4,7 @@ import { require, TraceMap } from './libraries.ts';
 import type { CompileOptions, SyntaxOptions } from './options.ts';
 import { syntaxError } from './syntax-error.ts';
 import { assignedFields } from './typescript/assigned-fields.ts';
+import { commonJsWhereNeeded } from './typescript/commonjs.ts';
 import { experimentalDecorators } from './typescript/decorators.ts';
 
 export const needsLowering = (filename: string): boolean => /\.([cm]?ts|[jt]sx)$/.test(filename);
@@ -22,6 +23,7 @@ export function lowerSyntax(
     const babel: typeof Babel = require('@babel/core');
     const result = babel.transformSync(text, {
       filename,
+      sourceType: options.format === 'commonjs' && !needsLowering(filename) ? 'unambiguous' : 'module',
       parserOpts: { allowReturnOutsideFunction: options.format === 'commonjs' },
       babelrc: false,
       configFile: false,
@@ -67,6 +69,7 @@ function pluginsFor(filename: string, options: CompileOptions): Babel.PluginItem
     ...(isTyped ? typeScriptPlugins(syntax, hasJsx) : []),
     ...(hasJsx ? [jsxPlugin(syntax)] : []),
     require('@babel/plugin-transform-explicit-resource-management'),
+    ...((isTyped || hasJsx) && options.format === 'commonjs' ? [commonJsWhereNeeded] : []),
   ];
   pluginLists.set(key, plugins);
   return plugins;

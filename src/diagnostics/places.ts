@@ -2,7 +2,7 @@
 import { SourceMap, type SourceMapping } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { columnOf, lineOf, type Position } from '../abi/image.ts';
-import { OWN_FOLDER } from '../code/module.ts';
+import { modules, OWN_FOLDER } from '../code/module.ts';
 import { reserve, words } from '../platform/region.ts';
 import type { Caller } from '../scheduler/stack.ts';
 import { sourceOf } from './messages.ts';
@@ -47,9 +47,11 @@ export function describePlace(moduleUrl: string, position: Position): string {
   return `${url.startsWith('file:') ? fileURLToPath(url) : url}:${line}:${column}`;
 }
 
-/** As a line of a stack trace. It names a module by its URL, as Node's do. Heddle's own library has no lines. */
+/** As a line of a stack trace. As Node's do, it names an ES module by URL and CommonJS by path. Heddle's own library has no lines. */
 export function describeCaller({ name, url, position }: Caller): string {
   if (url.startsWith(OWN_FOLDER)) return '';
-  const place = locate(url, position).join(':');
+  const [source, ...at] = locate(url, position);
+  const path = modules.find((module) => module.url === source)?.commonJs?.filename;
+  const place = [path ?? source, ...at].join(':');
   return `\n    at ${name === 'async' ? `async ${place}` : name ? `${name} (${place})` : place}`;
 }

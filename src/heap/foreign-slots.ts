@@ -78,11 +78,13 @@ const mayLeadToPackage = (value: unknown): boolean =>
 
 function requireFor({ url }: Module): NodeJS.Require {
   builtinHooks.beforeUse();
+  importHooks.installHooks();
   return createRequire(url);
 }
 
 /** Set by the loader. */
 export const importHooks = {} as {
+  installHooks(): void;
   importFrom(url: string, specifier: string, options: ImportCallOptions | undefined): Promise<unknown>;
 };
 

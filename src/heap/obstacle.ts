@@ -68,9 +68,9 @@ export const obstacleHooks = { placeOf: (_code?: Code): string | undefined => un
 
 /** The message ends with the user's line, because a log often keeps no more of an error. That is `code`'s, if given. */
 export function isolationError(text: string, code?: Code): IsolationError {
-  const urls = String(new Error().stack).match(/file:\/\/\S+:\d+:\d+/g) ?? [];
-  const url = urls.find((each) => !each.startsWith(OWN_FOLDER));
-  const place = url && !code ? fileURLToPath(url) : obstacleHooks.placeOf(code);
+  const places = String(new Error().stack).match(/file:\/\/\S+:\d+:\d+|(?<=\(|at )(\/|\w:\\).+:\d+:\d+/g) ?? [];
+  const own = places.find((each) => !each.startsWith(OWN_FOLDER) && !/^(?!file:).*\bnode_modules\b/.test(each));
+  const place = own && !code ? (own.startsWith('file:') ? fileURLToPath(own) : own) : obstacleHooks.placeOf(code);
   return new IsolationError(place ? `${text} (at ${place})` : text);
 }
 

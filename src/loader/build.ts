@@ -1,13 +1,9 @@
 // `heddle build`. The threads that help it run this file too.
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { dirname } from 'node:path';
-import { compileFunction } from 'node:vm';
 import { parentPort, Worker, workerData } from 'node:worker_threads';
-import type { Format } from '../compiler/options.ts';
 import { cacheFolder, prepareCache, storeFile, trim } from './cache.ts';
-import { foldersFrom, manifestIn } from './manifests.ts';
-import { isDialect, packageOf } from './selection.ts';
+import { formatOf, packageOf } from './selection.ts';
 import { sourcesUnder } from './sources.ts';
 
 /** For fewer, a thread takes longer to load the compiler than to compile. */
@@ -18,26 +14,12 @@ interface Outcome {
   failures: { path: string; message: string; isSyntax: boolean }[];
 }
 
-/** As Node decides it. */
-function formatOf(path: string, source: string): Format {
-  if (/\.c[jt]s$/.test(path)) return 'commonjs';
-  if (isDialect(path) || path.endsWith('.mjs')) return 'module';
-  const { type } = Array.from(foldersFrom(dirname(path)), manifestIn).find(Boolean) ?? {};
-  if (type === 'module' || type === 'commonjs') return type;
-  try {
-    compileFunction(source, ['exports', 'require', 'module', '__filename', '__dirname']);
-    return 'commonjs';
-  } catch {
-    return 'module';
-  }
-}
-
 function storeAll(paths: string[]): Outcome {
   const outcome: Outcome = { entries: [], failures: [] };
   for (const path of paths) {
     try {
       const source = readFileSync(path, 'utf8');
-      outcome.entries.push(storeFile(source, path, formatOf(path, source)));
+      outcome.entries.push(storeFile(source, path, formatOf(path)));
     } catch (error) {
       outcome.failures.push({ path, message: String(error), isSyntax: error instanceof SyntaxError });
     }

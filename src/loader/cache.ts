@@ -47,6 +47,12 @@ export function compileFile(source: string, path: string, format: Format): Compi
   return compiled;
 }
 
+/** The map is for debuggers and coverage tools. */
+export function withSourceMap({ text, mappings }: Compiled, url: string): string {
+  const map = Buffer.from(JSON.stringify({ version: 3, sources: [url], names: [], mappings })).toString('base64');
+  return `${text}\n//# sourceMappingURL=data:application/json;base64,${map}\n`;
+}
+
 /** Puts a file into the cache, or throws. Returns the name of its entry. */
 export function storeFile(source: string, path: string, format: Format): string {
   const { name, compile } = entryFor(source, path, format);

@@ -10,9 +10,11 @@ import type {
   ResolveHookContext,
 } from 'node:module';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { compileFile } from './cache.ts';
+import { compileFile, withSourceMap } from './cache.ts';
+import { importedCommonJs } from './commonjs.ts';
+import { exportsOfValue } from './required-modules.ts';
 import { aliasedFile, fileAt, isRelative, ownModule } from './resolution.ts';
-import { isDialect, isProgramFile } from './selection.ts';
+import { formatOf, isDialect, isProgramFile } from './selection.ts';
 
 /** Starts a specifier that holds, as JSON, another specifier and the URL of the module that imports it. */
 export const IMPORT_PREFIX = 'heddle-import:';
@@ -69,25 +71,21 @@ function jsonFacade(url: string, path: string): string {
   } catch {
     // Node reports what is wrong with the file.
   }
-  const members = keys
-    .filter((key) => key !== 'default' && key.isWellFormed())
-    .map((key) => JSON.stringify(key))
-    .map((key, index) => `const _${index}=value[${key}];export{_${index} as ${key}};`);
-  return `import value from ${JSON.stringify(url)} with{type:'json'};export default value;${members.join('')}`;
+  return `import value from ${JSON.stringify(url)} with{type:'json'};${exportsOfValue(keys)}`;
 }
 
 const loading: Hook<LoadHookContext, LoadFnOutput> = function* (url, context, next) {
   const path = pathOf(url);
   if (path === undefined || context.importAttributes?.type) return yield next(url, context);
   if (path.endsWith('.json')) return { format: 'module', source: jsonFacade(url, path), shortCircuit: true };
-  const format = path.endsWith('.cts') ? 'commonjs' : 'module';
-  const loaded = yield next(url, isDialect(path) ? { ...context, format } : context);
+  const loaded = yield next(url, isDialect(path) ? { ...context, format: 'module' } : context);
+  // Node has `require` load JavaScript that is CommonJS.
   if (loaded.format !== 'module' || !(isDialect(path) || isProgramFile(path))) return loaded;
   const source = typeof loaded.source === 'string' ? loaded.source : new TextDecoder().decode(loaded.source);
-  const { text, mappings } = compileFile(source, path, 'module');
-  // For debuggers and coverage tools.
-  const map = Buffer.from(JSON.stringify({ version: 3, sources: [url], names: [], mappings })).toString('base64');
-  return { ...loaded, source: `${text}\n//# sourceMappingURL=data:application/json;base64,${map}\n` };
+  const compiled = compileFile(source, path, formatOf(path));
+  if (compiled.format === 'module') return { ...loaded, source: withSourceMap(compiled, url) };
+  if (isDialect(path)) return { ...loaded, format: 'commonjs', source: importedCommonJs(compiled.text) };
+  return { ...loaded, source: withSourceMap(compileFile(source, path, 'module'), url) };
 };
 
 async function runAsync<T>(steps: Steps<T>): Promise<T> {

@@ -1,5 +1,6 @@
 // Gives Node the hooks, on the thread that calls.
 import Module from 'node:module';
+import { compileRequires } from './commonjs.ts';
 import { IMPORT_PREFIX, synchronousHooks } from './hooks.ts';
 import { resolveRequires } from './resolution.ts';
 
@@ -33,6 +34,7 @@ export function installHooks(prepare?: () => void): void {
     (Module as unknown as { registerHooks(hooks: object): void }).registerHooks(synchronousHooks);
   } else Module.register('./hooks.js', new Overlap(import.meta.url));
   resolveRequires();
+  compileRequires(hasSoundSynchronousHooks());
 }
 
 /** `import()` for a module that another thread ran. Hooks may cost a thread, so a worker waits until it needs them. */

@@ -1,16 +1,35 @@
 // Which files Heddle compiles.
 import { realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { dirname, join, sep } from 'node:path';
+import { basename, dirname, join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { getEnvironmentData } from 'node:worker_threads';
+import { BUNDLED } from '../abi/bundling.ts';
+import type { Format } from '../compiler/options.ts';
 import { byPath, foldersFrom, manifestIn, statOf } from './manifests.ts';
+
+// This is the first of Heddle's code to run. In a bundle for `require` it has no URL.
+if (!/\/(hooks\.js|selection\.ts)(\?|$)/.test(import.meta.url ?? '')) throw new Error(BUNDLED);
 
 export const OWN_PATH = dirname(fileURLToPath(import.meta.url)) + sep;
 
 export const isTypeScript = (path: string): boolean => /\.([cm]?ts|tsx)$/.test(path);
 /** Node 20 cannot run it as it is. */
 export const isDialect = (path: string): boolean => isTypeScript(path) || path.endsWith('.jsx');
+
+const typeOfPackageAround = byPath((start) => {
+  for (const folder of foldersFrom(start)) {
+    if (basename(folder) === 'node_modules') break;
+    if (manifestIn(folder)) return manifestIn(folder)?.type;
+  }
+  return undefined;
+});
+
+/** What a file is unless its syntax says otherwise. */
+export function formatOf(path: string): Format {
+  if (/\.c[jt]s$/.test(path)) return 'commonjs';
+  return /\.m[jt]s$/.test(path) || typeOfPackageAround(dirname(path)) === 'module' ? 'module' : 'commonjs';
+}
 
 /** The package in node_modules that holds a file. */
 export function packageOf(path: string): { name: string; folder: string } | undefined {
