@@ -201,7 +201,7 @@ testCases('a process uses', {
       "isolate(() => compress('a'))",
       refused(/^`compress` is a function that.*Make it inside the process/),
     ],
-    ["none of the program's CommonJS", 'isolate(() => old())', refused(/^`old` is a function that.*import\(\) it/)],
+    ["the program's CommonJS", 'isolate(() => old())', 1],
     ["none of the program's globals", 'isolate(() => global.mine)', refused(/^`global.mine` is data/)],
     [
       'no standard input',

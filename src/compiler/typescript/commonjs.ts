@@ -13,25 +13,28 @@ const STAND_INS = {
 };
 
 export function commonJsWhereNeeded(api: typeof Babel): Babel.PluginObj {
-  const { default: createPlugin } = require('@babel/plugin-transform-modules-commonjs');
-  const { pre, visitor } = createPlugin(api, { allowTopLevelThis: true });
   return {
-    // It allows `export =` and `import … = require()`.
-    pre,
+    // As Babel's own plugin does, to allow `export =` and `import … = require()`.
+    pre: (file) => void (file as unknown as Map<string, string>).set('@babel/plugin-transform-modules-*', 'commonjs'),
     visitor: {
       Program: {
         exit(program, state) {
           program.scope.crawl();
-          if (state.filename?.endsWith('.cts') || isCommonJs(program))
-            return visitor.Program.exit.call(this, program, state);
-          for (const [name, value] of Object.entries(STAND_INS))
-            if (program.scope.hasGlobal(name))
-              program.unshiftContainer('body', api.template.statement.ast(`const ${name} = ${value};`));
+          if (!state.filename?.endsWith('.cts') && !isCommonJs(program)) {
+            for (const [name, value] of Object.entries(STAND_INS))
+              if (program.scope.hasGlobal(name))
+                program.unshiftContainer('body', api.template.statement.ast(`const ${name} = ${value};`));
+          } else if (hasModuleSyntax(program)) {
+            const { default: createPlugin } = require('@babel/plugin-transform-modules-commonjs');
+            createPlugin(api, { allowTopLevelThis: true }).visitor.Program.exit.call(this, program, state);
+          } else program.node.directives.push(api.types.directive(api.types.directiveLiteral('use strict')));
         },
       },
     },
   };
 }
+
+const hasModuleSyntax = ({ node }: Program): boolean => node.body.some(({ type }) => /^(Import|Export)/.test(type));
 
 function isCommonJs(program: Program): boolean {
   let needsModule = false;
@@ -41,7 +44,6 @@ function isCommonJs(program: Program): boolean {
       needsModule ||= awaits ? !path.getFunctionParent() : path.isMetaProperty() && path.node.meta.name === 'import';
     },
   });
-  const hasModuleSyntax = program.node.body.some(({ type }) => /^(Import|Export)/.test(type));
   const usesCommonJs = ['module', 'exports', 'require'].some((name) => program.scope.hasGlobal(name));
-  return !needsModule && (usesCommonJs || !hasModuleSyntax);
+  return !needsModule && (usesCommonJs || !hasModuleSyntax(program));
 }
