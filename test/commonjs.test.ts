@@ -175,14 +175,14 @@ describe('CommonJS', { concurrency: 2 }, () => {
         const dates = require('dates'); require('dates').use();
         print(async () => [
           await isolate(() => [tally.label(1), twice(2), unit, again.twice(3), typeof os.hostname(), data.n]),
-          await isolate(() => require('./late.ts').home()),
+          [require('./late.ts').home(), await isolate(() => require('./late.ts').home())],
           await verdict(() => go(() => twice(1), { parallel: true })),
           /configures/.test(await verdict(() => isolate(() => dates.now()))),
         ]);`,
     });
     assert.deepEqual(result, [
       ['2m', 4, 'm', 6, 'string', 7],
-      true,
+      [false, true],
       '`twice` is a function that Heddle has not compiled, or a built-in that keeps state',
       true,
     ]);

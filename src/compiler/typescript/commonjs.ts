@@ -26,7 +26,9 @@ export function commonJsWhereNeeded(api: typeof Babel): Babel.PluginObj {
                 program.unshiftContainer('body', api.template.statement.ast(`const ${name} = ${value};`));
           } else if (hasModuleSyntax(program)) {
             const { default: createPlugin } = require('@babel/plugin-transform-modules-commonjs');
-            createPlugin(api, { allowTopLevelThis: true }).visitor.Program.exit.call(this, program, state);
+            // By now Babel takes no more questions about its options.
+            const plugin = createPlugin({ ...api, assumption: () => undefined }, { allowTopLevelThis: true });
+            plugin.visitor.Program.exit.call(this, program, state);
           } else program.node.directives.push(api.types.directive(api.types.directiveLiteral('use strict')));
         },
       },
