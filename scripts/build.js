@@ -87,6 +87,8 @@ const entries = {
   worker: 'worker.ts',
   subprocess: 'subprocess.ts',
   nodes: 'nodes.ts',
+  coverage: 'coverage/report.ts',
+  'vitest-setup': 'vitest/setup.ts',
   hooks: 'loader/hooks.ts',
   build: 'loader/build.ts',
 };
@@ -98,13 +100,14 @@ const HOOKS = /^loader\/(cache|commonjs|hooks|install|manifests|required-modules
 function chunkOf(id) {
   const file = relative(source, id).replaceAll(sep, '/');
   if (HOOKS.test(file) || file === 'abi/bundling.ts') return 'hooks';
-  if (file === 'loader/sources.ts') return undefined;
+  if (file === 'loader/sources.ts' || /^(coverage|vitest)\//.test(file)) return undefined;
   if (Object.values(entries).includes(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';
 }
 
 await bundle(entries, { chunkFileNames: '[name].js', manualChunks: chunkOf, onlyExplicitManualChunks: true });
 await bundle({ monitor: 'monitor.ts' });
+await bundle({ vitest: 'vitest.ts' });
 await bundle({ compiler: 'compiler/index.ts' });
 // The library is ordinary code on the public API, so Heddle compiles it as it would a user's.
 const { compile } = await import(pathToFileURL(join(dist, 'compiler.js')));

@@ -4,6 +4,7 @@ import './runtime.ts';
 import { startExplaining } from './diagnostics/explain.ts';
 import { mapStackTraces } from './diagnostics/stack-traces.ts';
 import { watchStalls } from './diagnostics/stalls.ts';
+import { serveTools } from './diagnostics/tools.ts';
 import { considerRetiring } from './guard/retirement.ts';
 import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
 import { intrinsics } from './link/intrinsics.ts';
@@ -20,6 +21,7 @@ import { exitProgram, greetMainThread } from './threads/workers.ts';
 
 redirectWorkerConsole();
 mapStackTraces();
+serveTools();
 if (settings.explain) startExplaining();
 for (const event of ['unhandledRejection', 'uncaughtException'])
   process.on(event, (error) => reportFailure(error, culpritOf(error) ?? processBehindCallback() ?? null));

@@ -12,7 +12,7 @@ const FILES = readdirSync(SOURCE, { recursive: true })
 
 /** Lowest first. The other files at the top of src/ are entry points, above all of these. */
 const LAYERS =
-  'abi errors.ts platform code heap threads scheduler sync process nodes net link diagnostics guard monitor loader'.split(
+  'abi errors.ts platform code heap threads scheduler sync process nodes net link diagnostics guard monitor loader coverage vitest'.split(
     ' ',
   );
 
@@ -22,10 +22,10 @@ function mayImport(file, target) {
   // The library stands on the public API alone, which it imports by name.
   if (from === 'library') return to === 'library';
   if (to === 'library') return from === 'index.ts';
-  if (to === 'compiler') return from === 'loader';
+  if (to === 'compiler') return from === 'loader' || from === 'coverage';
   // The loader is an entry point's body, and so loads the whole runtime.
-  if (!LAYERS.includes(from) || (from === 'loader' && to === 'runtime.ts'))
-    return from.endsWith('.ts') || from === 'loader';
+  if (!LAYERS.includes(from) || to === 'runtime.ts')
+    return from.endsWith('.ts') || from === 'loader' || from === 'vitest';
   return LAYERS.includes(to) && LAYERS.indexOf(to) <= LAYERS.indexOf(from);
 }
 

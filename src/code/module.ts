@@ -20,13 +20,18 @@ export interface CommonJs {
 }
 type TwinScript = (module: Module, slots: Slots, intrinsics: object) => [Factory, Twin?, Resume?][];
 
-/** Starts the name under which a module's twins appear in V8's stack traces. */
-export const SCRIPT_SCHEME = 'heddle-twins:';
-
 export const OWN_FOLDER = new URL('./', import.meta.url).href;
 
 /** Every module that this thread knows, in the order in which it met them. */
 export const modules: Module[] = [];
+
+export const linkHooks = {
+  /** The variables that a module's twins are given. */
+  slotsFor: (module: Module): Slots => module.slots,
+  /** The name of its twin script, as V8 reports it. */
+  nameFor: (module: Module): string => `heddle-twins:${module.url}`,
+  scriptFor: (module: Module): string => module.image.script,
+};
 
 let intrinsics: Record<Intrinsic, unknown>;
 
@@ -95,8 +100,8 @@ export class Module {
     if (this.#linked) return;
     if (!this.isForeign) this.#fixSlots();
     const run = this.info.sloppyWrites ? evaluateSloppy : evaluate;
-    const script = run(`${this.image.script}\n//# sourceURL=${SCRIPT_SCHEME}${this.url}`) as TwinScript;
-    for (const [index, [factory, twin, resume]] of script(this, this.slots, intrinsics).entries()) {
+    const script = run(`${linkHooks.scriptFor(this)}\n//# sourceURL=${linkHooks.nameFor(this)}`) as TwinScript;
+    for (const [index, [factory, twin, resume]] of script(this, linkHooks.slotsFor(this), intrinsics).entries()) {
       const code = Object.defineProperty(this.codes[index], 'twin', { value: twin });
       Object.assign(code, { resume, guarded: code.info.guarded === true, factory });
     }

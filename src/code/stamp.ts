@@ -33,10 +33,26 @@ export const { stamp, codeOf, envOf, evaluate }: Stamper = runInThisContext(
     static envOf(target) { return target.${ENV_FIELD}; }
     static evaluate(${PREFIX}script) { return eval(${PREFIX}script); }
   };
+  const { codeOf: ${PREFIX}codeOf, envOf: ${PREFIX}envOf } = ${PREFIX}Stamp;
   ${PREFIX}Stamp;
 }`,
   { filename: 'heddle:stamp' },
 );
+
+const pattern = (text: string): RegExp => new RegExp(text.replaceAll(PREFIX, `\\${PREFIX}`), 'g');
+
+/**
+ * The same twin script, with all its code in the same places, but slower. V8's debugger shows no variables of an
+ * evaluated function that names a private field from outside it.
+ */
+export const withoutFields = (script: string): string =>
+  script
+    .replace(pattern(`${CODE_FIELD} in ([^&]+)&&\\(([^=]+)=\\1\\.${CODE_FIELD}\\)`), (text, callee, scratch) =>
+      `(${scratch}=${PREFIX}codeOf(${callee}))?`.padStart(text.length),
+    )
+    .replace(pattern(`(?<=twin\\()([^,]+)\\.${ENV_FIELD}`), (text, callee) =>
+      `${PREFIX}envOf(${callee})`.padEnd(text.length),
+    );
 
 /** For a sloppy file's script, which cannot see the fields. */
 // biome-ignore lint/security/noGlobalEval: it evaluates what the compiler wrote

@@ -17,6 +17,8 @@ import { CallSites } from './twin/call-sites.ts';
 import { compileTwin, type Twin } from './twin/index.ts';
 import { Analysis, kitName, type Slot, type Unit } from './units.ts';
 
+export { type FunctionOutline, outline } from './outline.ts';
+
 export interface Compiled {
   text: string;
   /** Source-map `mappings` from `text` to the source. */

@@ -133,7 +133,9 @@ export class Printer {
   block(node: FunctionNode, prologue = ''): string {
     const { body } = node;
     const directive = hasStrictDirective(node) ? USE_STRICT : '';
-    return `{${directive}${prologue}${this.#opening(node)}${this.#kits(body)}${this.splice(body, body.start + 1)}`;
+    // Coverage needs a mark in each body.
+    const start = childrenOf(body).length === 0 ? mark(body.start) : '';
+    return `{${start}${directive}${prologue}${this.#opening(node)}${this.#kits(body)}${this.splice(body, body.start + 1)}`;
   }
 
   #opening(node: FunctionNode): string {

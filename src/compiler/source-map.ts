@@ -23,7 +23,11 @@ export function resolveMarks(marked: string, locate: Parsed['locate']): { text: 
     if (part === '') continue;
     if (i > 0 && !isEscape) {
       const [sourceLine, sourceColumn] = locate(Number(parts[i - 1]));
-      lines[lines.length - 1].push([column, 0, sourceLine - 1, sourceColumn]);
+      const segments = lines[lines.length - 1];
+      const last = segments.at(-1);
+      // A debugger would stop at both.
+      const isRepeat = last?.[2] === sourceLine - 1 && last[3] === sourceColumn;
+      if (!isRepeat) segments.push([column, 0, sourceLine - 1, sourceColumn]);
     }
     text += part;
     column += part.length;

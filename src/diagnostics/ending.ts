@@ -14,6 +14,7 @@ import { isBooting, isPresent, presentThreads } from '../threads/table.ts';
 import { describeMainWaits, describeParkedTasks, isDeadlocked, listWaits } from './deadlock.ts';
 import { restoreQuotedLine } from './messages.ts';
 import { withoutOwnFrames } from './stack-traces.ts';
+import { coverage } from './tools.ts';
 
 const DEADLOCK_EXIT_CODE = 2;
 /** At a natural end every worker is idle, so only a broken one takes this long. */
@@ -43,6 +44,7 @@ const reply = defineMessage((descriptions, thread) => {
   replied.add(thread);
 });
 const ask = defineMessage((withTasks) => {
+  coverage.write?.();
   for (const error of unobservedErrors()) sendError(0, packOutcome(new Failure(error))[1]);
   reply(0, packMessage(withTasks ? describeParkedTasks() : [], 'report'), THREAD);
 });
@@ -67,7 +69,7 @@ function isHandled(error: unknown): boolean {
 
 function reportAtEnd(isNatural: boolean): void {
   const isStuck = isNatural && isDeadlocked();
-  askAllThreads(isStuck, isNatural ? IDLE_REPLY_MS : BUSY_REPLY_MS);
+  askAllThreads(isStuck, isNatural || coverage.write ? IDLE_REPLY_MS : BUSY_REPLY_MS);
   const unhandled = errors.filter((error) => !isHandled(error));
   for (const error of unhandled)
     writeWhole(2, `heddle: a task failed, and nothing awaited it\n${describeError(error)}\n`);

@@ -47,11 +47,14 @@ export function describePlace(moduleUrl: string, position: Position): string {
   return `${url.startsWith('file:') ? fileURLToPath(url) : url}:${line}:${column}`;
 }
 
+/** How a stack names a module. A test runner may have its own way. */
+export const placeHooks = { inStack: (url: string): string => url };
+
 /** As a line of a stack trace. As Node's do, it names an ES module by URL and CommonJS by path. Heddle's own library has no lines. */
 export function describeCaller({ name, url, position }: Caller): string {
   if (url.startsWith(OWN_FOLDER)) return '';
   const [source, ...at] = locate(url, position);
   const path = modules.find((module) => module.url === source)?.commonJs?.filename;
-  const place = [path ?? source, ...at].join(':');
+  const place = [path ?? placeHooks.inStack(source), ...at].join(':');
   return `\n    at ${name === 'async' ? `async ${place}` : name ? `${name} (${place})` : place}`;
 }

@@ -2,7 +2,7 @@
 import { SourceMap, type SourceMapPayload, type SourceMapping } from 'node:module';
 import { PREFIX, RESUME_NAME, TWIN_NAME, toPosition } from '../abi/image.ts';
 import type { Code } from '../code/code.ts';
-import { type Module, modules, SCRIPT_SCHEME } from '../code/module.ts';
+import { linkHooks, type Module, modules } from '../code/module.ts';
 import { obstacleHooks } from '../heap/obstacle.ts';
 import { type Caller, callersOfError, stackHooks, traced } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
@@ -27,7 +27,7 @@ function scriptAt(url: string): Script | undefined {
     const module = modules[modulesSeen];
     scripts.set(module.url, { module, mappings: module.image.moduleMappings });
     if (module.commonJs) scripts.set(module.commonJs.filename, { module, mappings: module.image.moduleMappings });
-    scripts.set(SCRIPT_SCHEME + module.url, { module, mappings: module.image.scriptMappings });
+    scripts.set(linkHooks.nameFor(module), { module, mappings: module.image.scriptMappings });
   }
   return scripts.get(url);
 }

@@ -144,11 +144,10 @@ function copiesFor(codes: Code[]): Copies | undefined {
     needs.set(key, { ...need, paths: [...(needs.get(key)?.paths ?? []), ...need.paths] });
   }
   // Code from another thread needs what the spawning process was given for it.
-  const copies = {
-    ...(codes.some(({ module, copiedSlots }) => module.isForeign && copiedSlots) ? isolationHooks.currentCopies() : {}),
-  };
+  const given = isolationHooks.currentCopies() ?? {};
+  const copies = codes.some(({ module, copiedSlots }) => module.isForeign && copiedSlots) ? { ...given } : {};
   for (const [key, { module, slot, paths }] of needs) {
-    const value = readSlot(module, module.info.slots[slot]);
+    const value = key in given ? given[key] : readSlot(module, module.info.slots[slot]);
     if (value === HOLE) throw obstacles.uninitialised().via(module.info.slots[slot].name);
     copies[key] = prune(value, paths);
   }

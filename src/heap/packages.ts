@@ -61,7 +61,7 @@ export function packageUrlOf(module: Module, from: string | undefined): string |
   if (from === undefined || /^heddle(\/|$)/.test(from)) return undefined;
   const url = resolve(module, from);
   if (url === undefined) return undefined;
-  const isPackage = !/^(\.|\/|file:|#)/.test(from) || url.includes('/node_modules/');
+  const isPackage = !/^(\.|\/|file:|#)/.test(from) || url.includes('/node_modules/') || !url.startsWith('file:');
   return isPackage && !url.endsWith('.json') && !modules.some((other) => other.url === url) ? url : undefined;
 }
 

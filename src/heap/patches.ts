@@ -9,6 +9,9 @@ import { type Obstacle, obstacles } from './obstacle.ts';
 /** What was found shareable in one epoch must be looked at again in the next. */
 export const sharing = { epoch: 0 };
 
+/** Set by a test runner whose processes never leave its thread. Any code may use a mock, as if it kept no state. */
+export const mocks = { has: undefined as ((value: unknown) => boolean) | undefined };
+
 /** A data property that a verdict has relied on, with the value that it saw. */
 interface Watched {
   holder: Record<string, unknown>;
@@ -141,6 +144,7 @@ export function obstacleInBuiltin(root: unknown, path: string[], user?: Module):
     const holder = value as object;
     if (builtin.members.has(key)) {
       value = watch(holder, key);
+      if (mocks.has?.(value)) return undefined;
       if (!Object.is(value, builtin.members.get(key))) return obstacles.patched();
     } else if (builtin.restricted || builtin.names.includes(key)) return obstacles.threadState();
     else if (Object.hasOwn(holder, key)) return obstacles.patched();
@@ -169,6 +173,7 @@ function obstacleInWhole(value: object, builtin: Builtin, user: Module | undefin
   for (const key of new Set([...Object.getOwnPropertyNames(value), ...builtin.members.keys()])) {
     if (named?.has(key) === false || key === 'name' || key === 'length' || key === 'prototype') continue;
     const original = builtin.members.get(key);
+    if (builtin.members.has(key) && mocks.has?.(watch(value, key))) continue;
     const isPatched = builtin.members.has(key)
       ? !Object.is(watch(value, key), original) || !isOriginal(original)
       : !builtin.names.includes(key) && !ERROR_SETTINGS.includes(key);

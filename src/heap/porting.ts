@@ -12,7 +12,7 @@ import { freezeForProcesses } from './freeze.ts';
 import { Mark, PORTABLE, UNMARKED } from './marks.ts';
 import { type Obstacle, obstacles, THREAD_STATE } from './obstacle.ts';
 import { isFromPackage, packageExportNamed, packageExportOf, packageUrlOf, requiredExport } from './packages.ts';
-import { sharing, watch } from './patches.ts';
+import { mocks, sharing, watch } from './patches.ts';
 import {
   isKnownShareable,
   meet,
@@ -134,7 +134,7 @@ const folderOf = (url: string): string | undefined => /.*\/node_modules\/(@[^/]+
 
 /** A module has changed the package, or has run another of its files for the effect. */
 function obstacleInPackage(url: string): Obstacle | undefined {
-  if (url.startsWith('node:')) return undefined;
+  if (!url.startsWith('file:')) return undefined;
   const isPlugIn = (other: string | undefined): boolean =>
     other !== undefined && other !== url && folderOf(url) !== undefined && folderOf(other) === folderOf(url);
   const configurer = modules.find(
@@ -158,7 +158,8 @@ function obstacleInGlobal(name: string | undefined): Obstacle | undefined {
   const original = nodeGlobals[name];
   // Node replaces a lazy getter with its value, so those cannot be checked.
   if (original?.get) return undefined;
-  if (Object.is(watch(globalThis, name), original?.value)) return undefined;
+  const value = watch(globalThis, name);
+  if (Object.is(value, original?.value) || mocks.has?.(value)) return undefined;
   return original ? obstacles.patched() : obstacles.mainProgramsData();
 }
 

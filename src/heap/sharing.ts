@@ -17,7 +17,7 @@ import { HANDLE_CLASS, Handle } from './handle.ts';
 import { FOREVER, Mark } from './marks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
 import { noteOddity, ownKeysOf } from './ordinary.ts';
-import { auditPrototypes, checkWatched, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
+import { auditPrototypes, checkWatched, mocks, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
 import { auditStatics, obstacleInStatics, readSlot, staticsOf } from './statics.ts';
 
 /** The quick test. False means "look closer". */
@@ -26,7 +26,8 @@ export function isKnownShareable(value: unknown): boolean {
     if (typeof value === 'symbol' && value !== HOLE) noteOddity();
     return true;
   }
-  return value instanceof Handle ? value.share() : Mark.epochOf(value as object) >= sharing.epoch;
+  if (value instanceof Handle) return value.share();
+  return Mark.epochOf(value as object) >= sharing.epoch || mocks.has?.(value) === true;
 }
 
 export function obstacleToSharing(value: unknown): Obstacle | undefined {

@@ -5,6 +5,7 @@ import { startExplaining } from '../diagnostics/explain.ts';
 import { followSourceMaps } from '../diagnostics/places.ts';
 import { mapStackTraces } from '../diagnostics/stack-traces.ts';
 import { watchStalls } from '../diagnostics/stalls.ts';
+import { noticeInspector, serveTools } from '../diagnostics/tools.ts';
 import { blockMainOutput, writeWhole } from '../platform/output.ts';
 import { parseThreads, settings } from '../platform/settings.ts';
 import { handleSignals } from '../process/shutdown.ts';
@@ -43,6 +44,7 @@ export function startLoader(): void {
   readThreads();
   settings.loaderActive = true;
   mapStackTraces();
+  serveTools();
   if (process.sourceMapsEnabled) followSourceMaps();
   watchStalls();
   watchEnding();
@@ -51,6 +53,7 @@ export function startLoader(): void {
     spawnHooks.onFirstUse = undefined;
     blockMainOutput();
     handleSignals();
+    noticeInspector();
   };
   if (process.env.HEDDLE_EXPLAIN === '1') explain();
 }

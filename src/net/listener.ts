@@ -8,7 +8,7 @@ import { checkWatched } from '../heap/patches.ts';
 import { defineRuntimeShape } from '../heap/shapes.ts';
 import { add } from '../platform/atomics.ts';
 import { reserve } from '../platform/region.ts';
-import { THREAD } from '../platform/settings.ts';
+import { settings, THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { currentContext } from '../scheduler/context.ts';
 import { defineWaiting, waiting } from '../scheduler/fibers.ts';
@@ -57,6 +57,10 @@ const closingOnFailure = defineCleanUp((id: number, failure) => void (failure &&
 function open(isHttp: boolean, body: unknown, options: api.ListenOptions): unknown {
   checkBody(body, isHttp ? "serve's first argument" : "listen's first argument");
   defaults.checkAddressOptions(options, isHttp ? defaults.SERVE_OPTIONS : defaults.LISTEN_OPTIONS);
+  if (settings.oneThread)
+    throw new Error(
+      `${isHttp ? 'serve' : 'listen'}() needs threads of its own, and this program runs on one, as under heddle/vitest. Test the handler by itself, or use \`node --import heddle/register --test\``,
+    );
   spawnHooks.onFirstUse?.();
   if (THREAD === 0) checkWatched();
   const recipe = isHttp

@@ -10,6 +10,8 @@ export interface Settings {
   /** Suspend, serialise and resume at every point. For testing the compiler and the codec. */
   stress: boolean;
   loaderActive: boolean;
+  /** Processes start on the thread that spawns them, and no worker ever does: see `guard/one-thread.ts`. */
+  oneThread: boolean;
 }
 
 export interface WorkerStart {
@@ -30,6 +32,7 @@ export const settings: Settings = workerStart?.settings ?? {
   explain: false,
   stress: process.env.HEDDLE_STRESS === '1',
   loaderActive: false,
+  oneThread: false,
 };
 
 export function parseThreads(text: string, source: string): number {

@@ -4,6 +4,7 @@ import { compiledCodeOf, stamping } from '../code/code.ts';
 import { HAS_PACKAGE, isolationHooks } from '../heap/isolation.ts';
 import { Mark, UNMARKED } from '../heap/marks.ts';
 import { packageFunctions } from '../heap/shapes.ts';
+import { settings } from '../platform/settings.ts';
 import { type Context, currentContext, inContext } from '../scheduler/context.ts';
 import { exposeCurrentHeap, type Heap, outside } from '../scheduler/heaps.ts';
 import { blame, shelter } from '../scheduler/rejections.ts';
@@ -153,7 +154,7 @@ function mayReachEventLoop(isForeign: boolean): boolean {
 export function guardCallbacks(): void {
   isolationHooks.exposeHeap = exposeCurrentHeap;
   stamping.guard = <F extends object>(closure: F, isForeign: boolean): F => {
-    const context = mayReachEventLoop(isForeign) ? currentContext() : null;
+    const context = mayReachEventLoop(isForeign || settings.oneThread) ? currentContext() : null;
     if (!context?.process) return closure;
     const guard = new Guard(context);
     guard.proxy = new Proxy(closure as Callback, guard);

@@ -1,6 +1,7 @@
 // `spawn` and `isolate`: start a process on a copy of what its body captures. Rule 4 of the contract.
 //
-// On a worker it starts in place, and may move later. The main thread packs it for the first worker that is free.
+// On a worker it starts in place, and may move later. The main thread packs it for the first worker that is free,
+// unless it is the only thread.
 import type { Code, Environment } from '../code/code.ts';
 import { compiledCodeOf } from '../code/code.ts';
 import { envOf } from '../code/stamp.ts';
@@ -8,7 +9,7 @@ import { flattenBody, isolationHooks } from '../heap/isolation.ts';
 import { checkWatched } from '../heap/patches.ts';
 import { Rebuilder } from '../heap/rebuild.ts';
 import { obstacleToFreedom } from '../heap/sharing.ts';
-import { THREAD } from '../platform/settings.ts';
+import { settings, THREAD } from '../platform/settings.ts';
 import { cancelTask, isCancelPending } from '../scheduler/cancel.ts';
 import { Context, currentContext } from '../scheduler/context.ts';
 import { addDependant } from '../scheduler/fibers.ts';
@@ -149,9 +150,10 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
   const code = compiledCodeOf(body as object);
   const env = code && envOf(body as object);
   const setup = setupFrom(options);
-  if (options?.on === 'subprocess') return subprocessHooks.start(body, options, setup as Setup, isolated);
-  const lane = options === undefined ? PROCESSES : laneFor(options);
-  const startsHere = THREAD !== 0 && lane === PROCESSES && !placement.isPicky;
+  const mayBePlaced = options !== undefined && !settings.oneThread;
+  if (mayBePlaced && options.on === 'subprocess') return subprocessHooks.start(body, options, setup as Setup, isolated);
+  const lane = mayBePlaced ? laneFor(options) : PROCESSES;
+  const startsHere = (THREAD !== 0 || settings.oneThread) && lane === PROCESSES && !placement.isPicky;
   const mayGoAsItIs = code !== undefined && (startsHere || (setup === undefined && plainKeysOf(code) !== undefined));
   const needsNoCopy = mayGoAsItIs && obstacleToFreedom(code, env) === undefined;
   const list = needsNoCopy ? undefined : flattenBody(body as object, setup);

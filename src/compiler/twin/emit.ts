@@ -92,11 +92,13 @@ export class Emitter {
     let skipped = '';
     for (const [index, step] of steps.entries()) {
       const last = this.#lastPoint(step);
-      if (index > lastWaiting) text += `${this.#step(step, false)}\n`;
-      else if (last === 0) skipped += `${this.#step(step, false)}\n`;
+      const end = step.kind === 'plain' && step.isMark ? '' : '\n';
+      if (index > lastWaiting) text += this.#step(step, false) + end;
+      else if (last === 0) skipped += this.#step(step, false) + end;
       else {
         // A call takes the steps before it into its own branch, where V8 then knows its callee.
-        if (skipped && step.kind !== 'call') text += `if(${PC}===0){${skipped}}`;
+        // Any other may follow a mark, and the assignment gives its breakpoint a place that resuming skips.
+        if (skipped && step.kind !== 'call') text += `if(${PC}===0){${skipped}${PC}=0}`;
         const own = this.#step(step, true, step.kind === 'call' ? skipped : '');
         skipped = '';
         text += index === lastWaiting ? `${own}\n` : `if(${PC}<=${last}){${own}}\n`;

@@ -53,6 +53,7 @@ export class Statements {
     if (unit.mayUseThread)
       this.#out.call(node.start, `${references.code(unit)}.usesThread===true?${intrinsic('touch')}():void 0`, false);
     this.#makeFunctions(variables);
+    this.#out.mark(node.body.start);
     if (node.body.type === 'BlockStatement') this.#all(node.body.body);
     else this.#return(node.body);
     return parameters;
@@ -68,6 +69,7 @@ export class Statements {
 
   #lower(node: Node, names: string[] = []): void {
     const out = this.#out;
+    out.mark(node.start);
     if (isLoop(node)) return this.#loop(node as Loop, names);
     switch (node.type) {
       case 'ExpressionStatement':

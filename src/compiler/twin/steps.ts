@@ -1,9 +1,11 @@
 // A twin's body as structured steps, in which everything that may wait is a step of its own.
 import { PREFIX } from '../../abi/image.ts';
 import { intrinsic } from '../names.ts';
+import { mark } from '../source-map.ts';
 
 export type Step =
-  | { kind: 'plain'; text: string }
+  /** With `isMark` it has no code, and says where in the source the next step is from. */
+  | { kind: 'plain'; text: string; isMark?: true }
   /** A `break` to `label`, or a `return`. */
   | { kind: 'exit'; text: string; label?: string }
   /** Assigns the result of a call that may wait. `awaiter` begins a call that then waits for that result too. */
@@ -50,6 +52,11 @@ export class StepWriter {
 
   run(expression: string): void {
     this.add({ kind: 'plain', text: `(${expression});` });
+  }
+
+  /** For breakpoints and coverage. */
+  mark(offset: number): void {
+    this.add({ kind: 'plain', text: mark(offset), isMark: true });
   }
 
   temporary(): string {
