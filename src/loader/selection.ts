@@ -9,7 +9,7 @@ import type { Format } from '../compiler/options.ts';
 import { byPath, foldersFrom, manifestIn, statOf } from './manifests.ts';
 
 // This is the first of Heddle's code to run. In a bundle for `require` it has no URL.
-if (!/\/(hooks\.js|selection\.ts)(\?|$)/.test(import.meta.url ?? '')) throw new Error(BUNDLED);
+if (!/\/(hooks\.js|vitest\.js|selection\.ts)(\?|$)/.test(import.meta.url ?? '')) throw new Error(BUNDLED);
 
 export const OWN_PATH = dirname(fileURLToPath(import.meta.url)) + sep;
 
