@@ -10,11 +10,12 @@ import { PEERS, preparePeers } from './runner/peers.js';
 import { hogSuite } from './suites/hogs.js';
 import { overheadSuite } from './suites/overhead.js';
 import { processSuite } from './suites/processes.js';
+import { projectSuite } from './suites/projects.js';
 import { schedulerSuite } from './suites/scheduler.js';
 import { serverSuite } from './suites/servers.js';
 import { wholeProgramSuite } from './suites/whole-programs.js';
 
-const SUITES = [schedulerSuite, processSuite, hogSuite, serverSuite, overheadSuite, wholeProgramSuite];
+const SUITES = [schedulerSuite, processSuite, hogSuite, serverSuite, overheadSuite, wholeProgramSuite, projectSuite];
 
 function describeSetup({ peers, runs, small, threads }) {
   const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
