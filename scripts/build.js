@@ -95,11 +95,12 @@ const entries = {
 /** Only a main thread that has another node to talk to loads these. */
 const PEERS = /^nodes\/(peer|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
 /** These need no runtime, so that Node's thread for hooks loads none. */
-const HOOKS = /^loader\/(cache|commonjs|hooks|install|manifests|required-modules|resolution|selection|tsconfig)\.ts$/;
+const HOOKS =
+  /^loader\/(ahead|cache|commonjs|hooks|install|manifests|required-modules|resolution|selection|tsconfig)\.ts$/;
 
 function chunkOf(id) {
   const file = relative(source, id).replaceAll(sep, '/');
-  if (HOOKS.test(file) || file === 'abi/bundling.ts') return 'hooks';
+  if (HOOKS.test(file) || ['abi/bundling.ts', 'platform/quota.ts'].includes(file)) return 'hooks';
   if (file === 'loader/sources.ts' || /^(coverage|vitest)\//.test(file)) return undefined;
   if (Object.values(entries).includes(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';

@@ -21,7 +21,8 @@ const packageWith = (name, manifest, files) => ({
 
 describe('an import', { concurrency: 2 }, () => {
   const TSCONFIGS = {
-    'tsconfig.json': '\ufeff{\r\n  // As people save it.\r\n  "extends": ["shared/tsconfig.json", "./config/paths"],\r\n}',
+    'tsconfig.json':
+      '\ufeff{\r\n  // As people save it.\r\n  "extends": ["shared/tsconfig.json", "./config/paths"],\r\n}',
     'node_modules/shared/tsconfig.json': '{"compilerOptions":{"baseUrl":"../../src"}}',
     'config/paths.json': `{"compilerOptions":{"paths":{
       "@/*":["missing/*","*"], "exact":["lib/exact.ts"], "#private/*":["lib/*"], "typed":["typed.d.ts"], "fs":["plain"]}}}`,
@@ -107,7 +108,7 @@ describe('an import', { concurrency: 2 }, () => {
       'bad.json': '{',
       'app.ts': `import { isolate } from 'heddle';
         import data, { port, 'odd key' as odd } from './data.json'; import nothing from './nothing';
-        import same from './data.json' with { type: 'json' };
+        const { default: same } = await import('./data.json', { with: { type: 'json' } });
         console.log(data === same, port, odd, data.default, nothing, await isolate(() => data.port + port));
         await import('./bad.json').catch((error) => console.log(error.name, error.message.includes('bad.json')));`,
     });
@@ -174,7 +175,10 @@ describe('a library', { concurrency: 2 }, () => {
     const copy = join(cwd, 'node_modules/tool/node_modules/heddle');
     for (const part of ['dist', 'package.json']) cpSync(join(ROOT, part), join(copy, part), { recursive: true });
     assert.equal(await printed(cwd), 'true true');
-    assert.match((await node(['bare.js'], { cwd })).stderr, /Two copies of Heddle cannot run in one program: .* and .*tool/);
+    assert.match(
+      (await node(['bare.js'], { cwd })).stderr,
+      /Two copies of Heddle cannot run in one program: .* and .*tool/,
+    );
   });
 });
 

@@ -6,7 +6,9 @@ import { PROJECTS, SHARED } from './loader/syntax.ts';
 import { CLI, folderWith, node, ROOT, runProgram } from './support/run.ts';
 
 const tsconfig = (options) =>
-  JSON.stringify({ compilerOptions: { target: 'es2022', module: 'nodenext', outDir: 'out', noCheck: true, ...options } });
+  JSON.stringify({
+    compilerOptions: { target: 'es2022', module: 'nodenext', outDir: 'out', noCheck: true, ...options },
+  });
 
 describe('a project runs as it does after tsc', { concurrency: 2 }, () => {
   for (const [title, { options, files }] of Object.entries(PROJECTS)) {
@@ -37,6 +39,9 @@ describe('decorators', { concurrency: 2 }, () => {
   test('that are experimental and misplaced are reported with their line', async () => {
     const files = { 'tsconfig.json': tsconfig({ experimentalDecorators: true }) };
     const { stderr } = await runProgram('\nexport const A = class { @mark run() {} };', { files });
-    assert.match(stderr, /^SyntaxError: With experimentalDecorators, only a class declaration.*\n {4}at .*app\.ts:2:26/);
+    assert.match(
+      stderr,
+      /^SyntaxError: With experimentalDecorators, only a class declaration.*\n {4}at .*app\.ts:2:26/,
+    );
   });
 });

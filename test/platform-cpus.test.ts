@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { cpuQuota } from '../src/platform/cpus.ts';
+import { cpuQuota } from '../src/platform/quota.ts';
 import { folderWith } from './support/run.ts';
 
 const NONE = Number.POSITIVE_INFINITY;

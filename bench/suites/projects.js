@@ -42,7 +42,11 @@ export const projectSuite = {
     const [times, tenfold] = [files, 10 * files].map((count) => timeStarts(count, settings));
     const comparisons = Object.entries({ warm: 1.2, cold: 3 }).flatMap(([cache, most]) => {
       const [heddle, tsx] = [`heddle ${cache}`, `tsx ${cache}`];
-      const row = (count, figures) => ({ title: `${cache} start of ${count} files`, unit: 'ms', heddle: figures[heddle] });
+      const row = (count, figures) => ({
+        title: `${cache} start of ${count} files`,
+        unit: 'ms',
+        heddle: figures[heddle],
+      });
       return [
         { ...row(files, times), against: 'tsx', baseline: times[tsx], goal: costAtMost(most) },
         { ...row(10 * files, tenfold), against: 'tsx', baseline: tenfold[tsx], goal: costAtMost(most) },

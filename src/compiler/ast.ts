@@ -88,6 +88,12 @@ export function runnerOf(node: Node): Node {
   return topLevelStatementOf(node).parent;
 }
 
+/** It runs only while its module does, as the static block of a class at the top level does. */
+export function runsWithModule(node: Node): boolean {
+  const runner = runnerOf(node);
+  return runner.type === 'Program' || (runner.type === 'StaticBlock' && runsWithModule(runner));
+}
+
 /** What gives `this` its value at the node. */
 export function thisOwnerOf(node: Node): Node {
   let owner = runnerOf(node);

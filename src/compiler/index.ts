@@ -4,7 +4,7 @@
 // when a task first needs them, on this thread or on another.
 import { BUNDLED } from '../abi/bundling.ts';
 import { DEFINE_MODULE, HOLDER, type ModuleImage, PREFIX } from '../abi/image.ts';
-import { type Node, runnerOf, topLevelStatementOf } from './ast.ts';
+import { type Node, runsWithModule, topLevelStatementOf } from './ast.ts';
 import { describeModule } from './module-info.ts';
 import { DEFAULT_EXPORT, INITIALISE, MODULE, USE_STRICT } from './names.ts';
 import type { CompileOptions, Format } from './options.ts';
@@ -75,7 +75,7 @@ function printPlainForm(analysis: Analysis, sites: CallSites): string {
   const printer = new Printer(new References(analysis), sites);
   const settled = new Map<Node, Slot[]>();
   for (const slot of analysis.slots) {
-    const lastWrite = slot.writes?.findLast((write) => runnerOf(write).type === 'Program');
+    const lastWrite = slot.writes?.findLast(runsWithModule);
     if (!lastWrite || slot.mutable) continue;
     const statement = topLevelStatementOf(lastWrite);
     settled.set(statement, [...(settled.get(statement) ?? []), slot]);

@@ -8,6 +8,8 @@ export interface SyntaxOptions {
   jsxFactory?: string;
   jsxFragmentFactory?: string;
   jsxImportSource?: string;
+  /** Only for `emitDecoratorMetadata`. */
+  strictNullChecks?: boolean;
   /** The default is true. */
   useDefineForClassFields?: boolean;
   verbatimModuleSyntax?: boolean;

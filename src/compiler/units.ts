@@ -25,6 +25,7 @@ import {
   type Node,
   privateOwnerOf,
   runnerOf,
+  runsWithModule,
   thisOwnerOf,
   topLevelStatementOf,
   unwrapped,
@@ -214,7 +215,7 @@ export class Analysis {
       writes: variable.writes,
       constant: this.#constantOf(variable),
       ...this.importOf(variable.declaration),
-      mutable: this.#evalMayAssign(variable) || variable.writes.some((write) => runnerOf(write).type !== 'Program'),
+      mutable: this.#evalMayAssign(variable) || !variable.writes.every(runsWithModule),
       late: variable.writes.length > 0,
       depth: this.depthOf(variable),
     }));

@@ -61,7 +61,9 @@ export function packageUrlOf(module: Module, from: string | undefined): string |
   if (from === undefined || /^heddle(\/|$)/.test(from)) return undefined;
   const url = resolve(module, from);
   if (url === undefined) return undefined;
-  const isPackage = !/^(\.|\/|file:|#)/.test(from) || url.includes('/node_modules/') || !url.startsWith('file:');
+  // An alias or a workspace leads to the program's own module, also if that has not started to run.
+  const isSource = /^(\.|\/|file:|#)/.test(from) || /^file:.*\.([cm]?[jt]s|[jt]sx)$/.test(url);
+  const isPackage = !isSource || url.includes('/node_modules/') || !url.startsWith('file:');
   return isPackage && !url.endsWith('.json') && !modules.some((other) => other.url === url) ? url : undefined;
 }
 

@@ -1,10 +1,11 @@
-// `heddle build`. The threads that help it run this file too.
+// Fills the cache on several threads: for `heddle build`, and ahead of a program that starts cold.
+// Those threads run this file too.
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { parentPort, Worker, workerData } from 'node:worker_threads';
 import { cacheFolder, prepareCache, storeFile, trim } from './cache.ts';
 import { formatOf, packageOf } from './selection.ts';
-import { sourcesUnder } from './sources.ts';
+import { sourcesReachedFrom, sourcesUnder } from './sources.ts';
 
 /** For fewer, a thread takes longer to load the compiler than to compile. */
 const FILES_PER_THREAD = 40;
@@ -60,3 +61,5 @@ export async function buildCache(roots: string[], threads: number): Promise<numb
 }
 
 if (workerData?.toBuild) parentPort?.postMessage(storeAll(workerData.toBuild));
+// The program starts at the other end.
+if (workerData?.aheadOf) void storeOnThreads(sourcesReachedFrom(workerData.aheadOf).reverse(), workerData.threads);

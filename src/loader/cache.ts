@@ -15,6 +15,7 @@ import { homedir } from 'node:os';
 import { extname, join, resolve } from 'node:path';
 import type { Compiled } from '../compiler/index.ts';
 import type { CompileOptions, Format } from '../compiler/options.ts';
+import { noteCompiled } from './ahead.ts';
 import { statOf } from './manifests.ts';
 import { withTools } from './selection.ts';
 import { syntaxOf } from './tsconfig.ts';
@@ -30,7 +31,8 @@ const OWN_FILE = /^[0-9a-f]{64}(\.[0-9a-f-]{36})?$/;
 
 /** It takes milliseconds to load, and most threads never come here. */
 const crypto = () => process.getBuiltinModule('node:crypto');
-const digest = (text: string): string => crypto().hash('sha256', text);
+const DIGEST_LENGTH = 64;
+const digest = (text: string | Buffer): string => crypto().hash('sha256', text);
 
 /** The compiler is loaded only if the cache does not have the file. */
 export function compileFile(source: string, path: string, format: Format): Compiled {
@@ -41,6 +43,7 @@ export function compileFile(source: string, path: string, format: Format): Compi
   try {
     const size = write(name, compiled);
     if (parseInt(name.slice(0, 8), 16) % BYTES_BETWEEN_TRIMS < size) trim(new Set([name]));
+    noteCompiled(cacheFolder());
   } catch {
     // A cache that cannot be written costs only time.
   }
@@ -107,8 +110,12 @@ function read(name: string): Compiled | undefined {
     isFolderSound = true;
     const path = join(cacheFolder(), name);
     if (flawOf(statSync(path))) return undefined;
-    const [checksum, json] = readFileSync(path, 'utf8').split('\n');
-    return checksum === digest(name + json) ? JSON.parse(json) : undefined;
+    const entry = readFileSync(path);
+    const body = entry.subarray(DIGEST_LENGTH);
+    if (entry.toString('latin1', 0, DIGEST_LENGTH) !== digest(body)) return undefined;
+    const lineEnd = body.indexOf('\n');
+    const [ownName, details] = JSON.parse(body.toString('utf8', 0, lineEnd));
+    return ownName === name ? { ...details, text: body.toString('utf8', lineEnd + 1) } : undefined;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     if (code === 'EACCES' && statOf(cacheFolder())) warn('this user cannot read it. Run chmod -R a+rX on it');
@@ -129,18 +136,18 @@ export function prepareCache(): void {
 }
 
 /** Returns the entry's size. */
-function write(name: string, compiled: Compiled): number {
+function write(name: string, { text, ...details }: Compiled): number {
   prepareCache();
-  const json = JSON.stringify(compiled);
+  const body = `${JSON.stringify([name, details])}\n${text}`;
   const draft = join(cacheFolder(), `${name}.${crypto().randomUUID()}`);
   try {
-    writeFileSync(draft, `${digest(name + json)}\n${json}`, { mode: 0o600 });
+    writeFileSync(draft, digest(body) + body, { mode: 0o600 });
     renameSync(draft, join(cacheFolder(), name));
   } catch (error) {
     rmSync(draft, { force: true });
     throw error;
   }
-  return json.length;
+  return body.length;
 }
 
 /** Brings the cache down to its limit. What was last used longest ago goes first, and what is `needed` stays. */

@@ -67,7 +67,7 @@ function jsonFacade(url: string, path: string): string {
   let keys: string[] = [];
   try {
     const value = JSON.parse(new TextDecoder().decode(readFileSync(path)));
-    if (value?.constructor !== Array && typeof value === 'object') keys = Object.keys(value);
+    if (!Array.isArray(value) && typeof value === 'object') keys = Object.keys(value);
   } catch {
     // Node reports what is wrong with the file.
   }

@@ -51,7 +51,7 @@ export function aliasedFile(specifier: string, importer: string): string | undef
     .find((file) => file !== undefined && !/\.d\.[cm]?ts$/.test(file));
 }
 
-function requiredFile(specifier: string, importer: string): string | undefined {
+export function requiredFile(specifier: string, importer: string): string | undefined {
   if (!isRelative(specifier) && !isAbsolute(specifier)) return aliasedFile(specifier, importer);
   return fileAt(resolve(dirname(importer), specifier) + (/(^|\/)\.{0,2}$/.test(specifier) ? '/' : ''));
 }

@@ -1,8 +1,9 @@
-// The files under a folder that the loader would compile.
-import { readdirSync, realpathSync } from 'node:fs';
+// The files that the loader would compile.
+import { readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, sep } from 'node:path';
 import { foldersFrom, statOf } from './manifests.ts';
-import { isSelected, OWN_PATH } from './selection.ts';
+import { requiredFile } from './resolution.ts';
+import { isProgramFile, isSelected, OWN_PATH } from './selection.ts';
 
 const SOURCE = /(?<!\.d)\.([cm]?[jt]s|[jt]sx)$/;
 
@@ -48,4 +49,19 @@ export function sourcesUnder(roots: string[]): string[] {
     for (const folder of foldersFrom(root)) visitPackages(join(folder, 'node_modules'), root);
   }
   return files;
+}
+
+/** It need not be exact: it only decides what is compiled early. */
+const IMPORT = /\b(?:from|import|require\()\s*['"]([^'"\n]+)['"]/g;
+
+/** Those that a script seems to import, at any depth. */
+export function sourcesReachedFrom(script: string): string[] {
+  const files = new Set([realpathSync(script)]);
+  for (const importer of files) {
+    for (const [, specifier] of readFileSync(importer, 'utf8').matchAll(IMPORT)) {
+      const file = requiredFile(specifier, importer);
+      if (file && SOURCE.test(file) && isProgramFile(file)) files.add(file);
+    }
+  }
+  return [...files];
 }

@@ -27,6 +27,7 @@ const projectAt = byPath((path): Project => {
         jsxFactory: options.jsxFactory,
         jsxFragmentFactory: options.jsxFragmentFactory,
         jsxImportSource: options.jsxImportSource,
+        strictNullChecks: (options.emitDecoratorMetadata && options.strictNullChecks) || undefined,
         // The library has set it for the targets that imply it.
         useDefineForClassFields: (options.useDefineForClassFields ?? options.target === undefined) ? undefined : false,
         verbatimModuleSyntax: options.verbatimModuleSyntax || undefined,

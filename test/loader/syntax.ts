@@ -55,7 +55,7 @@ export class Service {
   @note('outer') @loud say(@note('argument') word?: 'a' | 'b', ...rest: boolean[]): string { return 'said'; }
   @note('async') async wait() {}
   @note('getter') get size(): number { return 1; }
-  @note('computed') [symbol](): void {}
+  @note('computed') public [symbol](): void {}
   static make() { return new Service(); }
 }
 export default class { @note('default') run() {} }
@@ -76,7 +76,8 @@ export const SHARED = {
   'effect.ts': "console.log('effect'); export const unused = 1;",
   'h.ts': "export const h = (...parts) => parts, Group = 'group';",
   'node_modules/ui/package.json': '{"type":"module","exports":{"./jsx-runtime":"./jsx.js"}}',
-  'node_modules/ui/jsx.js': "export const jsx = (...parts) => parts, jsxs = (...parts) => ['many', parts], Fragment = 'F';",
+  'node_modules/ui/jsx.js':
+    "export const jsx = (...parts) => parts, jsxs = (...parts) => ['many', parts], Fragment = 'F';",
 };
 
 export const PROJECTS = {
@@ -85,11 +86,22 @@ export const PROJECTS = {
     files: { 'a.ts': STANDARD, 'b.ts': FIELDS, 'c.tsx': JSX, 'd.ts': UNUSED_IMPORT },
   },
   'experimental decorators with metadata, and assigned fields': {
-    options: { experimentalDecorators: true, emitDecoratorMetadata: true, useDefineForClassFields: false },
+    options: {
+      experimentalDecorators: true,
+      emitDecoratorMetadata: true,
+      strict: true,
+      useDefineForClassFields: false,
+    },
     files: { 'a.ts': EXPERIMENTAL, 'b.ts': FIELDS, 'c.ts': PARAMETERS },
   },
   'an older target, classic JSX and verbatim imports': {
-    options: { target: 'es2021', jsx: 'react', jsxFactory: 'h', jsxFragmentFactory: 'Group', verbatimModuleSyntax: true },
+    options: {
+      target: 'es2021',
+      jsx: 'react',
+      jsxFactory: 'h',
+      jsxFragmentFactory: 'Group',
+      verbatimModuleSyntax: true,
+    },
     files: { 'a.ts': PARAMETERS, 'b.tsx': `import { h, Group } from './h.js';${JSX}`, 'c.ts': UNUSED_IMPORT },
   },
 };

@@ -60,7 +60,7 @@ class Lowering {
   constructor(babel: typeof Babel, program: Babel.NodePath<Babel.types.Program>, options: SyntaxOptions) {
     this.#babel = babel;
     this.#program = program;
-    if (options.emitDecoratorMetadata) this.#designTypes = new DesignTypes(babel, program);
+    if (options.emitDecoratorMetadata) this.#designTypes = new DesignTypes(babel, program, options);
   }
 
   lowerClass(path: ClassPath): void {

@@ -1,5 +1,6 @@
 // `emitDecoratorMetadata`: the constructors that stand for a member's types, as far as one file can tell.
 import type * as Babel from '@babel/core';
+import type { SyntaxOptions } from '../options.ts';
 import type { Member } from './keys.ts';
 
 type Expression = Babel.types.Expression;
@@ -31,12 +32,14 @@ const CONSTRUCTORS: Record<string, string> = {
 
 export class DesignTypes {
   readonly #babel: typeof Babel;
+  readonly #nullCounts: boolean;
   /** The file's type aliases and enums. */
   readonly #declared = new Map<string, Node>();
   readonly #namespaces = new Map<string, string>();
 
-  constructor(babel: typeof Babel, program: Babel.NodePath<Babel.types.Program>) {
+  constructor(babel: typeof Babel, program: Babel.NodePath<Babel.types.Program>, options: SyntaxOptions) {
     this.#babel = babel;
+    this.#nullCounts = options.strictNullChecks === true;
     program.traverse({
       TSTypeAliasDeclaration: ({ node }) => void this.#declared.set(node.id.name, node.typeAnnotation),
       TSEnumDeclaration: ({ node }) => void this.#declared.set(node.id.name, node),
@@ -60,10 +63,6 @@ export class DesignTypes {
 
   /** For a type, or for a parameter. */
   #text(node: Node | null | undefined, scope: Babel.NodePath['scope']): string {
-    const common = (types: (Node | null | undefined)[], ofNone: string): string => {
-      const texts = new Set(types.map((each) => this.#text(each, scope)).filter((text) => text !== NOTHING));
-      return texts.size > 1 ? 'Object' : ([...texts][0] ?? ofNone);
-    };
     switch (node?.type) {
       case 'Identifier':
       case 'ObjectPattern':
@@ -84,8 +83,11 @@ export class DesignTypes {
       case 'TSLiteralType':
         return this.#text(node.literal, scope);
       case 'TSUnionType':
-      case 'TSIntersectionType':
-        return common(node.types, NOTHING);
+      case 'TSIntersectionType': {
+        const texts = new Set(node.types.map((each) => this.#text(each, scope)));
+        if (!this.#nullCounts) texts.delete(NOTHING);
+        return texts.size > 1 ? 'Object' : ([...texts][0] ?? NOTHING);
+      }
       case 'TSEnumDeclaration': {
         const texts = node.members.map(({ initializer }) => initializer?.type === 'StringLiteral');
         return texts.includes(true) ? (texts.includes(false) ? 'Object' : 'String') : 'Number';
