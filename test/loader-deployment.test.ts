@@ -79,6 +79,20 @@ describe('heddle build', { concurrency: 2 }, () => {
   });
 });
 
+test('a cold start gets help: another thread compiles what the program has yet to import', async () => {
+  const names = Array.from({ length: 20 }, (_, n) => `./part-${n}.js`);
+  const cwd = folderWith({
+    ...Object.fromEntries(names.map((name) => [name, `// ${name}`])),
+    'later.js': '',
+    'app.js': `${names.map((name) => `import '${name}';`).join('')} import { readdirSync } from 'node:fs';
+      const never = () => require('./later.js');
+      const entries = () => readdirSync('cache').filter((name) => !name.includes('.'));
+      while (entries().length < 22) await new Promise((resolve) => setTimeout(resolve, 20));`,
+  });
+  const result = await node([CLI, 'run', 'app.js'], { cwd, env: { HEDDLE_CACHE_DIR: 'cache', HEDDLE_THREADS: '2' } });
+  assert.deepEqual(result, { code: 0, signal: null, stdout: '', stderr: '' });
+});
+
 describe('the cache', { concurrency: 2, skip: process.platform === 'win32' }, () => {
   const project = () => folderWith({ 'app.js': "console.log('ran');" });
 
@@ -140,7 +154,7 @@ describe('a program runs', { concurrency: 2 }, () => {
     const { NODE_TEST_CONTEXT, ...env } = process.env;
     const child = spawn(process.execPath, ['--watch', '--import', REGISTER, 'app.ts'], { cwd, env, signal: t.signal });
     const closed = once(child, 'close');
-    let editing;
+    let editing: NodeJS.Timeout | undefined;
     try {
       for await (const line of createInterface(child.stdout)) {
         if (line.endsWith('value 2')) return;

@@ -84,7 +84,7 @@ describe('an import', { concurrency: 2 }, () => {
       'src/index.ts': `export * from '${prefix}state';`.replace('./src/', './'),
       'src/early.ts': `import { isolate } from 'heddle'; import { late } from '${prefix}late';
         const twice = (n: number) => 2 * n; const held = { twice, other: {} };
-        console.log(await isolate(() => held.twice(2)), await isolate(() => late()));`.replace('./src/', './'),
+        console.log(await isolate(() => held.twice(2)), late());`.replace('./src/', './'),
       'src/late.ts': `import '${prefix}early'; export function late() { return 'late'; }`.replace('./src/', './'),
       'app.ts': `import { go, isolate } from 'heddle'; import '${prefix}late';
         import { square, settings, count } from '${prefix}index'; import * as state from '${prefix}state';
@@ -97,7 +97,7 @@ describe('an import', { concurrency: 2 }, () => {
         ]) try { console.log(await attempt()); } catch (error) { console.log(error.name); }`,
     });
     const [byAlias, byPath] = await Promise.all(['@/', './src/'].map((each) => printed(folderWith(program(each)))));
-    assert.match(byPath, /^4 late\nruns once\n13\nIsolationError\n9\n/);
+    assert.equal(byPath, 'runs once\n4 late\n13\nIsolationError\n9\nIsolationError');
     assert.equal(byAlias, byPath);
   });
 

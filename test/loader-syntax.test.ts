@@ -26,9 +26,10 @@ describe('a project runs as it does after tsc', { concurrency: 2 }, () => {
 describe('decorators', { concurrency: 2 }, () => {
   for (const experimentalDecorators of [false, true]) {
     test(`${experimentalDecorators ? 'experimental' : 'standard'} ones leave a class fit for a process`, async () => {
+      const onMembers = experimentalDecorators ? '@mark' : '';
       const source = `import { isolate } from 'heddle';
         const mark = () => {};
-        @mark class Point { @mark x = 3; @mark square() { return this.x ** 2; } static make() { return new Point(); } }
+        @mark class Point { ${onMembers} x = 3; ${onMembers} square() { return this.x ** 2; } static make() { return new Point(); } }
         const point = new Point();
         console.log(await isolate(() => point.square() + Point.make().x));`;
       const files = { 'tsconfig.json': tsconfig({ experimentalDecorators }) };

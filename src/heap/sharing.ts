@@ -226,7 +226,8 @@ export class Search {
     const value = readSlot(module, slot);
     if (value === HOLE) return obstacles.uninitialised();
     const isPackagesOwn = Object(value) === value && !(typeof value === 'function' && compiledCodeOf(value));
-    if (sourcesOf(module, index)?.length === 0 && !isPackagesOwn) return obstacles.packageVariable();
+    const isConstant = slot.from?.endsWith('.json') && !slot.required;
+    if (sourcesOf(module, index)?.length === 0 && !isPackagesOwn && !isConstant) return obstacles.packageVariable();
     const depth = this.depthOf(module, index);
     if (isConfined(value) && this.isCleared(value)) return undefined;
     if (depth === 0) listLoadedModules();

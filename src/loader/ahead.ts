@@ -8,6 +8,9 @@ const MISSES_BEFORE_HELP = 12;
 /** Each has a compiler of its own in memory. */
 const MOST_HELPERS = 4;
 
+/** With this much room, a file's trees are dead before they are first collected. */
+export const COMPILING_THREAD = { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 96 } };
+
 let misses = 0;
 
 /** Call it when a file has been compiled into the cache. */
@@ -18,7 +21,7 @@ export function noteCompiled(cacheFolder: string): void {
   const aheadOf = getEnvironmentData('heddle:script');
   if (threads < 1 || !aheadOf) return;
   const env = { HEDDLE_CACHE_DIR: cacheFolder, ...(HEDDLE_COMPILE && { HEDDLE_COMPILE }) };
-  new Worker(new URL('./build.js', import.meta.url), { workerData: { aheadOf, threads }, env, execArgv: [] })
+  new Worker(new URL('./build.js', import.meta.url), { ...COMPILING_THREAD, workerData: { aheadOf, threads }, env })
     .on('error', () => {})
     .unref();
 }

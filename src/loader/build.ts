@@ -3,6 +3,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { parentPort, Worker, workerData } from 'node:worker_threads';
+import { COMPILING_THREAD } from './ahead.ts';
 import { cacheFolder, prepareCache, storeFile, trim } from './cache.ts';
 import { formatOf, packageOf } from './selection.ts';
 import { sourcesReachedFrom, sourcesUnder } from './sources.ts';
@@ -33,7 +34,7 @@ async function storeOnThreads(paths: string[], threads: number): Promise<Outcome
   const [own, ...shares] = Array.from({ length: count }, (_, share) => paths.filter((_, i) => i % count === share));
   const others = shares.map(async (toBuild) => {
     const [outcome] = await once(
-      new Worker(new URL(import.meta.url), { workerData: { toBuild }, execArgv: [] }),
+      new Worker(new URL(import.meta.url), { ...COMPILING_THREAD, workerData: { toBuild } }),
       'message',
     );
     return outcome as Outcome;
