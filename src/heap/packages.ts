@@ -25,13 +25,13 @@ const namespaces = new Map<string, Namespace>([[GLOBALS, globalThis]]);
 /** How many packages this thread is in the middle of loading. */
 export const loading = { depth: 0 };
 const importFailures = new Map<string, unknown>();
-const resolved = new Map<string, string | undefined>();
+const resolutions = new WeakMap<Module, Map<string, string | undefined>>();
 
 function resolve(module: Module, specifier: string): string | undefined {
   if (isBuiltin(specifier)) return specifier.startsWith('node:') ? specifier : `node:${specifier}`;
-  const key = `${module.url}\n${specifier}`;
-  if (!resolved.has(key)) resolved.set(key, resolveAfresh(module, specifier));
-  return resolved.get(key);
+  const resolved = resolutions.get(module) ?? new Map<string, string | undefined>();
+  if (!resolved.has(specifier)) resolutions.set(module, resolved.set(specifier, resolveAfresh(module, specifier)));
+  return resolved.get(specifier);
 }
 
 function resolveAfresh({ commonJs, slots }: Module, specifier: string): string | undefined {

@@ -4,13 +4,11 @@ import { inspect } from 'node:util';
 import type { Module } from '../code/module.ts';
 import { interrupt } from '../platform/interrupt.ts';
 import { type Builtin, builtinOf, contentsOf, ERROR_SETTINGS, isConfined, isOriginal, prototypes } from './builtins.ts';
+import { mocks } from './mocks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
 
 /** What was found shareable in one epoch must be looked at again in the next. */
 export const sharing = { epoch: 0 };
-
-/** Set by a test runner whose processes never leave its thread. Any code may use a mock, as if it kept no state. */
-export const mocks = { has: undefined as ((value: unknown) => boolean) | undefined };
 
 /** A data property that a verdict has relied on, with the value that it saw. */
 interface Watched {
@@ -47,8 +45,9 @@ function checkEachWatched(): void {
   for (const entry of watched) {
     const value = entry.holder[entry.key];
     if (Object.is(value, entry.seen)) continue;
+    const isSpy = mocks.has?.(value) || mocks.has?.(entry.seen);
     entry.seen = value;
-    entry.onChange?.();
+    if (!isSpy) entry.onChange?.();
     sharing.epoch++;
     checksSinceChange = 0;
   }

@@ -10,9 +10,10 @@ import { compiledClassOf } from './class-parts.ts';
 import { exportsOf } from './exports.ts';
 import { freezeForProcesses } from './freeze.ts';
 import { Mark, PORTABLE, UNMARKED } from './marks.ts';
+import { holdsMock, mocks } from './mocks.ts';
 import { type Obstacle, obstacles, THREAD_STATE } from './obstacle.ts';
 import { isFromPackage, packageExportNamed, packageExportOf, packageUrlOf, requiredExport } from './packages.ts';
-import { mocks, sharing, watch } from './patches.ts';
+import { sharing, watch } from './patches.ts';
 import {
   isKnownShareable,
   meet,
@@ -109,6 +110,7 @@ class PortSearch extends Search {
     }
     const exported = exportIn(module, use.slot);
     if (exported === undefined) {
+      if (isMocked(module, use.slot)) return usesThread(code);
       if (isFromPackage(readSlot(module, slot))) usesThread(code);
       return (isData(module, use) ? obstacleInData(module, use) : undefined) ?? super.use(code, use);
     }
@@ -183,6 +185,14 @@ function exportIn(module: Module, index: number): PackageExport | undefined {
   return sourcesOf(module, index)?.length === 0 ? packageExportNamed(imported, value) : undefined;
 }
 
+/** It has a spy, or is an import that no compiled module exports. */
+function isMocked(module: Module, index: number): boolean {
+  if (mocks.has === undefined) return false;
+  const slot = module.info.slots[index];
+  const isFromCode = slot.imported !== '*' && slot.from?.endsWith('.json') === false;
+  return (isFromCode && sourcesOf(module, index)?.length === 0) || holdsMock(readSlot(module, slot));
+}
+
 const isMutableObject = (value: unknown): boolean =>
   typeof value === 'object' && !builtinOf(value) && obstacleToSharing(value) !== undefined && !isKnownPortable(value);
 
@@ -190,6 +200,7 @@ const isMutableObject = (value: unknown): boolean =>
 export function isData(module: Module, use: UseInfo): boolean {
   const slot = module.info.slots[use.slot];
   if (slot.global || isLoaderSlot(slot.key) || exportIn(module, use.slot) !== undefined) return false;
+  if (isMocked(module, use.slot)) return false;
   if (variableObstacle(module, use.slot)) return true;
   const isLiteral = new Search().depthOf(module, use.slot) > 0 && !use.written;
   return !isLiteral && isMutableObject(readSlot(module, slot));

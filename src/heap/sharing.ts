@@ -15,9 +15,10 @@ import { hasForeignPrototype, layoutOf } from './class-parts.ts';
 import { commonJsExportersOf, type Source, usesOf } from './exports.ts';
 import { HANDLE_CLASS, Handle } from './handle.ts';
 import { FOREVER, Mark } from './marks.ts';
+import { mocks } from './mocks.ts';
 import { type Obstacle, obstacles } from './obstacle.ts';
 import { noteOddity, ownKeysOf } from './ordinary.ts';
-import { auditPrototypes, checkWatched, mocks, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
+import { auditPrototypes, checkWatched, obstacleInBuiltin, obstacleInPrototypes, sharing } from './patches.ts';
 import { auditStatics, obstacleInStatics, readSlot, staticsOf } from './statics.ts';
 
 /** The quick test. False means "look closer". */

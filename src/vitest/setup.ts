@@ -6,7 +6,7 @@ import { placeHooks } from '../diagnostics/places.ts';
 import { mapStackTraces } from '../diagnostics/stack-traces.ts';
 import { mapTwinsForDebuggers } from '../diagnostics/tools.ts';
 import { useOneThread } from '../guard/one-thread.ts';
-import { mocks } from '../heap/patches.ts';
+import { mocks } from '../heap/mocks.ts';
 import { settings } from '../platform/settings.ts';
 import { PREPARE, type Resolutions, TWINS } from './protocol.ts';
 
