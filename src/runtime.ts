@@ -1,10 +1,15 @@
 // Loads the whole runtime. Every entry point imports this first.
 import './platform/one-copy.ts';
 import * as api from './api.ts';
-import { list } from './heap/builtins.ts';
+import { list, listMethods } from './heap/builtins.ts';
 import { importHooks } from './heap/foreign-slots.ts';
 import { importFrom, installHooks } from './loader/install.ts';
 import * as net from './net/api.ts';
+import { Pid } from './process/pid.ts';
+import { Self } from './process/self.ts';
+import { Task } from './scheduler/task.ts';
+import { Channel, Source } from './sync/channel.ts';
+import { Key } from './sync/task-local.ts';
 import './link/modules.ts';
 import './guard/index.ts';
 import './nodes/subprocess/abort.ts';
@@ -13,4 +18,5 @@ import './nodes/subprocess/start.ts';
 // Every thread has these, so a task that uses them may run on any.
 list('heddle', api);
 list('heddle/net', net);
+for (const type of [Source, Channel, Pid, Self, Task, Key]) listMethods(type);
 Object.assign(importHooks, { importFrom, installHooks });

@@ -15,6 +15,7 @@ import {
   spawn,
   stats,
   TimedOut,
+  taskLocal,
   whereis,
 } from 'heddle';
 import { forEver, moveOff, reasonOf, started, testCleanly, testFromBothSides, until } from './support/processes.ts';
@@ -312,4 +313,16 @@ testCleanly('stats counts a process while it moves', async () => {
   for (const end = performance.now() + 200; performance.now() < end; ) counts.add(stats().processes);
   for (const pid of pids) pid.kill();
   assert.deepEqual([...counts], [6]);
+});
+
+testCleanly("a process moves while it computes the arguments of one of Heddle's methods", async () => {
+  const [results, local] = [chan(2), taskLocal()];
+  const pid = spawn(async (me) => {
+    const moved = () => moveOff(currentThread()) ?? 'moved';
+    await results.send(moved());
+    results.trySend(moved());
+    me.pid.send(moved());
+    return local.run(moved(), () => me.receive({ timeout: moved().length }));
+  });
+  assert.deepEqual([await pid.join(), await results.recv(), await results.recv()], ['moved', 'moved', 'moved']);
 });

@@ -120,6 +120,12 @@ export function list(root: string, value: unknown, only?: string[]): void {
   listAt(root, value, only);
 }
 
+/** A task that is preempted in the arguments of `channel.send(…)` holds the method, and must still be able to move. */
+export function listMethods({ name, prototype }: { name: string; prototype: object }): void {
+  for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(prototype)))
+    if (key !== 'constructor') list(`heddle:${name}:${key}`, value);
+}
+
 function listAt(path: string, value: unknown, only?: string[]): void {
   const isObject = typeof value === 'function' || (typeof value === 'object' && value !== null);
   if (byValue.has(value) || value === Function || !(isObject || typeof value === 'symbol')) return;

@@ -15,7 +15,7 @@ export interface TaskLocal<T> {
   run<R>(value: T, body: () => R): R;
 }
 
-class Key extends Handle {
+export class Key extends Handle {
   /** The record is empty: it only gives the key one identity on all threads. */
   address = 0;
 

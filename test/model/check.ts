@@ -72,6 +72,7 @@ function edited(edits: Edit[]): Plugin {
 
 async function bundle(edits: Edit[]): Promise<string> {
   const { outputFiles } = await build({
+    format: 'iife',
     entryPoints: [join(MODEL, 'thread.ts')],
     bundle: true,
     write: false,
