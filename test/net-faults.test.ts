@@ -49,6 +49,38 @@ for (const [kind, state] of [
   });
 }
 
+test("an error that Node raises later for a request is reported, and ends nobody else's", async () => {
+  using server = await startSource(`
+    const server = await serve(() => async (request, response) => {
+      if (request.url === '/upload') {
+        const body = request.toArray();
+        console.log('reading');
+        await sleep(1e6);
+        await body;
+      }
+      response.end('fine');
+      if (request.url === '/twice') response.end('again');
+    }, HERE)`);
+  for (let i = 0; i < 10; i++) assert.equal(await textAt(server, '/twice'), 'fine');
+  const socket = await open(server);
+  socket.write(head('/upload', 'Content-Length: 5'));
+  await eventually(() => server.stdout.includes('reading'));
+  socket.destroy();
+  await eventually(() => server.stderr.includes('aborted'));
+  assert.equal(await textAt(server), 'fine');
+  const { code, stderr } = await server.stop();
+  assert.deepEqual([code, stderr.match(/ crashed\n.*write after end/g).length], [143, 10]);
+});
+
+/** What a test only looks at goes through `server`, where a slow machine cannot make it time out. */
+const BOTH_PORTS = `
+  const { port } = await serve(create, { ...HERE, timeout: 300 });
+  const server = await serve(() => {
+    const handle = create();
+    return (request, response) => (request.url === '/port' ? response.end(String(port)) : handle(request, response));
+  }, HERE)`;
+const strictPortOf = async (server) => ({ port: Number(await textAt(server, '/port')) });
+
 const STICKY = `
   const stick = () => /^(a+)+$/.test('a'.repeat(50) + 'b');
   const die = perThread(() => process.reallyExit(7));
@@ -62,29 +94,32 @@ const STICKY = `
   };`;
 
 test('a request that is stuck in a regex, or hoards, is ended, and its thread goes on', async () => {
-  using server = await startSource(`${STICKY} const server = await serve(create, { ...HERE, timeout: 300 })`, {
-    threads: 1,
-  });
+  using server = await startSource(`${STICKY} ${BOTH_PORTS}`, { threads: 1 });
+  const strict = await strictPortOf(server);
   const agent = new Agent({ keepAlive: true });
   const thread = await textAt(server, '/', { agent });
-  assert.equal((await get(server, '/stick')).status, 503);
-  assert.equal((await get(server, '/stick-in-listener')).status, 503);
-  assert.ok([500, 503].includes((await get(server, '/hoard')).status));
+  assert.equal((await get(strict, '/stick')).status, 503);
+  assert.equal((await get(strict, '/stick-in-listener')).status, 503);
+  assert.ok([500, 503].includes((await get(strict, '/hoard')).status));
   assert.equal(await textAt(server, '/', { agent }), thread);
   agent.destroy();
   assert.doesNotMatch((await server.stop()).stderr, /died/);
 });
 
 for (const threads of [1, 2]) {
-  test(`a stuck thread of ${threads} gets no new connections, and a shutdown ends it`, async () => {
-    using server = await startSource(`${STICKY} const server = await serve(create, { ...HERE, grace: 50 })`, {
-      threads,
-    });
+  test(`a stuck thread of ${threads} gets no new connections, keeps no port from opening, and a shutdown ends it`, async () => {
+    const source = `${STICKY} const start = () => serve(create, { ...HERE, grace: 50 });
+      process.on('SIGUSR2', async () => console.log((await start()).port));
+      const server = await start()`;
+    using server = await startSource(source, { threads });
     const stuck = await open(server);
     stuck.write(head('/stick'));
     await eventually(() => server.stdout.includes('/stick'));
-    const answers = await Promise.all(Array.from({ length: 40 }, () => textAt(server)));
-    assert.equal(new Set(answers).size, 1);
+    for (const { status } of await Promise.all(Array.from({ length: 40 }, () => get(server))))
+      assert.equal(status, 200);
+    process.kill(server.pid, 'SIGUSR2');
+    await eventually(() => /\d+/.test(server.stdout));
+    assert.equal((await get({ port: Number(server.stdout.match(/\d+/)[0]) })).status, 200);
     assert.equal((await server.stop()).code, 143);
     assert.doesNotMatch(await stuck.all(), / 200 /);
   });
@@ -126,7 +161,7 @@ test('SIGTERM under load loses no request that was accepted, and what requests n
 
 test('memory stays flat over requests that end in every way', async () => {
   using server = await startSource(
-    `const server = await serve(() => async (request, response) => {
+    `const create = () => async (request, response) => {
       const ballast = new Array(20_000).fill(request.url);
       if (request.url === '/heap') {
         process.getBuiltinModule('node:v8').setFlagsFromString('--expose-gc');
@@ -136,16 +171,17 @@ test('memory stays flat over requests that end in every way', async () => {
       response.on('close', () => ballast.length);
       if (request.url !== '/') await new Promise(() => {});
       response.end();
-    }, { ...HERE, timeout: 300 })`,
+    }; ${BOTH_PORTS}`,
     { threads: 1 },
   );
+  const strict = await strictPortOf(server);
   async function round() {
     const leave = async () => {
       const socket = await open(server);
       socket.end(head('/leave'));
       await socket.all();
     };
-    await Promise.all(Array.from({ length: 100 }, () => [get(server), get(server, '/never'), leave()]).flat());
+    await Promise.all(Array.from({ length: 100 }, () => [get(server), get(strict, '/never'), leave()]).flat());
     await pause(20);
     return JSON.parse(await textAt(server, '/heap'));
   }

@@ -2,9 +2,10 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { PassThrough } from 'node:stream';
 import { test } from 'node:test';
-import { backlogMarkOf, bind, copyOf } from '../src/net/handles.ts';
-import { eventually, HERE, open } from './support/net.ts';
+import { backlogMarkOf, bind, copyOf, suspendFlow } from '../src/net/handles.ts';
+import { eventually, HERE, open, pause } from './support/net.ts';
 
 test('a bound handle accepts nothing, and its copies listen and close by themselves', async () => {
   const { port, handle } = await bind(HERE);
@@ -16,6 +17,22 @@ test('a bound handle accepts nothing, and its copies listen and close by themsel
   assert.equal(await early.all(), 'accepted');
   await once(server.close(), 'close');
   await assert.rejects(open({ port }), { code: 'ECONNREFUSED' });
+});
+
+test('a flow that was suspended goes on, unless the stream has been paused since', async () => {
+  for (const isPaused of [false, true]) {
+    const chunks = [];
+    const stream = new PassThrough().on('data', (chunk) => chunks.push(String(chunk)));
+    await pause(1);
+    const resume = suspendFlow(stream);
+    stream.write('held');
+    await pause(1);
+    assert.deepEqual(chunks, []);
+    if (isPaused) stream.pause();
+    resume();
+    await pause(1);
+    assert.deepEqual(chunks, isPaused ? [] : ['held']);
+  }
 });
 
 test("a socket's backlog shows the progress of one large write", async () => {

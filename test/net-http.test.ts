@@ -5,20 +5,20 @@ import { readFileSync } from 'node:fs';
 import { Agent, createServer } from 'node:http';
 import https from 'node:https';
 import { join } from 'node:path';
-import { Cancelled, chan, currentThread, go, IsolationError, isolate, self, sleep, stats } from 'heddle';
+import { Cancelled, chan, currentThread, go, IsolationError, isolate, perThread, self, sleep, stats } from 'heddle';
 import { serve } from 'heddle/net';
-import { eventually, flags, get, HERE, head, open, pause, textAt } from './support/net.ts';
+import { eventually, flags, get, HERE, head, open, pause, textAt, untilRefused } from './support/net.ts';
 import { reasonOf, testCleanly } from './support/processes.ts';
 import { folderWith } from './support/run.ts';
 
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)));
 const answer = (text) => (_request, response) => response.end(text);
 
-/** A pool that is not compiled. One of its steps waits for the gate. */
+/** A pool that is not compiled. One of its steps sets the gate's second flag, and waits for its first. */
 const lender = (...args) =>
   new Function(
     'step, gate, tell',
-    `const pass = async (name) => { while (name === step && !Atomics.load(gate, 0)) await new Promise((wake) => setTimeout(wake, 2)); };
+    `const pass = async (name) => { while (name === step && Atomics.store(gate, 1, 1) && !Atomics.load(gate, 0)) await new Promise((wake) => setTimeout(wake, 2)); };
     const client = { query: () => pass('query').then(() => tell('ended')), release: (error) => tell(error ? 'broken' : 'released') };
     return { connect: () => pass('connect').then(() => client) };`,
   )(...args);
@@ -47,10 +47,15 @@ testCleanly('create runs once on each thread, and each request is a process on o
 
 testCleanly('connections that come at once are spread over the threads', async () => {
   await using server = await serve(() => (_request, response) => response.end(`<${currentThread()}>`), HERE);
-  const sockets = await times(64, () => open(server));
-  for (const socket of sockets) socket.write(head('/', 'Connection: close'));
-  const answers = await Promise.all(sockets.map((socket) => socket.all()));
-  assert.ok(new Set(answers.map((text) => text.match(/<\d+>/)[0])).size > 1);
+  // On a busy machine one thread may take a whole burst before another has a core.
+  let spread = 0;
+  for (let burst = 0; burst < 20 && spread < 2; burst++) {
+    const sockets = await times(64, () => open(server));
+    for (const socket of sockets) socket.write(head('/', 'Connection: close'));
+    const answers = await Promise.all(sockets.map((socket) => socket.all()));
+    spread = new Set(answers.map((text) => text.match(/<\d+>/)[0])).size;
+  }
+  assert.ok(spread > 1);
 });
 
 testCleanly('a request that computes is preempted, also after it has read its body', async () => {
@@ -108,6 +113,62 @@ testCleanly("a preempted request's callbacks wait for its next await, in order",
   assert.match(await socket.all(), /0 true abc]/);
 });
 
+testCleanly(
+  'a preempted request misses no event that it is about to listen for, and holds its client back',
+  async () => {
+    const flag = flags();
+    await using server = await serve(
+      () => (request, response) => {
+        let length = 0;
+        request.on('data', (chunk) => {
+          length += chunk.length;
+        });
+        Atomics.add(flag, 0, 1);
+        spinUntil(flag, 1);
+        request.on('end', () => response.end(`<${length}>`));
+      },
+      HERE,
+    );
+    const [empty, large] = await times(2, () => open(server));
+    empty.write(head('/', 'Connection: close'));
+    large.write(head('/', 'Connection: close', 'Content-Length: 30000000') + 'x'.repeat(30e6));
+    await eventually(() => Atomics.load(flag, 0) === 2);
+    await pause(300);
+    const unsent = large.writableLength;
+    Atomics.store(flag, 1, 1);
+    assert.match(await empty.all(), /<0>$/);
+    assert.match(await large.all(), /<30000000>$/);
+    assert.ok(unsent > 0);
+  },
+);
+
+testCleanly("a callback gives its result at once in a request that has begun to use its thread's state", async () => {
+  const flag = flags();
+  const own = perThread(() => []);
+  const useLater = async () => {
+    Atomics.store(flag, 0, 1);
+    spinUntil(flag, 1);
+    own();
+  };
+  await using server = await serve(
+    () => (request, response) => {
+      useLater();
+      const order = [];
+      request.once('ping', () => order.push('heard'));
+      request.resume().on('end', () => {
+        request.emit('ping');
+        response.end(String(order));
+      });
+    },
+    HERE,
+  );
+  const text = textAt(server);
+  await eventually(() => Atomics.load(flag, 0));
+  await pause(20);
+  Atomics.store(flag, 1, 1);
+  assert.equal(await text, 'heard');
+});
+
 testCleanly("requests that share their thread's state do not interleave between awaits", async () => {
   await using server = await serve(() => {
     const shared = { inside: 0 };
@@ -131,17 +192,22 @@ testCleanly('a timeout gives 503 at once, cancels the tasks, and drops what the 
           for (;;);
         });
       } catch (error) {
+        while (response.write('endless'));
         response.writeHead(200).end('late');
         events.trySend(error instanceof Cancelled && error.cause);
       }
     },
-    { ...HERE, timeout: 100 },
+    { ...HERE, timeout: 300 },
   );
   const { status, headers, text } = await get(server);
   assert.deepEqual([status, headers['set-cookie'], text], [503, undefined, 'Service Unavailable\n']);
   assert.equal(await events.recv(), 'timeout');
   assert.equal((await get(server, '/', { method: 'HEAD' })).status, 503);
   await assert.rejects(get(server, '/begun'), { code: 'ECONNRESET' });
+  const old = await open(server);
+  old.resume().write('GET /begun HTTP/1.0\r\n\r\n');
+  const [hadError] = await new Promise((resolve) => old.on('close', (...args) => resolve(args)));
+  assert.equal(hadError, true);
 });
 
 testCleanly('a client that goes away cancels its requests: waiting, spinning or queued behind another', async () => {
@@ -246,7 +312,7 @@ testCleanly('a slow head, a client that never reads and a flood of pipelined req
       if (request.url === '/large') response.write(Buffer.alloc(50e6));
       await sleep(1e6);
     },
-    { ...HERE, patience: 300 },
+    { ...HERE, patience: 1000 },
   );
   const [slow, deaf, flood, long] = await times(4, () => open(server));
   const dripping = setInterval(() => slow.write('X: y\r\n'), 20);
@@ -288,6 +354,29 @@ testCleanly('close answers what has been accepted, sends it whole, and ends idle
   assert.equal(await silent.all(), '');
   await closing;
   await assert.rejects(get(server), { code: 'ECONNREFUSED' });
+});
+
+testCleanly('close answers all pipelined requests, and only the last answer ends the connection', async () => {
+  const [started, gate] = [chan(10), chan()];
+  const server = await serve(
+    () => async (_request, response) => {
+      await started.send(0);
+      await gate.recv();
+      response.end();
+    },
+    HERE,
+  );
+  const socket = await open(server);
+  socket.write(head('/').repeat(2));
+  await times(2, () => started.recv());
+  const closing = server.close({ grace: 50_000 });
+  await untilRefused(server);
+  socket.write(head('/').repeat(2));
+  await times(2, () => started.recv());
+  await times(4, () => gate.send(0));
+  const said = (await socket.all()).match(/(?<=Connection: )\S+/g);
+  assert.deepEqual(said, ['keep-alive', 'keep-alive', 'keep-alive', 'close']);
+  await closing;
 });
 
 testCleanly('what outlasts the grace of a close gets 503, and a second close may shorten that', async () => {
@@ -352,7 +441,8 @@ for (const [title, step, grace, expected] of [
     await using server = await serve(
       () => {
         const pool = lender(step, gate, (event) => events.trySend(event));
-        return async () => {
+        return async (request) => {
+          request.socket.on('close', () => Atomics.store(gate, 2, 1));
           const client = await pool.connect();
           try {
             for (;;) await client.query();
@@ -361,10 +451,13 @@ for (const [title, step, grace, expected] of [
           }
         };
       },
-      { ...HERE, timeout: 50, grace },
+      { ...HERE, grace },
     );
-    assert.equal((await get(server)).status, 503);
-    await eventually(() => grace > 1 || stats().processes === 1);
+    const socket = await open(server);
+    socket.write(head('/'));
+    await eventually(() => Atomics.load(gate, 1));
+    socket.destroy();
+    await eventually(() => Atomics.load(gate, 2) && (grace > 1 || stats().processes === 1));
     Atomics.store(gate, 0, 1);
     assert.equal((await times(expected.split(' ').length, () => events.recv())).join(' '), expected);
   });

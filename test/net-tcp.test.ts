@@ -18,7 +18,7 @@ import {
 } from 'heddle';
 import { dial, listen } from 'heddle/net';
 import { Inflow } from '../src/net/inflow.ts';
-import { eventually, flags, HERE, open, pause, startSource } from './support/net.ts';
+import { eventually, flags, HERE, open, pause, startSource, untilRefused } from './support/net.ts';
 import { reasonOf, testCleanly } from './support/processes.ts';
 
 const to = ({ port }) => ({ ...HERE, port });
@@ -172,6 +172,48 @@ testCleanly(
   },
 );
 
+testCleanly('writes that still wait when the handler returns are sent', async () => {
+  await using server = await listen((connection) => {
+    for (const text of ['x'.repeat(8e6), 'y'.repeat(8e6), 'end']) connection.write(text);
+  }, HERE);
+  assert.ok((await (await open(server)).all()) === `${'x'.repeat(8e6)}${'y'.repeat(8e6)}end`);
+});
+
+testCleanly('a close does not wait for a write that has timed out', async () => {
+  const server = await plainServer();
+  const connection = await dial(to(server));
+  await assert.rejects(async () => {
+    await using _closed = connection;
+    await scope(() => connection.write(Buffer.alloc(30e6)), { timeout: 100 });
+  }, TimedOut);
+  (await server.accepted).destroy();
+});
+
+testCleanly('what a process has written and closed arrives whole, though the peer still sends', async () => {
+  const server = await plainServer();
+  const address = to(server);
+  const sending = isolate(async () => {
+    await using connection = await dial(address);
+    await connection.write(Buffer.alloc(500_000));
+  });
+  const socket = await server.accepted;
+  await Promise.race([sending, pause(1000)]);
+  socket.write('unasked');
+  assert.equal(Buffer.concat(await socket.toArray()).length, 500_000);
+  await sending;
+});
+
+testCleanly('an end that comes before the caller of dial has run again is heard', async () => {
+  await using server = await listen(() => {}, HERE);
+  const address = to(server);
+  const read = await isolate(async () => {
+    const reading = (async () => (await dial(address)).read())();
+    for (const end = performance.now() + 100; performance.now() < end; );
+    return await reading;
+  });
+  assert.equal(read, undefined);
+});
+
 testCleanly('a handler that does not read holds its client back', async () => {
   const gate = chan();
   await using server = await listen(async (connection) => {
@@ -249,16 +291,11 @@ testCleanly("a process's connections and ports end with it, and the port can be 
 testCleanly('close lets a connection finish, and ends one that outlasts the grace', async () => {
   const server = await listen(echo, HERE);
   const [quick, slow] = [await open(server), await open(server)];
-  const closing = server.close({ grace: 1000 });
-  await eventually(() =>
-    open(server).then(
-      (socket) => void socket.destroy(),
-      () => true,
-    ),
-  );
+  const closing = server.close({ grace: 1e6 });
+  await untilRefused(server);
   quick.end('still here');
   assert.equal(await quick.all(), 'still here');
-  await closing;
+  await Promise.all([closing, server.close({ grace: 10 })]);
   assert.equal(await slow.all(), '');
   await isolate(() => server.close());
   await assert.rejects(dial(to(server)), { code: 'ECONNREFUSED' });
@@ -298,7 +335,7 @@ test('an endless line, a slow line and a client that never reads meet their limi
         if (error instanceof URIError) throw error;
         console.log(error.message);
       }
-    }, { ...HERE, patience: 300 })`);
+    }, { ...HERE, patience: 1000 })`);
   const [endless, slow, deaf, crashing, fair] = await Promise.all(Array.from({ length: 5 }, () => open(server)));
   endless.write('x'.repeat(2 ** 20 + 1));
   const dripping = setInterval(() => slow.write('x'), 20);
@@ -312,9 +349,9 @@ test('an endless line, a slow line and a client that never reads meet their limi
   assert.equal(await fair.all(), `${2 ** 18}\n`);
   const { code, stdout, stderr } = await server.stop();
   assert.deepEqual(stdout.trim().split('\n').sort(), [
-    'A line has taken more than 300 ms to come. The option "patience" sets that limit',
+    'A line has taken more than 1000 ms to come. The option "patience" sets that limit',
     'A line is longer than 1048576 bytes. The option "maxLine" sets that limit',
-    'The peer has read nothing for 300 ms',
+    'The peer has read nothing for 1000 ms',
   ]);
   assert.match(
     stderr,

@@ -4,6 +4,7 @@ import { types } from 'node:util';
 import { DONE } from '../code/frames.ts';
 import { TimedOut } from '../errors.ts';
 import { now, setTimeout } from '../platform/clock.ts';
+import { outsideInterrupt } from '../platform/interrupt.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
 import { defineSequel } from '../scheduler/sequels.ts';
@@ -52,11 +53,12 @@ export class Connection extends Reader {
   #lines: Watch | undefined;
   #isPaused = false;
   /** Nothing more will come, or it will be dropped. */
-  #isAtEnd = false;
+  #isAtEnd: boolean;
   #isClosed = false;
   #failure: Error | undefined;
   /** Set while an unfinished line is waited for. */
   #lineAlarm: Alarm | undefined;
+  #cutter: Disposable | undefined;
   declare read: () => Promise<Uint8Array | undefined>;
   declare write: (data: Uint8Array | string) => Promise<void>;
   declare closeWrite: () => Promise<void>;
@@ -67,6 +69,7 @@ export class Connection extends Reader {
     this.#socket = socket;
     this.#limits = limits;
     this.#outflow = new Outflow(socket);
+    this.#isAtEnd = socket.readableEnded;
     this.remoteAddress = socket.remoteAddress;
     this.remotePort = socket.remotePort;
     state.usesEventLoop = true;
@@ -187,8 +190,17 @@ export class Connection extends Reader {
   /** As `close`, without waiting. */
   static startClosing(connection: Connection): void {
     if (connection.#isClosed) return;
+    // Whoever gave up on that write would otherwise wait for it here, for ever if the peer does not read.
+    if (connection.#outflow.isForsaken) return connection.destroy();
     connection.#stopReading();
     connection.#outflow.endWith(() => connection.#endWriting());
+  }
+
+  /** For the end of its process, which may come in an interrupt. One that has been closed is left to linger. */
+  static cutterOf(connection: Connection): Disposable {
+    const cut = (): void => void ((connection.#isClosed && connection.#socket.writableEnded) || connection.destroy());
+    connection.#cutter ??= { [Symbol.dispose]: () => outsideInterrupt(cut) };
+    return connection.#cutter;
   }
 
   static {

@@ -50,7 +50,7 @@ class Dialling extends Watch {
 
 function adopt(connection: Connection): Connection {
   const ties = (currentContext()?.process as Pid | null | undefined)?.process?.ties;
-  if (ties) closeAtEnd(ties, connection);
+  if (ties) closeAtEnd(ties, Connection.cutterOf(connection));
   return connection;
 }
 

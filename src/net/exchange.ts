@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import { SUSPEND } from '../code/frames.ts';
 import { setImmediate } from '../platform/clock.ts';
 import { type Ending, endingFor } from '../process/process.ts';
+import { reportCrash } from '../process/reports.ts';
 import { GuestProcess, type Handler } from './guest.ts';
 import type { Shard } from './shard.ts';
 
@@ -32,8 +33,26 @@ function ignoreAnswer(this: unknown, ...args: unknown[]): unknown {
   return this;
 }
 
+/** With no back-pressure, an endless source would never stop. */
+function ignoreWrite(...args: unknown[]): boolean {
+  ignoreAnswer(...args);
+  return false;
+}
+
 function silence(response: ServerResponse): void {
-  for (const name of ANSWERING) Reflect.set(response, name, ignoreAnswer);
+  for (const name of ANSWERING) Reflect.set(response, name, name === 'write' ? ignoreWrite : ignoreAnswer);
+}
+
+/** Half an answer must not pass for a whole one, and in HTTP/1.0 a plain close is how one ends. TLS has no reset. */
+function cut(response: ServerResponse): void {
+  const { socket, req } = response;
+  if (req.httpVersion === '1.0' && socket !== null && !('encrypted' in socket)) socket.resetAndDestroy();
+  response.destroy();
+}
+
+/** Node tells of a write after the end a tick later. */
+function reportLateError(this: ServerResponse, error: Error): void {
+  if (this.listenerCount('error') === 1) reportCrash(labelOf(this.req), error);
 }
 
 /** Through Node's own methods, because middleware may have replaced them. */
@@ -69,6 +88,7 @@ export class Exchange extends GuestProcess {
       return result;
     } finally {
       if (result === SUSPEND || !this.isAnswered || this.hasListeners) this.lodgeBoth();
+      else this.args[1].on('error', reportLateError);
     }
   }
 
@@ -107,8 +127,8 @@ export class Exchange extends GuestProcess {
     else this.stop(endingFor('noconnection'), true);
   }
 
-  endKeepAlive(): void {
-    if (!this.args[1].headersSent) this.args[1].setHeader('Connection', 'close');
+  sayConnection(value: 'close' | 'keep-alive'): void {
+    if (!this.hasEnded && !this.args[1].headersSent) this.args[1].setHeader('Connection', value);
   }
 
   protected onFailure({ reason, threw }: Ending): void {
@@ -116,8 +136,7 @@ export class Exchange extends GuestProcess {
     if (this.isAnswered || reason === 'noconnection') return;
     silence(response);
     const status = !threw && (reason === 'timeout' || reason === 'shutdown') ? 503 : 500;
-    // Half an answer must not pass for a whole one.
-    setImmediate(() => (response.headersSent ? response.destroy() : refuse(response, status)));
+    setImmediate(() => (response.headersSent ? cut(response) : refuse(response, status)));
   }
 }
 

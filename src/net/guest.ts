@@ -7,6 +7,7 @@
 // tasks, one that ends well closes nothing, and what still runs after its end counts as the thread's.
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
+import type { Readable } from 'node:stream';
 import { Profile } from '../code/code.ts';
 import { callTwin, OnObject } from '../code/stamp.ts';
 import { callsShareNothing } from '../heap/sharing.ts';
@@ -24,6 +25,7 @@ import { AWAITED } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { Failure, type Task } from '../scheduler/task.ts';
 import { PROCESSES } from '../threads/roles.ts';
+import { suspendFlow } from './handles.ts';
 import type { Shard } from './shard.ts';
 
 export interface Handler {
@@ -63,10 +65,16 @@ class Lodged extends OnObject {
 
   static emit(emitter: EventEmitter & Lodged, event: string, args: unknown[]): boolean {
     const emit = emitter.#emit;
+    const guest = emitter.#guest;
     const isHeard = emitter.listenerCount(event) > 0;
-    if (state.current !== null || emitter.#guest.isUnheard || (!isHeard && event !== 'error'))
-      return emit.call(emitter, event, ...args);
-    emitter.#guest.tell(() => emit.call(emitter, event, ...args));
+    // A listener may turn it into a rejection that nobody handles.
+    if (event === 'error') blame(args[0], guest.context);
+    // A task that has been preempted may be about to listen.
+    const isDue = event === 'error' || guest.isBusy || (isHeard && !guest.isUnheard);
+    if (state.current !== null || !isDue) return emit.call(emitter, event, ...args);
+    const resume = event === 'data' && guest.isBusy && suspendFlow(emitter as EventEmitter as Readable);
+    guest.tell(() => emit.call(emitter, event, ...args));
+    if (resume) guest.tell(resume);
     return isHeard;
   }
 }
@@ -84,10 +92,10 @@ export abstract class GuestProcess extends Process implements Guest {
   /** It has ended, and only Node listens. To give that a context would slow every promise of the thread. */
   isUnheard = false;
   readonly heap = new Heap();
+  readonly context: Context;
   protected readonly args: unknown[];
   private readonly shard: Shard;
   private readonly handler: Handler;
-  private readonly context: Context;
   private readonly seat: number;
   /** The callbacks that came while a task held its private heap. */
   private deferred: (() => void)[] | undefined = undefined;
@@ -126,6 +134,11 @@ export abstract class GuestProcess extends Process implements Guest {
     return CONDEMNING.includes(this.ending?.reason);
   }
 
+  /** Its callbacks must wait. */
+  get isBusy(): boolean {
+    return this.deferred !== undefined || this.heap.holders > 0;
+  }
+
   override begin(): this {
     super.begin();
     return this;
@@ -152,7 +165,7 @@ export abstract class GuestProcess extends Process implements Guest {
 
   /** One that has to wait gives a promise. */
   callBack(run: () => unknown): unknown {
-    if (this.deferred === undefined && this.heap.holders === 0) return this.enter(run);
+    if (!this.isBusy) return this.enter(run);
     if (this.deferred === undefined) startChore(this.heap, () => this.runDeferred());
     this.deferred ??= [];
     return new Promise((resolve, reject) => {

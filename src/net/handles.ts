@@ -3,6 +3,7 @@
 // Each thread listens on a descriptor of its own for the same socket, because Node aborts when one that several threads
 // poll is closed. Node has no `dup`, but a child process can inherit a descriptor and send it back.
 import type { ListenOptions, Server, Socket } from 'node:net';
+import type { Readable } from 'node:stream';
 
 /** libuv's handle of a socket. */
 export interface Handle {
@@ -29,7 +30,7 @@ export function copyOf(descriptor: number): Promise<Handle> {
   return new Promise((resolve, reject) => {
     let copy: Handle | undefined;
     child.on('error', reject).on('message', (_message, handle) => {
-      copy = handle as unknown as Handle;
+      copy ??= handle as unknown as Handle;
     });
     // Until then the child keeps the port open.
     child.on('close', () =>
@@ -53,6 +54,13 @@ export function bind(address: ListenOptions): Promise<{ port: number; handle: Ha
       server.close();
     });
   });
+}
+
+/** Unlike after `pause`, the result can tell whether the program has paused or resumed the stream since, and yields to that. */
+export function suspendFlow(stream: Readable): (() => void) | undefined {
+  if (stream.readableFlowing !== true) return undefined;
+  Reflect.set(stream, 'readableFlowing', null);
+  return () => void (stream.readableFlowing === null && stream.resume());
 }
 
 /** It changes while the peer reads. Nothing, if the system has taken all that was written. */

@@ -27,7 +27,7 @@ const UPGRADE_EVENTS = new Set(['upgrade', 'connect']);
 class HttpShard extends Shard {
   declare protected readonly server: Server;
   /** For each connection, the requests that have not been answered yet. */
-  readonly #pending = new WeakMap<Socket, Exchange[]>();
+  readonly #pending = new Map<Socket, Exchange[]>();
   readonly #emit: (event: string, ...args: unknown[]) => boolean;
   readonly #emitters: Record<string, Handler['run']> = {};
   #closedIdleAt = 0;
@@ -53,18 +53,21 @@ class HttpShard extends Shard {
   }
 
   #onRequest(event: string, args: [IncomingMessage, ServerResponse]): void {
-    const [{ socket }, response] = args;
+    const [{ socket }] = args;
     const pending = this.#pending.get(socket) ?? this.#watch(socket);
     while (pending[0]?.isSent) pending.shift();
     if (pending.length >= MAX_PIPELINED) return void socket.destroy();
-    if (this.closingSince !== undefined) response.setHeader('Connection', 'close');
     pending.push(new Exchange(this, this.#handlerOf(event), args));
+    if (this.closingSince === undefined) return;
+    pending.at(-2)?.sayConnection('keep-alive');
+    pending.at(-1)?.sayConnection('close');
   }
 
   #watch(socket: Socket): Exchange[] {
     const pending: Exchange[] = [];
     this.#pending.set(socket, pending);
     socket.once('close', () => {
+      this.#pending.delete(socket);
       for (const exchange of pending) exchange.onDisconnected();
     });
     return pending;
@@ -75,8 +78,9 @@ class HttpShard extends Shard {
     socket.destroy();
   }
 
+  /** Node sends nothing after the answer that ends a connection. */
   protected override onClosing(): void {
-    for (const process of this.processes.all()) if (process instanceof Exchange) process.endKeepAlive();
+    for (const pending of this.#pending.values()) pending.at(-1)?.sayConnection('close');
   }
 
   /** Node would close idle connections at once, though a request may be on its way. */

@@ -3,7 +3,7 @@
 import type { Socket } from 'node:net';
 import { wakeAfterPoll } from '../scheduler/processor.ts';
 import { Failure } from '../scheduler/task.ts';
-import { WaitQueue } from '../scheduler/wait-queue.ts';
+import { type Waiter, WaitQueue } from '../scheduler/wait-queue.ts';
 
 /** Stands for the data of the waiter whose write Node has. It is sent whole, even if that one is cancelled. */
 const SENDING = Symbol('sending');
@@ -13,7 +13,8 @@ type Data = Uint8Array | string;
 
 export class Outflow extends WaitQueue {
   readonly #socket: Socket;
-  #isBusy = false;
+  /** How many callbacks Node owes. */
+  #awaited = 0;
   /** What to do when the writes have gone. From then on there are no more. */
   #last: (() => void) | undefined;
 
@@ -24,6 +25,15 @@ export class Outflow extends WaitQueue {
 
   get isEnded(): boolean {
     return this.#last !== undefined;
+  }
+
+  get #isBusy(): boolean {
+    return this.#awaited > 0;
+  }
+
+  /** A write is still going out, and its caller has been cancelled. */
+  get isForsaken(): boolean {
+    return this.#isBusy && this.isEmpty;
   }
 
   /** Nothing, or SUSPEND. */
@@ -37,8 +47,10 @@ export class Outflow extends WaitQueue {
     return this.#isBusy ? this.park(NOTHING) : undefined;
   }
 
+  /** The writes that wait all begin, because their callers may be about to end with their process. */
   endWith(last: () => void): void {
     this.#last = last;
+    for (let waiter = this.first(); waiter !== null; waiter = waiter.next) this.#begin(waiter);
     if (!this.#isBusy) last();
   }
 
@@ -53,18 +65,22 @@ export class Outflow extends WaitQueue {
     const socket = this.#socket;
     socket.write(data);
     if (socket.writableLength === 0 && socket.writable) return true;
-    this.#isBusy = true;
-    socket.write(NOTHING, (error) => error || socket.destroyed || this.#goOn());
+    this.#awaited++;
+    socket.write(NOTHING, (error) => error || socket.destroyed || --this.#awaited > 0 || this.#goOn());
     return false;
   }
 
+  /** Returns false if that leaves the system with more to take. */
+  #begin(waiter: Waiter): boolean {
+    const data = waiter.value as Data | typeof SENDING;
+    waiter.value = SENDING;
+    return data === SENDING || this.#send(data);
+  }
+
   #goOn(): void {
-    this.#isBusy = false;
     wakeAfterPoll();
     for (let first = this.first(); first !== null; first = this.first()) {
-      const data = first.value as Data | typeof SENDING;
-      first.value = SENDING;
-      if (data !== SENDING && !this.#send(data)) return;
+      if (!this.#begin(first)) return;
       this.wakeOne();
     }
     this.#last?.();

@@ -37,6 +37,7 @@ function livingThreads(): number[] {
 }
 
 class Port {
+  readonly owner: Pid | null;
   readonly #terms: Terms;
   #number: number;
   /** It accepts nothing. Each thread listens on a copy. */
@@ -49,15 +50,16 @@ class Port {
   #released: Promise<unknown> | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(terms: Terms) {
+  constructor(terms: Terms, owner: Pid | null) {
+    this.owner = owner;
     this.#terms = terms;
     this.#number = terms.port;
     this.#bound = this.#bind([...ports.values()].filter((other) => other.#number === terms.port));
     ports.set(terms.id, this);
-    watchdog ??= setInterval(relieveIfDeaf, PULSE);
+    watchdog ??= setInterval(watch, PULSE);
   }
 
-  get isStarting(): boolean {
+  get #isStarting(): boolean {
     return [...this.#shards.values()].includes(false);
   }
 
@@ -92,13 +94,21 @@ class Port {
     openShard(threadOf(incarnation), this.#terms, this.#handle.fd).then(
       () => {
         this.#shards.set(incarnation, true);
-        if (this.#serverCount() >= usualCount()) this.#opening?.resolve();
+        this.finishOpening();
       },
       (error) => {
         this.#shards.delete(incarnation);
         if (!this.#closed && codeOf(error) !== THREAD_GONE) this.#onFailure(error);
       },
     );
+  }
+
+  /** It does not wait for a thread that is stuck, which joins in if it ever comes back. */
+  finishOpening(): void {
+    if (this.#opening === undefined) return;
+    const serving = this.#serverCount();
+    const stuck = [...this.#shards].filter(([each, isServing]) => !isServing && isOverdue(threadOf(each))).length;
+    if (serving > 0 && serving + stuck >= usualCount()) this.#opening.resolve();
   }
 
   #serverCount(): number {
@@ -110,7 +120,7 @@ class Port {
   #onFailure(error: unknown): void {
     if (this.#opening) return this.#opening.reject(error);
     if (codeOf(error) === 'HEDDLE_THREAD_DIED') return;
-    if (this.#serverCount() === 0 && !this.isStarting) throw error;
+    if (this.#serverCount() === 0 && !this.#isStarting) throw error;
     writeWhole(2, `heddle: a new thread cannot serve port ${this.#number}\n${inspect(error)}\n`);
   }
 
@@ -167,10 +177,15 @@ export function staff(): void {
   wakeUp();
 }
 
+function watch(): void {
+  for (const port of ports.values()) port.finishOpening();
+  relieveIfDeaf();
+}
+
 /** A thread that is stuck accepts nothing. When they all are, one more starts, up to twice the usual number. */
 function relieveIfDeaf(): void {
   const living = livingThreads();
-  const isSettled = living.length >= servingQuota.count && ![...ports.values()].some((port) => port.isStarting);
+  const isSettled = living.length >= servingQuota.count;
   if (!isSettled || living.length === 0 || !living.every((each) => isOverdue(threadOf(each)))) return;
   servingQuota.count = Math.min(living.length + 1, 2 * usualCount());
   staff();
@@ -184,10 +199,20 @@ watchHooks.onServingStarted = (thread) => {
 
 shutdownHooks.finishRequests = () => Promise.all([...ports.values()].map((port) => port.close()));
 
-/** A process's ports close when it ends. */
+/** The processes that have opened a port. Each is watched once, however many it opens. */
+const owners = new Set<Pid>();
+
+function closePortsAtEnd(owner: Pid): void {
+  owners.add(owner);
+  owner.whenEnded(() => {
+    owners.delete(owner);
+    for (const [id, port] of ports) if (port.owner === owner) closePort(0, id);
+  });
+}
+
 export const openPort = defineRemote((terms: Terms, owner: Pid | null) => {
-  const port = new Port(terms);
-  owner?.whenEnded(() => void closePort(0, terms.id));
+  const port = new Port(terms, owner);
+  if (owner !== null && !owners.has(owner)) closePortsAtEnd(owner);
   return port.open();
 });
 

@@ -52,8 +52,8 @@ class Session extends Process {
   protected override die(): void {
     super.die();
     this.#shard.processes.take(this.#seat);
-    if (this.ending?.reason !== 'normal') outsideInterrupt(() => this.#connection.destroy());
-    else Connection.startClosing(this.#connection);
+    if (this.ending?.reason !== 'normal') Connection.cutterOf(this.#connection)[Symbol.dispose]();
+    else outsideInterrupt(() => Connection.startClosing(this.#connection));
   }
 }
 

@@ -80,5 +80,6 @@ export function exposeCurrentHeap(): void {
   if (heap.visible) return;
   heap.visible = state.usesEventLoop = true;
   loopHeap.holders += heap.holders;
+  heap.holders = 0;
   unblock(heap);
 }

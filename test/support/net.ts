@@ -46,6 +46,14 @@ export async function open({ port }, options = {}) {
   return Object.assign(socket, { all });
 }
 
+export const untilRefused = (server) =>
+  eventually(() =>
+    open(server).then(
+      (socket) => void socket.destroy(),
+      () => true,
+    ),
+  );
+
 export const head = (path, ...lines) => [`GET ${path} HTTP/1.1`, 'Host: test', ...lines, '', ''].join('\r\n');
 
 /** Starts a program that prints a line with its port. `stop` gives `{ code, stdout, stderr }` of the rest. */
