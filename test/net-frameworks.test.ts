@@ -27,7 +27,6 @@ for (const way of ['serve', 'plain']) {
     for (const framework of ['express', 'fastify', 'hono']) {
       test(`${framework} routes, parses, isolates and handles its own errors`, async () => {
         using server = await start('main.ts', `${framework}.ts`, way);
-        const never = way === 'serve' ? get(server, '/never') : undefined;
         const options = (i) => ({ body: `# Title ${i}`, headers: { 'Content-Type': 'text/plain' } });
         const pages = await times(10, (i) => textAt(server, '/render', options(i)));
         assert.deepEqual(
@@ -39,14 +38,17 @@ for (const way of ['serve', 'plain']) {
         assert.equal(await stuck, 'timeout');
         const { status, text } = await get(server, '/throw');
         assert.deepEqual([status, text], [418, 'handled']);
-        if (never) assert.equal((await never).status, 503);
+        if (way === 'serve') {
+          await eventually(() => server.stdout !== '');
+          assert.equal((await get({ port: Number(server.stdout.match(/\d{4,5}/)[0]) }, '/never')).status, 503);
+        }
         const { code, stderr } = await server.stop();
         assert.deepEqual([code, withoutStalls(stderr)], [143, '']);
       });
     }
 
     test('ws isolates its heavy messages', async () => {
-      using server = await start('main.ts', 'ws.ts', way);
+      using server = await start('main.ts', 'ws.ts', way, '2500');
       const [first, second] = await times(2, () => connect(server));
       const stuck = ask(first, '');
       assert.deepEqual([await ask(second, '*hi*'), await textAt(server)], ['<p><em>hi</em></p>\n', 'light']);

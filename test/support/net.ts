@@ -74,12 +74,15 @@ export async function startServer(args, { cwd = undefined, threads = 2 } = {}) {
     server.stderr += text;
   });
   const lines = createInterface({ input: child.stdout });
+  // Several lines may come in one chunk.
+  lines.once('line', () =>
+    lines.on('line', (line) => {
+      server.stdout += `${line}\n`;
+    }),
+  );
   const [first] = await Promise.race([once(lines, 'line'), ended]);
   assert.equal(typeof first, 'string', server.stderr);
   server.port = Number(first.match(/\d{4,5}/)[0]);
-  lines.on('line', (line) => {
-    server.stdout += `${line}\n`;
-  });
   async function stop(signal = 'SIGTERM') {
     child.kill(signal);
     const [code] = await ended;
