@@ -29,11 +29,13 @@ describe('decorators', { concurrency: 2 }, () => {
       const onMembers = experimentalDecorators ? '@mark' : '';
       const source = `import { isolate } from 'heddle';
         const mark = () => {};
-        @mark class Point { ${onMembers} x = 3; ${onMembers} square() { return this.x ** 2; } static make() { return new Point(); } }
+        @mark class Point { ${onMembers} x = 3; static origin = 5; ${onMembers} square() { return this.x ** 2; } static make() { return new Point(); } }
         const point = new Point();
-        console.log(await isolate(() => point.square() + Point.make().x));`;
-      const files = { 'tsconfig.json': tsconfig({ experimentalDecorators }) };
-      assert.deepEqual(await runProgram(source, { files }), { code: 0, signal: null, stdout: '12\n', stderr: '' });
+        console.log(await isolate(() => point.square() + Point.make().x + Point.origin));`;
+      const files = {
+        'tsconfig.json': tsconfig({ experimentalDecorators, useDefineForClassFields: !experimentalDecorators }),
+      };
+      assert.deepEqual(await runProgram(source, { files }), { code: 0, signal: null, stdout: '17\n', stderr: '' });
     });
   }
 

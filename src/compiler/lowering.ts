@@ -32,7 +32,7 @@ export function lowerSyntax(
       highlightCode: false,
       retainLines: true,
       sourceMaps: true,
-      plugins: pluginsFor(filename, options),
+      plugins: pluginsFor(text, filename, options),
     }) as { code: string; map: ConstructorParameters<typeof TraceMap>[0]; metadata: Notes };
     for (const name of result.metadata.enums ?? []) enums.add(name);
     return { code: result.code, map: new TraceMap(result.map) };
@@ -60,22 +60,25 @@ const noteEnums: Babel.PluginObj = {
 /** Babel sets its plugins up again for each list that it has not seen. */
 const pluginLists = new Map<string, Babel.PluginItem[]>();
 
-function pluginsFor(filename: string, options: CompileOptions): Babel.PluginItem[] {
+function pluginsFor(text: string, filename: string, options: CompileOptions): Babel.PluginItem[] {
   const isTyped = /\.([cm]?ts|tsx)$/.test(filename);
   const hasJsx = /\.[jt]sx$/.test(filename);
+  // A plugin costs time even where it finds nothing.
+  const mayDecorate = /@(?!\/)|\baccessor\b/.test(text);
+  const mayDispose = /\busing\b/.test(text);
   const { syntax = {} } = options;
-  const key = JSON.stringify([isTyped, hasJsx, options]);
+  const key = JSON.stringify([isTyped, hasJsx, mayDecorate, mayDispose, options]);
   const plugins = pluginLists.get(key) ?? [
-    ...(isTyped ? typeScriptPlugins(syntax, hasJsx) : []),
+    ...(isTyped ? typeScriptPlugins(syntax, hasJsx, mayDecorate) : []),
     ...(hasJsx ? [jsxPlugin(syntax)] : []),
-    require('@babel/plugin-transform-explicit-resource-management'),
+    ...(mayDispose ? [require('@babel/plugin-transform-explicit-resource-management')] : []),
     ...((isTyped || hasJsx) && options.format === 'commonjs' ? [commonJsWhereNeeded] : []),
   ];
   pluginLists.set(key, plugins);
   return plugins;
 }
 
-function typeScriptPlugins(syntax: SyntaxOptions, isTSX: boolean): Babel.PluginItem[] {
+function typeScriptPlugins(syntax: SyntaxOptions, isTSX: boolean, mayDecorate: boolean): Babel.PluginItem[] {
   const removal = {
     allowDeclareFields: true,
     isTSX,
@@ -85,11 +88,13 @@ function typeScriptPlugins(syntax: SyntaxOptions, isTSX: boolean): Babel.PluginI
   };
   return [
     noteEnums,
-    syntax.experimentalDecorators
-      ? [experimentalDecorators, syntax]
-      : [require('@babel/plugin-proposal-decorators'), { version: '2023-11' }],
+    ...(mayDecorate && syntax.experimentalDecorators ? [[experimentalDecorators, syntax]] : []),
     ...(syntax.useDefineForClassFields === false ? [assignedFields] : []),
     [require('@babel/plugin-transform-typescript'), removal],
+    // It must find the members without their modifiers.
+    ...(mayDecorate && !syntax.experimentalDecorators
+      ? [[require('@babel/plugin-proposal-decorators'), { version: '2023-11' }]]
+      : []),
   ];
 }
 

@@ -27,7 +27,7 @@ const doubled = () => (value: number) => value * 2;
 const watched = ({ get }) => ({ get() { return get.call(this) + 1; } });
 const tagged = (Class) => class extends Class { tag = 'tag'; };
 @tagged export class Account {
-  @doubled balance: number = 10; @watched accessor level = 1; declare absent: string;
+  @doubled balance: number = 10; @watched accessor level = 1; declare absent: string; @doubled later!: number;
   constructor(readonly owner: string) {}
   @logged greet(text: string): string { return text + this.owner; }
   @logged static make() { return new Account('b').tag; }
@@ -59,6 +59,8 @@ export class Service {
   static make() { return new Service(); }
 }
 export default class { @note('default') run() {} }
+namespace Space { @replaced export class Inside { static self() { return Inside; } } }
+console.log(Space.Inside.name, Space.Inside.self().name);
 function local() { @replaced class Inner {} return Inner; }
 console.log(Service.name, Service.first.constructor.name, Service.make().constructor.name, Service.make().say(), local().name);
 console.log(Object.entries(new Service()));`;

@@ -27,11 +27,10 @@ export function assignedFields({ types: t }: typeof Babel): Babel.PluginObj {
         assignments.push(assign(t.cloneNode(member.key), member.value));
         member.value = null;
       }
-      if (!t.isClassProperty(member)) return [member];
-      const key = member.value && keyOf(t, member, path);
-      const now = t.isAssignmentExpression(member.key) ? [t.expressionStatement(member.key)] : [];
-      if (key && member.value) (member.static ? now : assignments).push(assign(key, member.value));
-      return now.length > 0 ? [t.staticBlock(now)] : [];
+      // An assigned static would count as state, which a process cannot have.
+      if (!t.isClassProperty(member) || (member.static && member.value)) return [member];
+      if (member.value) assignments.push(assign(keyOf(t, member, path), member.value));
+      return t.isAssignmentExpression(member.key) ? [t.staticBlock([t.expressionStatement(member.key)])] : [];
     });
     const ownConstructor = path.get('body.body').find((member) => member.isClassMethod({ kind: 'constructor' }));
     injectInitialization(path, ownConstructor, assignments);

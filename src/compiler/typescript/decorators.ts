@@ -97,10 +97,16 @@ class Lowering {
       ...calls,
       template.statement
         .ast`${id()} = ${alias ? t.assignmentExpression('=', t.identifier(alias), decorated) : decorated}`,
-      ...(statement === path ? [] : [t.exportNamedDeclaration(null, [t.exportSpecifier(id(), exported)])]),
     ];
     statement.parentPath.scope.removeOwnBinding(name);
-    statement.replaceWithMultiple(statements);
+    if (statement === path) path.replaceWithMultiple(statements);
+    else if (statement.parentPath.isProgram())
+      statement.replaceWithMultiple([
+        ...statements,
+        t.exportNamedDeclaration(null, [t.exportSpecifier(id(), exported)]),
+      ]);
+    // Babel's namespaces export only declarations.
+    else path.replaceWith(template.statement.ast`const ${id()} = (() => { ${statements}; return ${id()}; })()`);
   }
 
   /** A decorator may replace the class. From then on its name means the replacement, in its own body too. */
