@@ -30,7 +30,8 @@ test('coverage adds up what ran in a process, in a task and outside, in several 
   const cwd = projectWith({
     'process.test.ts': testOf("assert.equal(await isolate(() => grade([3, 4])), 'pass 14');"),
     'task.test.ts': testOf("assert.equal(await go(() => grade([-1])), 'fail');"),
-    'plain.test.ts': testOf("assert.equal(await grade([]), 'fail');"),
+    'plain.test.ts': testOf("await import('unmapped'); assert.equal(await grade([]), 'fail');"),
+    'node_modules/unmapped/index.js': '//# sourceMappingURL=missing.js.map',
   });
   const files = ['process.test.ts', 'task.test.ts', 'plain.test.ts'];
   const { code, stdout } = await node([...RUN, '--experimental-test-coverage', '--test-reporter=lcov', ...files], {

@@ -5,7 +5,7 @@
 import { randomInt } from 'node:crypto';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { type Debugger, type Profiler, Session } from 'node:inspector';
-import { findSourceMap } from 'node:module';
+import { findSourceMap, type SourceMap } from 'node:module';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { threadId } from 'node:worker_threads';
@@ -26,6 +26,15 @@ function ask<R>(session: Session, method: string, parameters?: object): R {
   });
   if (answer?.error) throw answer.error;
   return answer?.result as R;
+}
+
+function sourceMapOf(url: string): SourceMap | undefined {
+  try {
+    return findSourceMap(url);
+  } catch {
+    // The file names a map that is missing.
+    return undefined;
+  }
 }
 
 function functionsOfSource({ url, info, commonJs }: Module, tally: Tally): Profiler.FunctionCoverage[] {
@@ -90,7 +99,7 @@ export function startCoverage(given: string, modules: Module[], nameOfTwins: (mo
   return () => {
     const result = take();
     const maps = result.flatMap(({ url, scriptId }) => {
-      const map = scriptId === '' ? undefined : findSourceMap(url);
+      const map = scriptId === '' ? undefined : sourceMapOf(url);
       return map ? [[url, { data: map.payload, lineLengths: Reflect.get(map, 'lineLengths'), url: null }]] : [];
     });
     mkdirSync(folder, { recursive: true });
