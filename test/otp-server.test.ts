@@ -143,6 +143,25 @@ it('an exit signal interrupts a method that spins', async () => {
   assert.equal(await stops.recv(), 'shutdown');
 });
 
+it('an exit signal interrupts a method that spins, though its cast was there before the server had started', async () => {
+  const [entered, stops] = [chan(1), chan(1)];
+  const create = () => {
+    serverNamed('early').cast.spin();
+    return {
+      spin() {
+        for (entered.trySend(0); ; );
+      },
+      onStop: (reason) => stops.trySend(reason),
+    };
+  };
+  for (let round = 0; round < 20; round++) {
+    const server = await startServer(create, { name: 'early' });
+    await entered.recv();
+    server.pid.exit('shutdown');
+    assert.deepEqual([await stops.recv(), await reasonOf(server.pid)], ['shutdown', 'shutdown']);
+  }
+});
+
 it('onMessage gets what is neither a call nor a cast', async () => {
   const server = await counter();
   for (const message of ['a', null, { b: 1 }]) server.pid.send(message);

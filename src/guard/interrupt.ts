@@ -40,6 +40,8 @@ const DIRTY_PATIENCE = 1000;
 const LAST_CHANCE = 1000;
 const BREAKPOINT_INTERVAL = 250;
 
+/** So many times, a thread that is found in compiled code is left to reach its next check. */
+const MAX_EXCUSES = 20;
 const MAX_SITES = 200;
 const REPORTED_SITES = 8;
 
@@ -149,7 +151,7 @@ function isSafe(sites: NodeJS.CallSite[]): boolean {
 
 function attend(sites: NodeJS.CallSite[]): number {
   // It was in native code, or had no core, and is about to be preempted.
-  if (stall.interrupts++ === 0 && state.current !== null && isTwin(sites[0]) && !isUnreachable(THREAD))
+  if (stall.interrupts++ < MAX_EXCUSES && state.current !== null && isTwin(sites[0]) && !isUnreachable(THREAD))
     return ANSWER_AGAIN;
   const root = runningTasks().at(-1);
   if (THREAD === 0) return attendToMainThread(sites, root);

@@ -79,7 +79,7 @@ async function bundle(edits: Edit[]): Promise<string> {
     platform: 'node',
     target: 'node20',
     logLevel: 'error',
-    define: { 'import.meta.url': '"file:///"' },
+    define: { 'import.meta.url': '"file:///selection.ts"' },
     banner: { js: '"use strict";' },
     plugins: [standIns, edited([...ALWAYS, ...edits])],
   });

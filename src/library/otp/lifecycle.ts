@@ -36,6 +36,8 @@ export async function startedBy<T>(
   } finally {
     guard.cancel();
     monitor.cancel();
+    // While it shares the heap, a method that spins could not be interrupted.
+    await Promise.allSettled([guard]);
   }
 }
 

@@ -113,7 +113,8 @@ export class Run<T, R> {
       this.#end(undefined);
     } finally {
       // As clean-up, which runs to its end in a cancelled caller too.
-      if (this.#mayBeStuck) await sleep(PATIENCE);
+      // In steps, so that one pause of the thread does not use up the source's time.
+      for (let waited = 0; this.#mayBeStuck && waited < PATIENCE; waited++) await sleep(1);
       if (this.#mayBeStuck) this.#reader.cancel();
       await Promise.allSettled([this.#reader, this.#watcher, this.#pacer, ...this.#atWork.keys()]);
     }
