@@ -81,17 +81,21 @@ describe('CommonJS', { concurrency: 2 }, () => {
         exports.inBranch = () => { if (w(1)) function f() { return 8; } return f(); };
         exports.repeated = () => (function (a, a) { return w(a); })(1, 2);
         exports.words = () => { var package = w(010), yield = '\\101'; return [static, await, package, yield]; };
+        exports.reserved = () => { function* yield() { yield w(1); } async function await() {} return [...yield()]; };
+        exports.caller = require('./caller.js');
         exports.evaluated = () => { eval('var made = 9'); return w(made); };
         exports.top = () => [w(this) === first, arguments.length, twice(), hoisted(), w(__filename) === module.filename];
         if (w(true)) return;
         exports.never = () => 0;`,
+      'caller.js': `function inner() { return arguments.callee.caller; }
+        module.exports = function outer() { for (;;) return inner() === outer; };`,
       'all.js': `const cases = require('./cases.js');
         module.exports = () => { const results = {}; for (const name in cases) results[name] = cases[name](); return results; };`,
       'direct.js': `console.log(JSON.stringify(require('./all.js')()));`,
       'task.js': `require('heddle').go(require('./all.js')).then((result) => console.log(JSON.stringify(result)));`,
     });
     const plain = await printed(cwd, ['direct.js']);
-    assert.equal(Object.keys(plain).length, 16);
+    assert.equal(Object.keys(plain).length, 18);
     assert.deepEqual(await printed(cwd, [CLI, 'run', 'direct.js']), plain);
     for (const HEDDLE_STRESS of ['', '1'])
       assert.deepEqual(await printed(cwd, [CLI, 'run', 'task.js'], { HEDDLE_STRESS }), plain);
@@ -162,6 +166,50 @@ describe('CommonJS', { concurrency: 2 }, () => {
     ]);
   });
 
+  test('a member that changes through another name for the exports keeps tasks at home', async () => {
+    const files = {
+      'named.js': 'const api = { n: 0, add() { api.n++; } }; module.exports = api;',
+      'closed.js': 'module.exports = (() => { const api = { n: 1, add: () => api.n++ }; return api; })();',
+      'instance.js': 'module.exports = new (class { n = 2; add() { this.n++; } })();',
+      'made.js': `const { make } = require('./factory'); const store = make(); module.exports = store;`,
+      'passed.js': `module.exports = require('counter');`,
+    };
+    const names = Object.keys(files).map((file) => file.slice(0, -3));
+    const result = await run({
+      ...files,
+      'factory.js': 'exports.make = () => { const store = { n: 3, add: () => store.n++ }; return store; };',
+      'node_modules/counter/index.js': 'exports.n = 4; exports.add = () => exports.n++;',
+      'helpers.js': HELPERS,
+      'app.js': `${PRELUDE} ${names.map((name) => `const ${name} = require('./${name}');`).join('')}
+        print(() => Promise.all([${names.map((name) => `verdict(() => go(() => ${name}.n, { parallel: true }))`)}]));`,
+    });
+    for (const [index, name] of names.entries())
+      assert.match(String(result[index]), new RegExp(`^\`${name}\\.n\` is `));
+  });
+
+  test('required ES modules run in their order, and may import each other', async () => {
+    const cwd = project({
+      'node_modules/dual/package.json': '{"exports":{"import":"./a.mjs","require":"./b.cjs"}}',
+      'node_modules/dual/a.mjs': "order.push('import');",
+      'node_modules/dual/b.cjs': "order.push('require');",
+      'even.mjs': `import 'dual'; import './first.mjs'; import { odd } from './odd.mjs';
+        order.push('even'); export const even = (n) => n === 0 || odd(n - 1);`,
+      'first.mjs': "order.push('first');",
+      'odd.mjs':
+        "import { even } from './even.mjs'; order.push('odd'); export const odd = (n) => n > 0 && even(n - 1);",
+      'app.js': "globalThis.order = []; console.log(JSON.stringify([require('./even.mjs').even(4), order]));",
+      'a.ts': "import { b } from './b'; export const a = () => b;",
+      'b.ts': "import './a'; export const b = 1;",
+      'typed.js': "try { console.log(require('./a').a()); } catch ({ message }) { console.log(message); }",
+    });
+    assert.deepEqual(await printed(cwd, [CLI, 'run', 'app.js']), [true, ['import', 'first', 'odd', 'even']]);
+    const { stdout } = await node([CLI, 'run', 'typed.js'], { cwd });
+    assert.match(
+      stdout,
+      /^1\n$|^Node 2[0-5]\S+ cannot require\(\) TypeScript ES modules that import each other.*Use import\(\)/,
+    );
+  });
+
   test('a process loads required packages for itself, and may require a file', async () => {
     const result = await run({
       ...TALLY,
@@ -210,8 +258,8 @@ describe('CommonJS', { concurrency: 2 }, () => {
       'mixed.ts': `import { square } from './leaf'; export const cube = (n: number) => n * square(n); if (require.main === module) throw 1;`,
       'modern.mjs': `import { inc } from './legacy.cjs'; import legacy from './legacy.cjs'; import { dec } from './typed.cts';
         import { square } from './leaf.ts'; import extension from './assigned.cts'; import { currentThread } from 'heddle';
-        import { twice } from 'tally'; import { cube } from './mixed.ts';
-        export const all = () => [inc(1), legacy.inc(2), dec(5), square(3), extension('a.b'), cube(2), currentThread() > 0];`,
+        import { twice } from 'tally'; import { inc as again } from './bare.ts'; import { cube } from './mixed.ts';
+        export const all = () => [again(inc(0)), legacy.inc(2), dec(5), square(3), extension('a.b'), cube(2), currentThread() > 0];`,
       'main.js': `${PRELUDE} const modern = require('./modern.mjs'); const leaf = require('./leaf'); const bare = require('./bare');
         print(async () => [await abroad(() => [...modern.all(), bare.inc(0), leaf.here() === __dirname]),
           leaf.square === (await import('./leaf.ts')).square, require('./order').sort()]);`,

@@ -69,8 +69,18 @@ export interface ModuleInfo {
   packagesConfigured: string[];
   /** The members that its functions assign on what may be a CommonJS module's exports. No name stands for any. */
   assignedMembers: [slot: number, name?: string][];
-  /** Set if its top level is not strict code. The properties that it assigns, which fails in silence if they are frozen. */
-  sloppyWrites?: string[];
+  commonJs?: CommonJsInfo;
+}
+
+export interface CommonJsInfo {
+  /** Its top level is not strict code, so neither is its script. */
+  isSloppy: boolean;
+  /** Another module made the object that it exports, and may change it. */
+  borrowsExports: boolean;
+  /** The properties that its functions assign on `this` or a local variable, which may be its exports. */
+  assignedIndirectly: string[];
+  /** The properties that sloppy code assigns through a local variable. On frozen data that fails in silence. */
+  sloppyWrites: string[];
 }
 
 export interface CodeInfo {

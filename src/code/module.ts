@@ -99,7 +99,7 @@ export class Module {
   link(): void {
     if (this.#linked) return;
     if (!this.isForeign) this.#fixSlots();
-    const run = this.info.sloppyWrites ? evaluateSloppy : evaluate;
+    const run = this.info.commonJs?.isSloppy ? evaluateSloppy : evaluate;
     const script = run(`${linkHooks.scriptFor(this)}\n//# sourceURL=${linkHooks.nameFor(this)}`) as TwinScript;
     for (const [index, [factory, twin, resume]] of script(this, linkHooks.slotsFor(this), intrinsics).entries()) {
       const code = Object.defineProperty(this.codes[index], 'twin', { value: twin });

@@ -1,7 +1,18 @@
 // How a CommonJS file imports and exports: as people write it, and as tsc, Babel and esbuild do.
 import type * as acorn from 'acorn';
-import type { ModuleInfo } from '../abi/image.ts';
-import { accessOn, isFunction, isTarget, keyName, memberName, type Node, runnerOf, thisOwnerOf } from './ast.ts';
+import type { CommonJsInfo, ModuleInfo } from '../abi/image.ts';
+import {
+  accessOn,
+  isFunction,
+  isTarget,
+  keyName,
+  memberName,
+  type Node,
+  runnerOf,
+  thisOwnerOf,
+  unwrapped,
+} from './ast.ts';
+import { isSloppy } from './sloppy.ts';
 import type { Analysis } from './units.ts';
 import { usageOf } from './usage.ts';
 import { initialiserOf, type Variable } from './variables.ts';
@@ -49,28 +60,71 @@ const nameOf = (callee: Node): string => (callee.type === 'Identifier' ? callee.
 export const isModuleExports = (node: Node, analysis: Analysis): boolean =>
   node.type === 'MemberExpression' && memberName(node) === 'exports' && analysis.isWrapper(node.object, 'module');
 
-/** The members that functions assign on what may be a module's exports. Without a name, it may be any member. */
+/** The members that functions assign through the module's variables, any of which may hold a module's exports. */
 export function assignedMembersOf(analysis: Analysis): ModuleInfo['assignedMembers'] {
   const found = new Map<string, ModuleInfo['assignedMembers'][number]>();
   for (const node of analysis.parsed.nodes) {
-    const isThis = node.type === 'ThisExpression' && analysis.parsed.isCommonJs && mayBeExports(node);
-    if (!(isThis || analysis.mayHoldExports(node)) || runnerOf(node).type === 'Program') continue;
+    const isVariable = analysis.parsed.isCommonJs && analysis.variableOf(node)?.scope.type === 'Program';
+    if (!(isVariable || analysis.mayHoldExports(node)) || runnerOf(node).type === 'Program') continue;
     const access = accessOn(node);
     if (access ? !isTarget(access) : !usageOf(node).written) continue;
     const name = access && memberName(access);
-    // Most methods that fill their `this` are not the module's own.
-    if (isThis && name === undefined) continue;
-    const slot = isThis ? analysis.exportsSlot() : analysis.holderSlotOf(node);
-    found.set(`${slot.index} ${name}`, name === undefined ? [slot.index] : [slot.index, name]);
+    const { index } = analysis.holderSlotOf(node);
+    found.set(`${index} ${name}`, name === undefined ? [index] : [index, name]);
   }
   return [...found.values()];
 }
 
+export function describeCommonJs(analysis: Analysis): CommonJsInfo {
+  const { parsed } = analysis;
+  const assignedIndirectly = new Set<string>();
+  const sloppyWrites = new Set<string>();
+  let borrowsExports = false;
+  for (const node of parsed.nodes) {
+    const name = memberName(node);
+    if (name === undefined || !isTarget(node)) continue;
+    const { object, parent } = node as acorn.MemberExpression;
+    if (isModuleExports(node, analysis) && parent.type === 'AssignmentExpression')
+      borrowsExports ||= comesFromImport(parent.right, analysis);
+    if (runnerOf(node).type !== 'Program' && (isLocal(object, analysis) || isPlainThis(object)))
+      assignedIndirectly.add(name);
+    let root: Node = object;
+    while (root.type === 'MemberExpression') root = root.object;
+    if (isLocal(root, analysis) && isSloppy(node, parsed)) sloppyWrites.add(name);
+  }
+  return {
+    isSloppy: parsed.isSloppy,
+    borrowsExports,
+    assignedIndirectly: [...assignedIndirectly],
+    sloppyWrites: [...sloppyWrites],
+  };
+}
+
+const isLocal = (node: Node, analysis: Analysis): boolean =>
+  (analysis.variableOf(node)?.scope.type ?? 'Program') !== 'Program';
+
 /** It is not a class's `this`, nor that of a function named as constructors are. */
-function mayBeExports(node: Node): boolean {
+function isPlainThis(node: Node): boolean {
+  if (node.type !== 'ThisExpression') return false;
   const owner = thisOwnerOf(node);
   if (!isFunction(owner)) return owner.type === 'Program';
   return owner.parent.type !== 'MethodDefinition' && !/^[A-Z]/.test(owner.id?.name ?? '');
+}
+
+/** It is another module's value, or what a function of one gives. */
+function comesFromImport(value: Node, analysis: Analysis): boolean {
+  const seen = new Set<Node>();
+  for (let node: Node | null | undefined = value; node && !seen.has(node); ) {
+    seen.add(node);
+    if (analysis.isWrapper(node, 'require')) return true;
+    const variable: Variable | undefined = analysis.variableOf(node);
+    if (variable) node = (initialiserOf(variable) as acorn.VariableDeclarator).init;
+    else if (node.type === 'AssignmentExpression') node = node.right;
+    else if (node.type === 'MemberExpression') node = node.object;
+    else if (node.type === 'CallExpression' || node.type === 'NewExpression') node = unwrapped(node.callee);
+    if (node && analysis.importOf(node)) return true;
+  }
+  return false;
 }
 
 /** The getters by which a translated ES module exports a variable, or another module's export. */

@@ -3,10 +3,9 @@ import type * as acorn from 'acorn';
 import { type CaptureInfo, type CodeInfo, type ModuleInfo, toPosition, type Write } from '../abi/image.ts';
 import { isClass, isTarget, memberName, type Node, runnerOf, thisOwnerOf } from './ast.ts';
 import { layoutOf } from './classes.ts';
-import { assignedMembersOf, exportedGettersOf } from './commonjs.ts';
+import { assignedMembersOf, describeCommonJs, exportedGettersOf } from './commonjs.ts';
 import { changersOfThis, configuredVariables, packagesOf } from './effects.ts';
 import { selfKeyOf } from './references.ts';
-import { isSloppy } from './sloppy.ts';
 import type { Twin } from './twin/index.ts';
 import { type Analysis, type Capture, exportName, type Unit } from './units.ts';
 import { usageOf } from './usage.ts';
@@ -37,7 +36,7 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
     writes,
     configures,
     assignedMembers,
-    sloppyWrites: analysis.parsed.isSloppy ? sloppyWritesOf(analysis) : undefined,
+    commonJs: isCommonJs ? describeCommonJs(analysis) : undefined,
     ...packagesOf(analysis),
     assignedInFunctions: namesOf(false),
     assignedAtTopLevel: namesOf(true),
@@ -59,19 +58,6 @@ function writesOf(analysis: Analysis): ModuleInfo['writes'] {
     writes.set(JSON.stringify(entry), entry);
   }
   return [...writes.values()];
-}
-
-/** Only those through a local variable: the others are seen for what they are. */
-function sloppyWritesOf(analysis: Analysis): string[] {
-  const names = analysis.parsed.nodes.flatMap((node) => {
-    const name = memberName(node);
-    if (name === undefined || !isTarget(node) || !isSloppy(node, analysis.parsed)) return [];
-    let root = node;
-    while (root.type === 'MemberExpression') root = root.object;
-    const variable = analysis.variableOf(root);
-    return variable && variable.scope.type !== 'Program' ? [name] : [];
-  });
-  return [...new Set(names)];
 }
 
 const propertyName = (node: Node): string | undefined =>

@@ -49,8 +49,13 @@ export function keepScriptMeaning(parsed: Parsed, variables: Variables, { leaveA
       const both = [node, variable.declaration];
       if (both.some(({ parent }) => parent.type === 'FunctionDeclaration')) both.forEach(leaveAlone);
     }
+    // As an expression, which a factory makes of it, it may not have that name.
+    if (node.type === 'FunctionDeclaration' && /^(await|yield)$/.test(node.id?.name ?? '')) leaveAlone(node);
     if (!parsed.isSloppy) continue;
     if (isSloppyOnly(node, variables)) leaveAlone(node);
+    // It would give the caller's twin.
+    if (memberName(node) === 'caller' && memberName((node as acorn.MemberExpression).object) === 'callee')
+      parsed.program.body.forEach(leaveAlone);
     if (node.type === 'FunctionDeclaration' && node.id && isInBlock(node) && isSloppy(node.parent, parsed)) {
       // It is also a `var` of its function.
       const runner = runnerOf(node);

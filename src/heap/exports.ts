@@ -42,7 +42,8 @@ function reachesOnlyMember(module: Module, use: UseInfo): boolean {
     whole.required === 'interop' ||
     (whole.imported === '*' && types.isModuleNamespaceObject(holder) && !packageUrlOf(module, whole.from));
   if (!isNamespace) {
-    if (!modules.some((other) => exportsOf(other) === holder)) return false;
+    if (!modules.some((other) => exportsOf(other) === holder && !other.info.commonJs?.borrowsExports)) return false;
+    if (![Object.prototype, null].includes(Object.getPrototypeOf(holder))) return false;
     // Only a translated ES module's getters are known to stand for variables.
     if (property.get && !ownProperty(holder, '__esModule')?.value) return false;
   }
@@ -66,7 +67,12 @@ export function commonJsExportersOf(module: Module, names: Set<string>, value: u
     // tsc begins a file with `exports.name = void 0`.
     if (value === undefined && !module.finished) return [{ module, slot: -1, isAssigned: true }];
     watch(exports, name, () => changed.set(exports, (changed.get(exports) ?? new Set<string>()).add(name)));
-    return [{ module, slot: -1, isAssigned: changed.get(exports)?.has(name) || isAssignedInFunction(exports, name) }];
+    const isAssigned =
+      changed.get(exports)?.has(name) ||
+      isAssignedInFunction(exports, name) ||
+      // A function that is exported so, as by a UMD wrapper, is taken to be set once.
+      (typeof value !== 'function' && module.info.commonJs?.assignedIndirectly.includes(name));
+    return [{ module, slot: -1, isAssigned }];
   });
 }
 

@@ -267,7 +267,7 @@ function isSeenWritten(): (value: object) => boolean {
   for (const module of modules) {
     if (module.isForeign) continue;
     if (!module.finished) written.add(exportsOf(module));
-    for (const name of module.info.sloppyWrites ?? []) sloppyWrites.add(name);
+    for (const name of module.info.commonJs?.sloppyWrites ?? []) sloppyWrites.add(name);
     for (const [index, write] of module.info.writes) note(module, index, write);
     // These include what a class does through its own name.
     for (const { slot, write } of module.info.uses)

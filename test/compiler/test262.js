@@ -1,19 +1,27 @@
 // Runs test262's `language/` tests inside tasks, normally and under stress, and compares with plain Node.
 //
-//   node test/compiler/test262.js CHECKOUT [PATH ...]      each PATH is a folder or a file under test/language
+//   node test/compiler/test262.js CHECKOUT [--sloppy] [PATH ...]      each PATH is a folder or a file under test/language
 //
-// A test's text becomes the body of a function in a module, so it is strict. Left out are the tests that need a sloppy
-// script or a module of their own, those that must not parse, and those that plain Node fails in this wrapping.
+// A test's text becomes the body of a function in a module, so it is strict. With `--sloppy`, the tests that must not be
+// strict run instead, in CommonJS files. Left out are those that need a module of their own, those that must not parse,
+// and those that plain Node fails in this wrapping.
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { parseArgs } from 'node:util';
 
-const [checkout, ...paths] = process.argv.slice(2);
-if (!checkout) throw new Error('Usage: node test/compiler/test262.js CHECKOUT [PATH ...]');
+const { values, positionals } = parseArgs({
+  options: { sloppy: { type: 'boolean', default: false } },
+  allowPositionals: true,
+});
+const [checkout, ...paths] = positionals;
+if (!checkout) throw new Error('Usage: node test/compiler/test262.js CHECKOUT [--sloppy] [PATH ...]');
 const language = join(checkout, 'test/language');
 const CLI = join(import.meta.dirname, '../../dist/cli.js');
 const BATCH = 400;
+/** The exit code of a process whose last test has changed `Array.prototype` for good. */
+const SPOILT = 3;
 const scratch = mkdtempSync(join(tmpdir(), 'heddle-test262-'));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 
@@ -27,8 +35,12 @@ function importOf(includes) {
     const text = includes.map((name) => readFileSync(join(checkout, 'harness', name), 'utf8')).join('\n');
     const declared = text.matchAll(/^(?:async )?(?:function\*?|var|let|const) ([\w$]+)/gm);
     const names = [...new Set(Array.from(declared, (match) => match[1]))];
-    writeFileSync(join(scratch, `harness${harnesses.size}.mjs`), `${text}\nexport { ${names} };`);
-    harnesses.set(key, `import { ${names} } from './harness${harnesses.size}.mjs';`);
+    const file = `./harness${harnesses.size}.${values.sloppy ? 'cjs' : 'mjs'}`;
+    writeFileSync(join(scratch, file), `${text}\n${values.sloppy ? 'module.exports =' : 'export'} { ${names} };`);
+    harnesses.set(
+      key,
+      values.sloppy ? `const { ${names} } = require('${file}');` : `import { ${names} } from '${file}';`,
+    );
   }
   return harnesses.get(key);
 }
@@ -36,10 +48,12 @@ function importOf(includes) {
 function wrap(name, index) {
   const text = readFileSync(join(language, name), 'utf8');
   const flags = listIn(text, 'flags');
-  if (/^negative:/m.test(text) || flags.some((flag) => ['noStrict', 'module', 'raw'].includes(flag))) return [];
+  if (/^negative:/m.test(text) || flags.some((flag) => ['module', 'raw'].includes(flag))) return [];
+  if (flags.includes('noStrict') !== values.sloppy) return [];
   const harness = importOf(['sta.js', 'assert.js', ...listIn(text, 'includes')]);
-  writeFileSync(join(scratch, `${index}.mjs`), `${harness}export default function () {${text}\n}`);
-  return [{ name, file: `./${index}.mjs`, isAsync: flags.includes('async') }];
+  const [file, exports] = values.sloppy ? [`./${index}.cjs`, 'module.exports ='] : [`./${index}.mjs`, 'export default'];
+  writeFileSync(join(scratch, file), `${harness}${exports} function () {${text}\n}`);
+  return [{ name, file, isAsync: flags.includes('async') }];
 }
 
 // Some tests replace built-ins, so the driver puts them back, and does not rely on them meanwhile.
@@ -57,6 +71,7 @@ function restore() {
     ownKeys(originals[i]).forEach((key) => defineProperty(builtins[i], key, originals[i][key]));
   }
 }
+const isRestored = () => ownKeys(Array.prototype).every((key) => key in originals[builtins.indexOf(Array.prototype)]);
 let settle;
 process.on('unhandledRejection', () => {});
 const attempt = (test) => () => { try { test(); return ''; } catch (error) { return String(error); } };
@@ -73,6 +88,7 @@ for (const { file, isAsync } of JSON.parse(readFileSync(new URL('batch.json', im
   restore();
   clearTimeout(timer);
   writeSync(3, JSON.stringify({ failure, moved: migrations() > moves }) + '\\n');
+  if (!isRestored()) process.exit(${SPOILT});
 }
 process.exit();`;
 writeFileSync(join(scratch, 'plain.mjs'), driver('const migrations = () => 0;', 'attempt(module.default)()'));
@@ -90,7 +106,7 @@ function run(tests, args, env) {
   while (results.length < tests.length) {
     const batch = tests.slice(results.length, results.length + BATCH);
     writeFileSync(join(scratch, 'batch.json'), JSON.stringify(batch));
-    const { output } = spawnSync(process.execPath, args, {
+    const { output, status } = spawnSync(process.execPath, args, {
       cwd: scratch,
       env: { ...process.env, HEDDLE_CACHE_DIR: join(scratch, 'cache'), ...env },
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
@@ -100,7 +116,7 @@ function run(tests, args, env) {
     });
     const lines = output[3].split('\n').filter(Boolean);
     results.push(...lines.map((line) => JSON.parse(line)));
-    if (lines.length < batch.length) results.push({ failure: `The process ended: ${output[2]}` });
+    if (lines.length < batch.length && status !== SPOILT) results.push({ failure: `The process ended: ${output[2]}` });
   }
   return results;
 }
