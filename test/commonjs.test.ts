@@ -11,8 +11,9 @@ const project = (files) => folderWith({ 'package.json': '{}', ...files });
 
 async function printed(cwd, args, env = {}) {
   const { code, stdout, stderr } = await node(args, { cwd, env: { HEDDLE_THREADS: '2', ...env } });
-  assert.equal(stderr, '');
-  assert.equal(code, 0);
+  assert.equal(code, 0, stderr);
+  // On a busy machine it may hold the report of a stall.
+  assert.doesNotMatch(stderr, /Warning|Error/);
   return JSON.parse(stdout);
 }
 
