@@ -37,9 +37,9 @@ function sourceMapOf(url: string): SourceMap | undefined {
   }
 }
 
-function functionsOfSource({ url, info, commonJs }: Module, tally: Tally): Profiler.FunctionCoverage[] {
+function functionsOfSource({ url, info }: Module, tally: Tally): Profiler.FunctionCoverage[] {
   const path = fileURLToPath(url);
-  const { file, source, functions: outlines } = outlineOf(path, info.sloppyWrites || commonJs ? 'commonjs' : 'module');
+  const { file, source, functions: outlines } = outlineOf(path, info.commonJs ? 'commonjs' : 'module');
   const lineStarts = lineStartsOf(source);
   const offsetOf = (at: Position): number => file.length - source.length + lineStarts[lineOf(at) - 1] + columnOf(at);
   const functions = outlines.map(({ name, spans }) => ({
