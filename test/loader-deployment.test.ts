@@ -160,8 +160,8 @@ describe('a program runs', { concurrency: 2 }, () => {
         if (line.endsWith('value 2')) return;
         // Again and again, because the watcher may not have started.
         const edit = () => writeFileSync(join(cwd, 'value.ts'), 'export const value: number = 2;');
-        if (line.endsWith('value 1')) editing ??= setInterval(edit, 500);
-        if (line.includes('Restarting')) clearInterval(editing);
+        if (/value 1$|Restarting/.test(line)) clearInterval(editing);
+        if (line.endsWith('value 1')) editing = setInterval(edit, 500);
       }
       assert.fail('The watcher ended');
     } finally {

@@ -102,7 +102,7 @@ export class Analysis {
 
   constructor(parsed: Parsed) {
     this.parsed = parsed;
-    this.variables = resolveVariables(parsed.program);
+    this.variables = resolveVariables(parsed.program, parsed.nodes);
     this.lifting = decideLifting(parsed, this.variables);
     this.usersOfThis = new Set(parsed.nodes.filter(({ type }) => type === 'ThisExpression').map(thisOwnerOf));
     for (const variable of (parsed.isCommonJs && this.variables.byScope.get(parsed.program)) || [])

@@ -51,12 +51,15 @@ export interface Variables {
   readingEarly: Set<Node>;
 }
 
-export function resolveVariables(program: acorn.Program): Variables {
+export function resolveVariables(program: acorn.Program, nodes: Node[]): Variables {
+  // The library copies given keys for each pattern, which is slow. Of the nodes that it knows, it misses only this child.
+  const hasImportOptions = nodes.some((node) => node.type === 'ImportExpression' && node.options);
   const manager = analyze(program as never, {
     ecmaVersion: 2022,
     sourceType: 'module',
     ignoreEval: true,
-    childVisitorKeys: KEYS as never,
+    childVisitorKeys: (hasImportOptions ? KEYS : undefined) as never,
+    fallback: ({ type }) => KEYS[type] as string[],
   });
   const result: Variables = {
     byIdentifier: new Map(),
