@@ -106,6 +106,24 @@ test('a request that is stuck in a regex, or hoards, is ended, and its thread go
   assert.doesNotMatch((await server.stop()).stderr, /died/);
 });
 
+test('a request that times out while it makes a value for its thread still cleans up', async () => {
+  using server = await startSource(
+    `const slowly = perThread(() => new Function('for (const end = Date.now() + 900; Date.now() < end; );')());
+    const server = await serve(() => async () => {
+      try {
+        slowly();
+        await sleep(1e6);
+      } finally {
+        await sleep(1);
+        console.log('cleaned up');
+      }
+    }, { ...HERE, timeout: 300 })`,
+    { threads: 1 },
+  );
+  assert.equal((await get(server)).status, 503);
+  assert.equal((await server.stop()).stdout, 'cleaned up\n');
+});
+
 for (const threads of [1, 2]) {
   test(`a stuck thread of ${threads} gets no new connections, keeps no port from opening, and a shutdown ends it`, async () => {
     const source = `${STICKY} const start = () => serve(create, { ...HERE, grace: 50 });

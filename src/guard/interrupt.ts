@@ -38,6 +38,8 @@ const REPORT_AFTER = 1000;
 const DIRTY_PATIENCE = 1000;
 /** Dead code that cannot be ended by itself gets this long to return, and then takes its thread with it. */
 const LAST_CHANCE = 1000;
+/** A request's packages serve other requests too, and hold its leases, so a call that is only slow must not be cut short. */
+const GUEST_PATIENCE = 500;
 const BREAKPOINT_INTERVAL = 250;
 
 /** So many times, a thread that is found in compiled code is left to reach its next check. */
@@ -47,6 +49,8 @@ const REPORTED_SITES = 8;
 
 /** The stall that is going on. */
 const stall = { beat: Number.NaN, since: 0, interrupts: 0, deadSince: 0, isReported: false, isAbandoned: false };
+/** When the thread was last seen loading a module or making a per-thread value. */
+let makingAt = Number.NEGATIVE_INFINITY;
 /** The hashes of places that have been reported, by any thread. */
 const REPORTED_SLOTS = 64;
 const REPORTED = reserve(REPORTED_SLOTS);
@@ -160,10 +164,12 @@ function attend(sites: NodeJS.CallSite[]): number {
   if (!takes(THREAD, DIRTY_CPU | DIRTY_IO) || now() - stall.since > DIRTY_PATIENCE) giveUpProcessor();
   const hasMore = rescue();
   if (state.hasProcesses) checkMemory(process ?? null);
-  if (root) process?.process?.onStuck((root.flags & (SHIELDED | CANCELLED)) === (SHIELDED | CANCELLED));
+  if (isMaking(sites)) makingAt = now();
+  const isSpared = process?.guest?.isStopping === true && now() - Math.max(stall.since, makingAt) < GUEST_PATIENCE;
+  if (root && !isSpared) process?.process?.onStuck((root.flags & (SHIELDED | CANCELLED)) === (SHIELDED | CANCELLED));
   if (root ? root.flags & KILLED : (process?.guest?.isCondemned ?? process?.isDead)) return endStuckCode(sites, root);
   if (!blocking.isWaiting && !(root && root.flags & PLACED)) report(sites, process?.resident?.label);
-  return hasMore ? ANSWER_AGAIN : ANSWER_DONE;
+  return hasMore || isSpared ? ANSWER_AGAIN : ANSWER_DONE;
 }
 
 /** The main program may take its time, as under Node. Only tasks that could run elsewhere are worth the risk. */
@@ -173,12 +179,13 @@ function attendToMainThread(sites: NodeJS.CallSite[], root: Task | undefined): n
   return hasTasks && processorCount() > 1 && rescue() ? ANSWER_AGAIN : ANSWER_DONE;
 }
 
+/** A module or a per-thread value that is half made would be of no use to anybody after. */
+const isMaking = (sites: NodeJS.CallSite[]): boolean => stamping.isPaused || sites.some((site) => isIn(site, LOADERS));
+
 function endStuckCode(sites: NodeJS.CallSite[], root: Task | undefined): number {
-  // A module or a per-thread value that is half made would be of no use to anybody after.
-  const isMaking = stamping.isPaused || sites.some((site) => isIn(site, LOADERS));
   // A package's callback may be working for all its users, whoever first called it.
   const isItsOwn = root !== undefined || processOfCode();
-  if (canTerminate() && isItsOwn && !isMaking) return ANSWER_TERMINATE;
+  if (canTerminate() && isItsOwn && !isMaking(sites)) return ANSWER_TERMINATE;
   stall.deadSince ||= now();
   if (now() - stall.deadSince < LAST_CHANCE) return ANSWER_DONE;
   rouseReceivers();
