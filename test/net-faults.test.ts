@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { Agent } from 'node:http';
 import { test } from 'node:test';
 import { eventually, get, head, open, pause, startSource, textAt } from './support/net.ts';
-import { runProgram } from './support/run.ts';
+import { folderWith, runProgram } from './support/run.ts';
 
 const CRASHES = {
   '/throw': "throw new Error('secret')",
@@ -106,12 +106,13 @@ test('a request that is stuck in a regex, or hoards, is ended, and its thread go
   assert.doesNotMatch((await server.stop()).stderr, /died/);
 });
 
-test('a request that times out while it makes a value for its thread still cleans up', async () => {
+test('a request that times out while it loads a module still cleans up', async () => {
+  const folder = folderWith({ 'slow.cjs': 'for (const end = Date.now() + 900; Date.now() < end; );' });
   using server = await startSource(
-    `const slowly = perThread(() => new Function('for (const end = Date.now() + 900; Date.now() < end; );')());
+    `const load = perThread(() => process.getBuiltinModule('node:module').createRequire(${JSON.stringify(`${folder}/`)}));
     const server = await serve(() => async () => {
       try {
-        slowly();
+        load()('./slow.cjs');
         await sleep(1e6);
       } finally {
         await sleep(1);
