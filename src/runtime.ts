@@ -3,6 +3,7 @@ import './platform/one-copy.ts';
 import * as api from './api.ts';
 import { list, listMethods } from './heap/builtins.ts';
 import { importHooks } from './heap/foreign-slots.ts';
+import { stampPlainFunctions } from './link/plain-functions.ts';
 import { importFrom, installHooks } from './loader/install.ts';
 import * as net from './net/api.ts';
 import { Pid } from './process/pid.ts';
@@ -18,5 +19,7 @@ import './nodes/subprocess/start.ts';
 // Every thread has these, so a task that uses them may run on any.
 list('heddle', api);
 list('heddle/net', net);
-for (const type of [Source, Channel, Pid, Self, Task, Key]) listMethods(type);
+const UNEXPORTED = [Source, Channel, Pid, Self, Task, Key];
+for (const type of UNEXPORTED) listMethods(type);
+stampPlainFunctions([...Object.values(api), ...UNEXPORTED]);
 Object.assign(importHooks, { importFrom, installHooks });

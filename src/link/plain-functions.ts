@@ -1,0 +1,22 @@
+// Stamps the commonest functions that have no twin. V8 compiles the test for a private field away only where the field is
+// there: each call of a function that lacks it costs a twin 12 ns.
+import { type Callable, codeOf, stamp } from '../code/stamp.ts';
+
+const NO_TWIN: Callable = { twin: undefined };
+
+const BUILT_IN = [Array, Buffer, DataView, Date, Map, Number, RegExp, Set, String, WeakMap, WeakSet];
+
+function stampMembers(holder: object): void {
+  for (const key of Object.getOwnPropertyNames(holder)) {
+    const { value } = Object.getOwnPropertyDescriptor(holder, key) as PropertyDescriptor;
+    if (typeof value === 'function' && key !== 'constructor' && Object.isExtensible(value) && !codeOf(value))
+      stamp(value, NO_TWIN, undefined);
+  }
+}
+
+/** `own` are Heddle's functions and classes. */
+export function stampPlainFunctions(own: object[]): void {
+  stampMembers({ ...own });
+  for (const { prototype } of [...BUILT_IN, Object.getPrototypeOf(Int8Array), ...own])
+    if (prototype) stampMembers(prototype);
+}
