@@ -83,7 +83,7 @@ for (const [what, round] of [
 ]) {
   test(`${COUNT} ${what} leave the heaps and shared memory flat`, async (context) => {
     const cwd = folderWith({ 'spy.js': SPY, 'app.ts': program(round) });
-    const args = ['--expose-gc', '--import', './spy.js', CLI, 'run', '--threads', '1', 'app.ts'];
+    const args = ['--expose-gc', '--no-maglev', '--import', './spy.js', CLI, 'run', '--threads', '1', 'app.ts'];
     const { code, stdout, stderr } = await node(args, { cwd, timeout: 120_000 + COUNT / 2 });
     assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
     const samples: number[][] = JSON.parse(stdout);

@@ -34,6 +34,8 @@ import { blocking, canTerminate, orderTermination, ownSession, runningTasks } fr
 
 // In milliseconds.
 const REPORT_AFTER = 1000;
+/** A large application takes seconds to load, which is no stall. */
+const LOADING_TIME = 10_000;
 /** A dirty thread is meant to be stuck, but must not keep its pool's queue waiting for ever. */
 const DIRTY_PATIENCE = 1000;
 /** Dead code that cannot be ended by itself gets this long to return, and then takes its thread with it. */
@@ -196,7 +198,8 @@ function endStuckCode(sites: NodeJS.CallSite[], root: Task | undefined): number 
 }
 
 function report(sites: NodeJS.CallSite[], label: string | undefined): void {
-  if (stall.isReported || now() - stall.since < REPORT_AFTER) return;
+  const since = Math.max(stall.since, Math.min(makingAt, stall.since + LOADING_TIME));
+  if (stall.isReported || now() - since < REPORT_AFTER) return;
   stall.isReported = true;
   const bottom = sites.findIndex((site) => isRuntime(site) && site.getFunctionName() === 'advance');
   const lines = describeSites(bottom < 0 ? sites : sites.slice(0, bottom)).split('\n');
