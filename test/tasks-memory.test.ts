@@ -1,24 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { CLI, folderWith, node, runProgram } from './support/run.ts';
+import { SPY } from './support/spy.ts';
 
 const THREADS = JSON.stringify(new URL('./support/threads.ts', import.meta.url).href);
-
-/** Loaded before Heddle, to get hold of the shared memory. What has ever been used of it is no longer zero. */
-const SPY = `
-  const Real = SharedArrayBuffer;
-  let words;
-  globalThis.SharedArrayBuffer = function (bytes) {
-    if (bytes < 2 ** 24) return new Real(bytes);
-    globalThis.SharedArrayBuffer = Real;
-    words = new Int32Array(new Real(bytes));
-    return words.buffer;
-  };
-  export function sharedBytes() {
-    let end = 0;
-    for (let at = 0; at < end + 2 ** 19; at++) if (words[at] !== 0) end = at;
-    return 4 * end;
-  }`;
 
 /** Each round makes and drops hundreds of handles, waits and messages, on the main thread and on both workers. */
 const CHURN = `
