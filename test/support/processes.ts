@@ -41,11 +41,16 @@ export function goElsewhere(body) {
   const home = currentThread();
   return go(
     async () => {
+      const rivals = [];
       while (currentThread() === home) {
-        go(() => anchored(() => spin(1)));
+        rivals.push(go(() => anchored(() => spin(1))));
         spin(1);
       }
-      return await anchored(body);
+      // One that was still on a thread as it died would fail the process.
+      return await anchored(async () => {
+        await Promise.all(rivals.splice(0));
+        return await body();
+      });
     },
     { parallel: true },
   );
