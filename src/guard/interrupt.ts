@@ -50,7 +50,15 @@ const MAX_SITES = 200;
 const REPORTED_SITES = 8;
 
 /** The stall that is going on. */
-const stall = { beat: Number.NaN, since: 0, interrupts: 0, deadSince: 0, isReported: false, isAbandoned: false };
+const stall = {
+  beat: Number.NaN,
+  endedAt: Number.NaN,
+  since: 0,
+  interrupts: 0,
+  deadSince: 0,
+  isReported: false,
+  isAbandoned: false,
+};
 /** When the thread was last seen loading a module or making a per-thread value. */
 let makingAt = Number.NEGATIVE_INFINITY;
 /** The hashes of places that have been reported, by any thread. */
@@ -62,7 +70,8 @@ export function acceptInterrupts(): void {
 }
 
 function onInterrupt(beat: number): void {
-  if (beat !== words[beatOf(THREAD)] || stall.isAbandoned) return;
+  // The monitor may have sent it twice.
+  if (beat !== words[beatOf(THREAD)] || beat === stall.endedAt || stall.isAbandoned) return;
   if (beat !== stall.beat) Object.assign(stall, { beat, since: now(), interrupts: 0, deadSince: 0, isReported: false });
   // Its processes may have been announced dead meanwhile, which it learns at the end of its period.
   limitFuel(-1);
@@ -87,8 +96,9 @@ function onInterrupt(beat: number): void {
       interrupt.isActive = false;
     }
   }
-  if (answer === ANSWER_TERMINATE) orderTermination();
-  else store(answerOf(THREAD), answer);
+  if (answer !== ANSWER_TERMINATE) return store(answerOf(THREAD), answer);
+  stall.endedAt = beat;
+  orderTermination();
 }
 
 function withFormat<R>(format: typeof Error.prepareStackTrace, limit: number, body: () => R): R {

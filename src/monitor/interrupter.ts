@@ -11,6 +11,8 @@ export class Interrupter {
   #session: Session | undefined;
   /** By the inspector's session ids. */
   readonly #titles = new Map<string, string>();
+  /** The orders to terminate that are not in their threads' queues yet. */
+  #ordersUnderWay = 0;
 
   /** The session is open only while it is needed: Node mentions one that is open when a signal ends the program. */
   connect(): void {
@@ -36,6 +38,13 @@ export class Interrupter {
     notify(IS_CONNECTED);
   }
 
+  /** What the old session had not delivered may be lost, so it stays while an order is under way. */
+  reconnect(): void {
+    if (this.#session === undefined || this.#ordersUnderWay > 0) return;
+    this.disconnect();
+    this.connect();
+  }
+
   /** False if there is no way to the thread yet. */
   interrupt(thread: number, beat: number): boolean {
     const expression = `globalThis[Symbol.for('${INTERRUPT_KEY}')]?.(${beat})`;
@@ -44,7 +53,12 @@ export class Interrupter {
 
   /** Calls back when the order is in the thread's queue. False if there is no way to the thread yet. */
   terminate(thread: number, onQueued: () => void): boolean {
-    return this.#post(thread, 'Runtime.terminateExecution', {}, onQueued);
+    const isSent = this.#post(thread, 'Runtime.terminateExecution', {}, () => {
+      this.#ordersUnderWay--;
+      onQueued();
+    });
+    if (isSent) this.#ordersUnderWay++;
+    return isSent;
   }
 
   #post(thread: number, method: string, params: object, onSent?: () => void): boolean {

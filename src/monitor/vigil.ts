@@ -34,6 +34,8 @@ const LONG_PATIENCE = 1000;
 const CALM_AFTER = 20;
 /** A stuck thread with no news is still interrupted, to measure its heap. */
 const ROUTINE = 10;
+/** On a loaded machine the inspector has been seen to leave a message undelivered. The wait doubles with each retry. */
+const RETRY_AFTER = 250;
 
 export const tell = (notice: Notice): void => parentPort?.postMessage(notice);
 
@@ -46,6 +48,7 @@ export class Vigil {
   /** When an interrupt became due that has had no answer, and whether it has gone. */
   #dueAt = Number.POSITIVE_INFINITY;
   #isSent = false;
+  #retryAfter = RETRY_AFTER;
   #wasPutOff = false;
   #overloadedAt = Number.NEGATIVE_INFINITY;
   #cpuTimeWhenDue = 0;
@@ -97,6 +100,7 @@ export class Vigil {
       if (answer === ANSWER_DONE || answer === ANSWER_AGAIN) this.#noteAnswer(time);
       else this.#wasPutOff = true;
     }
+    if (time - this.#dueAt > this.#retryAfter && !this.#hasTerminated) this.#retry();
     const hasNews = answer !== ANSWER_DONE || load(inboxOf(thread)) !== 0 || reals[deadlineOf(thread)] <= time;
     if (!this.#isSent && (hasNews || time - this.#answeredAt >= ROUTINE)) {
       if (time < this.#dueAt) this.#becomeDue(time);
@@ -111,7 +115,14 @@ export class Vigil {
     tell({ unreachable: thread });
   }
 
+  #retry(): void {
+    this.#retryAfter *= 2;
+    this.#isSent = false;
+    this.#interrupter.reconnect();
+  }
+
   #becomeDue(time: number): void {
+    this.#retryAfter = RETRY_AFTER;
     this.#dueAt = time;
     this.#wasPutOff = false;
     this.#cpuTimeWhenDue = activityOf(words[systemIdOf(this.#thread)])?.cpuTime ?? 0;
