@@ -13,12 +13,24 @@ import type { Pid } from './pid.ts';
 const describe = (label: string | undefined, error: unknown): string =>
   `heddle: ${label === undefined ? 'a process' : `the process ${JSON.stringify(label)}`} crashed\n${inspect(error)}\n`;
 
-export const reportCrash = (label: string | undefined, error: unknown): void =>
-  outsideInterrupt(() => writeWhole(2, describe(label, error)));
+/** Each hears of every crash, joined or not, on the thread where it happens and outside any interrupt. */
+export const crashListeners: ((label: string | undefined, error: unknown) => void)[] = [];
+
+function noteCrash(label: string | undefined, error: unknown): void {
+  for (const listener of crashListeners) listener(label, error);
+}
+
+export function reportCrash(label: string | undefined, error: unknown): void {
+  outsideInterrupt(() => {
+    noteCrash(label, error);
+    writeWhole(2, describe(label, error));
+  });
+}
 
 /** Whoever joins the process gets its error. Its spawner may be about to, so the spawner's thread decides. */
 export function reportUnlessJoined(pid: Pid, label: string | undefined, error: unknown): void {
   if (interrupt.isActive) return outsideInterrupt(() => reportUnlessJoined(pid, label, error));
+  noteCrash(label, error);
   if (pid.wasJoined) return;
   if (pid.origin === THREAD) decide(pid, describe(label, error));
   else askToReport(pid.origin, packMessage([pid, describe(label, error)], 'report a crash'));

@@ -9,6 +9,7 @@ import { now, setImmediate } from '../platform/clock.ts';
 import { words } from '../platform/region.ts';
 import { settings, THREAD } from '../platform/settings.ts';
 import { collectIfGrown } from '../threads/collection.ts';
+import { startBusyClock, stopBusyClock } from '../threads/gauges.ts';
 import { readLetters } from '../threads/inbox.ts';
 import { beatOf } from '../threads/layout.ts';
 import { ownRole, SERVING, stopSpinning, TASKS, takes } from '../threads/roles.ts';
@@ -56,6 +57,12 @@ export const processorHooks: {
   /** On a worker with processes. It soon runs the scheduler, so that stuck code can be ended. */
   guard?: (run: () => void) => void;
 } = {};
+
+/**
+ * Each hears of every period's end, between two tasks. Many tasks may have run in the period, and `task` is the last: so
+ * it is a sample, weighted by fuel. It may have ended. `ms` and `fuel` are the whole period's, and `time` is its end.
+ */
+export const periodListeners: ((task: Task, ms: number, fuel: number, time: number) => void)[] = [];
 
 // Typed, so that storing a time allocates nothing.
 const times = new Float64Array(5).fill(Number.NEGATIVE_INFINITY);
@@ -143,11 +150,10 @@ function beat(): void {
 }
 
 function schedule(startTime: number): void {
-  times[PERIOD_START] = startTime;
+  resumePeriod(startTime);
   state.promisesDue = false;
   leaveIdle();
   beat();
-  startCharging(startTime);
   let goingOn: Task | undefined;
   let role = ownRole();
   for (;;) {
@@ -162,8 +168,7 @@ function schedule(startTime: number): void {
       role = ownRole();
       if (!(contenders.length > 1 && serveBest()) && !findWork()) break;
       if (contenders.length > 1) serveBest();
-      times[PERIOD_START] = now();
-      startCharging(times[PERIOD_START]);
+      resumePeriod(now());
       continue;
     }
     const wasPreempted = isPreempted(task);
@@ -215,10 +220,17 @@ function yieldToEventLoop(): void {
   else setImmediate(startSlice);
 }
 
+function resumePeriod(time: number): void {
+  times[PERIOD_START] = time;
+  startCharging(time);
+  startBusyClock(THREAD, time);
+}
+
 /** Returns the time. */
 function pausePeriod(): number {
   const time = now();
   times[CARRIED] += time - times[PERIOD_START];
+  stopBusyClock(THREAD, time);
   return time;
 }
 
@@ -347,6 +359,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
   if (isRunning) task.more.runTime += elapsed * 1000;
   if (task.flags & HOLDING) noteHold(task, time);
   if (state.hasProcesses) processorHooks.afterPeriod?.(task, elapsed);
+  for (let i = 0; i < periodListeners.length; i++) periodListeners[i](task, elapsed, spent, time);
   beat();
   period.limiter = profile;
   state.fuel = state.granted = settings.stress ? 0 : profile.budget;

@@ -41,6 +41,9 @@ export const beatOf = (thread: number): number => lineOf(thread, 1) + 1;
 export const deadlineOf = (thread: number): number => (lineOf(thread, 1) + 2) >> 1;
 /** An index into `reals`. */
 export const countersOf = (thread: number): number => (lineOf(thread, 1) + 4) >> 1;
+export const COUNTERS = { tasks: 0, steals: 1, migrations: 2, preemptions: 3, processes: 4, handoffs: 5 } as const;
+/** An index into `reals`: see `gauges.ts`. */
+export const busyClockOf = (thread: number): number => (lineOf(thread, 3) + 14) >> 1;
 
 // Seldom written. The roles are guarded by the lock of `roles.ts`.
 export const roleOf = (thread: number): number => lineOf(thread, 2);

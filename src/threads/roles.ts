@@ -8,24 +8,14 @@ import { reserve, words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
 import { formerRoleOf, loadOf, RUNNING, roleOf, stateOf, talliesOf } from './layout.ts';
+import { DIRTY_CPU, DIRTY_IO, HOSTING, PRIVATE, PROCESSES, SERVING, SPARE, STALLED, TASKS } from './role-bits.ts';
 import { COUNTERS, counters, isBooting, isPresent, threadCount, wake } from './table.ts';
 
-export const TASKS = 1;
-export const PROCESSES = 2;
-export const DIRTY_CPU = 4;
-export const DIRTY_IO = 8;
-/** Processes with a `maxHeap`. A thread takes one at a time. */
-export const PRIVATE = 16;
+export { DIRTY_CPU, DIRTY_IO, HOSTING, PRIVATE, PROCESSES, SERVING, SPARE, STALLED, TASKS };
 export type Lane = typeof TASKS | typeof PROCESSES | typeof DIRTY_CPU | typeof DIRTY_IO | typeof PRIVATE;
 export const LANES: Lane[] = [TASKS, PROCESSES, DIRTY_CPU, DIRTY_IO, PRIVATE];
 const ALL_LANES = 31;
 
-// The roles with no lane.
-export const SPARE = 0;
-export const STALLED = 32;
-export const HOSTING = 64;
-/** The thread has sockets, and runs only the processes of their requests. It keeps the role, stuck or not. */
-export const SERVING = 128;
 /** What a new thread can be started for. */
 export type Post = Lane | typeof SERVING;
 

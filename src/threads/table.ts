@@ -3,10 +3,13 @@
 // The program ends when the main thread has nothing to wait for and BUSY_WORKERS is 0. So a waker counts a quiet
 // worker as busy *before* it wakes it, and the count never touches 0 while there is work.
 import { add, compareAndSwap, exchange, load, notify, store } from '../platform/atomics.ts';
+import { now } from '../platform/clock.ts';
 import { reals, reserve, words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
+import { stopBusyClock } from './gauges.ts';
 import {
   ABSENT,
+  COUNTERS,
   countersOf,
   HIGHEST_WORKER,
   loadOf,
@@ -22,7 +25,7 @@ import {
 
 const BUSY_WORKERS = reserve(1);
 
-export const COUNTERS = { tasks: 0, steals: 1, migrations: 2, preemptions: 3, processes: 4, handoffs: 5 } as const;
+export { COUNTERS };
 /** This thread's counters, by the indices in COUNTERS. A worker goes on from those of the last with its number. */
 export const counters = reals.subarray(countersOf(THREAD), countersOf(THREAD) + 6);
 
@@ -56,6 +59,7 @@ export function removeWorker(thread: number): void {
   const previous = exchange(stateOf(thread), ABSENT);
   words[loadOf(thread)] = 0;
   store(unreachableOf(thread), 0);
+  stopBusyClock(thread, now());
   if (previous === RUNNING || previous === PARKED) leaveBusy();
 }
 
