@@ -16,6 +16,7 @@ import { processBehindCallback, touchOnWorker } from './process/first-touch.ts';
 import { onWorkerDrained, startWorking } from './scheduler/idle.ts';
 import { reportFailure } from './scheduler/outcome.ts';
 import { culpritOf } from './scheduler/rejections.ts';
+import { listenForSurveys } from './threads/answers.ts';
 import { systemIdOf } from './threads/layout.ts';
 import { exitProgram, greetMainThread } from './threads/workers.ts';
 
@@ -40,4 +41,5 @@ greetMainThread(0, THREAD);
 parentPort?.once('message', (buffers) => {
   learnBuffers(buffers);
   startWorking();
+  listenForSurveys();
 });

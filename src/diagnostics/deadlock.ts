@@ -2,15 +2,15 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { modules } from '../code/module.ts';
+import { tasksThatAre } from '../scheduler/census.ts';
 import { callersOfParked } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { FIBER, OUTSIDE, RIVAL, type Task } from '../scheduler/task.ts';
-import { WaitQueue } from '../scheduler/wait-queue.ts';
 import { describeCaller, describePlace } from './places.ts';
 import { describeCompiledSites } from './stack-traces.ts';
 
 /** The waits of code outside every task. */
-const mainWaits = (): Task[] => WaitQueue.parkedTasks().filter(({ flags }) => flags & OUTSIDE);
+const mainWaits = (): Task[] => tasksThatAre('parked').filter(({ flags }) => flags & OUTSIDE);
 
 /**
  * A top level that still waits may do so through any promise. An entry module that awaited and came to its end is the
@@ -35,7 +35,7 @@ function describeTask(task: Task): string {
 }
 
 export const describeParkedTasks = (): string[] =>
-  WaitQueue.parkedTasks()
+  tasksThatAre('parked')
     .filter(({ flags }) => (flags & OUTSIDE) === 0)
     .map(describeTask);
 

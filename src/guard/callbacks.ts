@@ -6,8 +6,7 @@ import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import type { Context } from '../scheduler/context.ts';
 import { wakeUp } from '../scheduler/idle.ts';
-import { beatOf, deadlineOf, PARKED, stateOf } from '../threads/layout.ts';
-import { wakeMonitor } from '../threads/table.ts';
+import { beatOf, deadlineOf, PARKED, stateOf, wakeMonitor } from '../threads/layout.ts';
 import { audited, noteRunning } from './memory.ts';
 import { runTerminably } from './termination.ts';
 

@@ -12,9 +12,11 @@ import { THREAD } from '../platform/settings.ts';
 import { processBehindCallback } from '../process/first-touch.ts';
 import type { Pid } from '../process/pid.ts';
 import { markSticky } from '../process/sticky.ts';
+import { runningTasks } from '../scheduler/census.ts';
 import { processOfCode } from '../scheduler/context.ts';
 import { limitFuel, state } from '../scheduler/state.ts';
 import { BODY, CANCELLED, DETACHED, KILLED, PLACED, SHIELDED, type Task } from '../scheduler/task.ts';
+import { answerSurveys, isAsked } from '../threads/answers.ts';
 import {
   ANSWER_AGAIN,
   ANSWER_DONE,
@@ -30,7 +32,7 @@ import { COUNTERS, isUnreachable, total } from '../threads/table.ts';
 import { terminateThread } from '../threads/workers.ts';
 import { checkMemory } from './memory.ts';
 import { giveUpProcessor, rescue, rouseReceivers } from './rescue.ts';
-import { blocking, canTerminate, orderTermination, ownSession, runningTasks } from './termination.ts';
+import { blocking, canTerminate, orderTermination, ownSession } from './termination.ts';
 
 // In milliseconds.
 const REPORT_AFTER = 1000;
@@ -69,13 +71,16 @@ export function acceptInterrupts(): void {
   Object.defineProperty(globalThis, Symbol.for(INTERRUPT_KEY), { value: onInterrupt, configurable: true });
 }
 
-function onInterrupt(beat: number): void {
+/** With `isStalled` false the thread keeps nothing of Heddle's waiting, and is interrupted only for a survey. */
+function onInterrupt(beat: number, isStalled: boolean): void {
   // The monitor may have sent it twice.
   if (beat !== words[beatOf(THREAD)] || beat === stall.endedAt || stall.isAbandoned) return;
+  const sites = interruptedSites();
+  if (isAsked() && isInUsersCode(sites)) whileInterrupted(() => answerSurveys(sites));
+  if (!isStalled) return store(answerOf(THREAD), isAsked() ? ANSWER_NOT_NOW : ANSWER_DONE);
   if (beat !== stall.beat) Object.assign(stall, { beat, since: now(), interrupts: 0, deadSince: 0, isReported: false });
   // Its processes may have been announced dead meanwhile, which it learns at the end of its period.
   limitFuel(-1);
-  const sites = interruptedSites();
   let answer = ANSWER_NOT_NOW;
   if (isAtBreakpoint()) {
     stall.since = now();
@@ -83,22 +88,27 @@ function onInterrupt(beat: number): void {
     answer = ANSWER_DONE;
   } else if (isSafe(sites)) {
     checkWatched();
-    const format = (error: Error, below: NodeJS.CallSite[]): string => `${error}${describeSites(below)}`;
-    interrupt.isActive = true;
-    try {
-      answer = withFormat(format, Error.stackTraceLimit, () => attend(sites));
-    } catch (error) {
-      // The inspector would swallow it.
-      outsideInterrupt(() => {
-        throw error;
-      });
-    } finally {
-      interrupt.isActive = false;
-    }
+    answer = whileInterrupted(() => attend(sites)) ?? answer;
   }
   if (answer !== ANSWER_TERMINATE) return store(answerOf(THREAD), answer);
   stall.endedAt = beat;
   orderTermination();
+}
+
+function whileInterrupted<R>(body: () => R): R | undefined {
+  const format = (error: Error, below: NodeJS.CallSite[]): string => `${error}${describeSites(below)}`;
+  interrupt.isActive = true;
+  try {
+    return withFormat(format, Error.stackTraceLimit, body);
+  } catch (error) {
+    // The inspector would swallow it.
+    outsideInterrupt(() => {
+      throw error;
+    });
+    return undefined;
+  } finally {
+    interrupt.isActive = false;
+  }
 }
 
 function withFormat<R>(format: typeof Error.prepareStackTrace, limit: number, body: () => R): R {
@@ -153,14 +163,22 @@ const LOADERS = ['node:internal/bootstrap', 'node:internal/modules'];
 /** These hold letters or messages that a rescue would overtake. They run the user's code only to load a package. */
 const DELIVERERS = ['readLetters', 'drain', 'drainOneByOne', 'deliverClaimed', 'openParcel'];
 
+const isBeyondNode = (site: NodeJS.CallSite): boolean => fileOf(site) !== '' && !fileOf(site).startsWith('node:');
+
 /** Wherever the user's code runs, the runtime is whole and holds no lock. */
+function isInUsersCode(sites: NodeJS.CallSite[]): boolean {
+  if (blocking.isWaiting) return true;
+  const top = sites.find(isBeyondNode);
+  // The library is compiled as the user's code is.
+  return sites.length > 0 && (top === undefined || !isRuntime(top) || isTwin(top));
+}
+
+/** For a rescue. */
 function isSafe(sites: NodeJS.CallSite[]): boolean {
   if (blocking.isWaiting) return true;
-  const top = sites.findIndex((site) => fileOf(site) !== '' && !fileOf(site).startsWith('node:'));
+  const top = sites.findIndex(isBeyondNode);
   const above = top < 0 ? sites : sites.slice(0, top);
-  if (sites.length === 0 || above.some((site) => isIn(site, SHARED_WITH_RESCUE))) return false;
-  // The library is compiled as the user's code is.
-  if (top >= 0 && isRuntime(sites[top]) && !isTwin(sites[top])) return false;
+  if (!isInUsersCode(sites) || above.some((site) => isIn(site, SHARED_WITH_RESCUE))) return false;
   if (sites.length >= MAX_SITES - 1 && sites.some((site) => isIn(site, LOADERS))) return false;
   return !sites.some((site) => isRuntime(site) && DELIVERERS.includes(site.getFunctionName() ?? ''));
 }

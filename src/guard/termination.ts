@@ -11,11 +11,12 @@ import { nextTick } from '../platform/clock.ts';
 import { mayUseInspector } from '../platform/permissions.ts';
 import { THREAD } from '../platform/settings.ts';
 import { lockGate, passGate } from '../platform/word-lock.ts';
+import { runningTasks } from '../scheduler/census.ts';
 import { loopHeap, outside } from '../scheduler/heaps.ts';
 import { restartScheduler } from '../scheduler/processor.ts';
 import { openQueues } from '../scheduler/run-queues.ts';
 import { state } from '../scheduler/state.ts';
-import { KILLED, type Task } from '../scheduler/task.ts';
+import { KILLED } from '../scheduler/task.ts';
 import { ANSWER_TERMINATE, answerOf, MONITOR, MONITOR_AWAKE, MONITOR_CALLED } from '../threads/layout.ts';
 
 const KEY = 'heddle.enter';
@@ -112,13 +113,6 @@ function resetAsyncStack(): void {
   Reflect.get(process, '_fatalException')(new Error('Heddle has ended stuck code'));
   if (!wasCaptured) process.setUncaughtExceptionCaptureCallback(null);
   for (const monitor of monitors) process.on('uncaughtExceptionMonitor', monitor);
-}
-
-/** The running task, and those below it on the native stack: an async call runs there until its first await. */
-export function runningTasks(): Task[] {
-  const tasks: Task[] = [];
-  for (let task = state.current; task !== null; task = task.extras?.below ?? null) tasks.push(task);
-  return tasks;
 }
 
 function abandonRunningTasks(): void {

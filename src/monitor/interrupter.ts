@@ -46,8 +46,8 @@ export class Interrupter {
   }
 
   /** False if there is no way to the thread yet. */
-  interrupt(thread: number, beat: number): boolean {
-    const expression = `globalThis[Symbol.for('${INTERRUPT_KEY}')]?.(${beat})`;
+  interrupt(thread: number, beat: number, isStalled: boolean): boolean {
+    const expression = `globalThis[Symbol.for('${INTERRUPT_KEY}')]?.(${beat}, ${isStalled})`;
     return this.#post(thread, 'Runtime.evaluate', { expression, silent: true, disableBreaks: true });
   }
 

@@ -10,8 +10,10 @@ import {
   ANSWER_NONE,
   ANSWER_TERMINATE,
   answerOf,
+  askedOf,
   beatOf,
   deadlineOf,
+  HIGHEST_WORKER,
   IS_DEBUGGED,
   inboxOf,
   loadOf,
@@ -64,8 +66,14 @@ export class Vigil {
 
   /** When it should next be at work. Infinity if only another thread can wake it. */
   get dueTime(): number {
+    if (load(stateOf(this.#thread)) === ABSENT || words[loadOf(this.#thread)] < 0) return Number.POSITIVE_INFINITY;
+    return load(askedOf(this.#thread)) !== 0 ? 0 : this.#workTime;
+  }
+
+  /** The same, but for surveys. With no worker, there is nowhere to take a stuck thread's work. */
+  get #workTime(): number {
+    if (load(HIGHEST_WORKER) === 0) return Number.POSITIVE_INFINITY;
     const state = load(stateOf(this.#thread));
-    if (state === ABSENT || words[loadOf(this.#thread)] < 0) return Number.POSITIVE_INFINITY;
     return state === RUNNING ? 0 : state === PARKED ? reals[deadlineOf(this.#thread)] : Number.POSITIVE_INFINITY;
   }
 
@@ -101,11 +109,12 @@ export class Vigil {
       else this.#wasPutOff = true;
     }
     if (time - this.#dueAt > this.#retryAfter && !this.#hasTerminated) this.#retry();
-    const hasNews = answer !== ANSWER_DONE || load(inboxOf(thread)) !== 0 || reals[deadlineOf(thread)] <= time;
+    const hasMail = load(inboxOf(thread)) !== 0 || load(askedOf(thread)) !== 0;
+    const hasNews = answer !== ANSWER_DONE || hasMail || reals[deadlineOf(thread)] <= time;
     if (!this.#isSent && (hasNews || time - this.#answeredAt >= ROUTINE)) {
       if (time < this.#dueAt) this.#becomeDue(time);
       if (!compareAndSwap(answerOf(thread), answer, ANSWER_NONE)) return;
-      this.#isSent = this.#hasTerminated || this.#interrupter.interrupt(thread, this.#beat);
+      this.#isSent = this.#hasTerminated || this.#interrupter.interrupt(thread, this.#beat, this.#workTime <= time);
     }
     const mayBeSlow = this.#wasPutOff || time - this.#overloadedAt < CALM_AFTER;
     const usual = load(IS_DEBUGGED) || mayBeSlow ? LONG_PATIENCE : UNREACHABLE_AFTER;

@@ -25,3 +25,8 @@ export function reserve(count: number): number {
 
 /** Four lines for each thread, and four for all. It comes first, because the monitor loads none of the rest. */
 export const THREAD_TABLE = reserve((MAX_THREADS + 1) * 4 * CACHE_LINE);
+
+/** So do the questions of `threads/survey.ts`. */
+export const SURVEY_SLOT_COUNT = 32;
+export const SURVEY_SLOT_WORDS = 256;
+export const SURVEY_SLOTS = reserve(SURVEY_SLOT_COUNT * SURVEY_SLOT_WORDS);

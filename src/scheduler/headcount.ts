@@ -2,7 +2,7 @@
 import { CACHE_LINE, reals, reserve } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { countersOf } from '../threads/layout.ts';
-import { COUNTERS } from '../threads/table.ts';
+import { COUNTERS, threadCount } from '../threads/table.ts';
 import { BODY, type Task } from './task.ts';
 
 /** Two doubles for each thread: the tasks, and the processes, that have come to it, less those that have left. */
@@ -13,6 +13,16 @@ const BALANCE = balanceOf(THREAD);
 export function countMove({ flags }: Task, change: 1 | -1): void {
   reals[BALANCE] += change;
   if (flags & BODY) reals[BALANCE + 1] += change;
+}
+
+/** Those in parcels: in a ring, a lane's queue or an inbox. The count is taken without stopping anybody. */
+export function countInTransit(): { tasks: number; processes: number } {
+  const [tasks, processes] = [0, 1].map((index) => {
+    let count = 0;
+    for (let thread = 0; thread < threadCount(); thread++) count -= reals[balanceOf(thread) + index];
+    return Math.max(count, 0);
+  });
+  return { tasks, processes };
 }
 
 /** Takes what was on a dead worker off its counters, and returns that. */

@@ -8,6 +8,7 @@ import { Profile } from '../code/code.ts';
 import { now, setImmediate } from '../platform/clock.ts';
 import { words } from '../platform/region.ts';
 import { settings, THREAD } from '../platform/settings.ts';
+import { answerSurveys, isAsked } from '../threads/answers.ts';
 import { collectIfGrown } from '../threads/collection.ts';
 import { startBusyClock, stopBusyClock } from '../threads/gauges.ts';
 import { readLetters } from '../threads/inbox.ts';
@@ -365,6 +366,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
   state.fuel = state.granted = settings.stress ? 0 : profile.budget;
   state.operations = state.spawns = period.switches = times[CARRIED] = 0;
 
+  if (isAsked()) answerBeside(isRunning ? task : null);
   const waiting = runnableCount();
   pollEvents(time);
   seeToProcesses();
@@ -375,6 +377,13 @@ function endPeriod(task: Task, isRunning: boolean): number {
   shareWork(time * 1000, isRunning ? 1 : 0);
   times[PERIOD_START] = now();
   return time;
+}
+
+/** A task that has been preempted is in no queue yet. */
+function answerBeside(running: Task | null): void {
+  state.current = running;
+  answerSurveys();
+  state.current = null;
 }
 
 function noteHold(task: Task, time: number): void {

@@ -48,7 +48,7 @@ const GRANTED = 3;
 const seats = new Seats<Waiter>();
 const nodes = new Ledger();
 
-export const waitersOfThisThread = (): Waiter[] => seats.all();
+export const forEachWaiter = (visit: (waiter: Waiter) => void): void => seats.forEach(visit);
 
 export const hasWaiters = (): boolean => seats.size > 0;
 

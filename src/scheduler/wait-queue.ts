@@ -6,6 +6,7 @@
 // Here and in the other hottest classes members are `private`, not `#private`: that is less bytecode, so V8 inlines more.
 import { SUSPEND } from '../code/frames.ts';
 import { discard, type Packed, pack, unpack } from '../heap/pack.ts';
+import type { Deque } from './deque.ts';
 import * as shared from './shared-waiters.ts';
 import { state } from './state.ts';
 import { PARKED, type Task } from './task.ts';
@@ -16,6 +17,8 @@ export interface Waiter {
   /** Its message while it is in a local queue, and its node while it is in a shared one. */
   value: unknown;
   readonly waitingTask: Task | undefined;
+  /** Another waiter stands for the same wait. */
+  readonly isExtra?: boolean;
   /** Wakes it, unless another queue has claimed it. */
   accept(value: unknown): boolean;
   /** The word through which other threads claim it, or 0 if taking it from the queue is enough. */
@@ -27,6 +30,8 @@ export interface Waiter {
 export interface Wait {
   /** Completes "waiting for …". */
   readonly reason: string;
+  /** The tasks that it keeps from starting. */
+  readonly heldBack?: Deque<Task>;
   /** Ends the wait early. False if the task will be woken anyway. */
   withdraw(task: Task): boolean;
   /** Runs as the task resumes, and gives its input. It may throw, or park the task again. */
@@ -232,11 +237,10 @@ export class WaitQueue implements Wait {
     return shared.hasWaiters() || WaitQueue.inUse.some(({ head }) => head !== null);
   }
 
-  static parkedTasks(): Task[] {
-    const waiters = shared.waitersOfThisThread();
+  static forEachWaiter(visit: (waiter: Waiter) => void): void {
+    shared.forEachWaiter(visit);
     for (const queue of WaitQueue.inUse)
-      for (let waiter = queue.head; waiter !== null; waiter = waiter.next) waiters.push(waiter);
-    return [...new Set(waiters.map(({ waitingTask }) => waitingTask))].filter((task) => task !== undefined);
+      for (let waiter = queue.head; waiter !== null; waiter = waiter.next) visit(waiter);
   }
 }
 

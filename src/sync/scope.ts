@@ -34,7 +34,7 @@ class Nursery extends WaitQueue {
   readonly #heap = currentHeap();
   /** The body and the tasks, until each ends. */
   readonly #members = new Set<Task>();
-  readonly #held = new Deque<Task>();
+  readonly heldBack = new Deque<Task>();
   readonly #cleanUps: (() => void)[] = [];
   readonly #body: Task;
   #room: number;
@@ -69,7 +69,7 @@ class Nursery extends WaitQueue {
     this.#watch(task);
     if (this.#cancelled) cancelForAnyReason(task, this.#cancelled.reason);
     if (this.#room-- > 0) return launch(task);
-    this.#held.push(task);
+    this.heldBack.push(task);
     return task;
   }
 
@@ -85,7 +85,7 @@ class Nursery extends WaitQueue {
       const { error } = outcomeFor(task, this.#heap) as Failure;
       if (task === this.#body || !(error instanceof Cancelled)) this.#fail(error);
     }
-    if (task !== this.#body && this.#room++ < 0) launch(this.#held.shift() as Task);
+    if (task !== this.#body && this.#room++ < 0) launch(this.heldBack.shift() as Task);
     if (this.#members.size > 0) return;
     for (const cleanUp of this.#cleanUps) cleanUp();
     this.wakeAll(this.#cancelled?.failure ?? this.#body.value);

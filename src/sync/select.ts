@@ -14,7 +14,7 @@ import { throwIfCancelled, throwIfCancelPending } from '../scheduler/cancel.ts';
 import { waiting } from '../scheduler/fibers.ts';
 import { state } from '../scheduler/state.ts';
 import { Failure, PARKED, type Task } from '../scheduler/task.ts';
-import { NOBODY, type Wait, type Waiter, type WaitQueue } from '../scheduler/wait-queue.ts';
+import { NOBODY, type Wait, type Waiter, WaitQueue } from '../scheduler/wait-queue.ts';
 import { Channel, CLOSED, closedToSender, REFUSED, Source } from './channel.ts';
 import type * as api from './types.ts';
 
@@ -180,6 +180,8 @@ function park(names: string[], cases: Case[], messages: unknown[] | undefined): 
     const each = cases[i];
     if (each !== undefined) selection.arm(names[i], each, messages?.[i]);
   }
+  // A census finds a task through the queue that it is in.
+  if (selection.isEmpty) new WaitQueue('a select with no cases', null).park(undefined);
 }
 
 /** Works out the input of a task that has been woken, so that nothing ties it to this thread. */
@@ -227,6 +229,10 @@ class Selection implements Wait {
   /** Takes the place of `#isClaimed` once an arm is in shared memory. */
   #claimWord = 0;
 
+  get isEmpty(): boolean {
+    return this.#armed === 0;
+  }
+
   arm(name: string, choice: Choice, message: unknown): void {
     if (this.#armed === this.#arms.length) this.#arms.push(new Arm(this));
     const arm = this.#arms[this.#armed++];
@@ -234,6 +240,10 @@ class Selection implements Wait {
     arm.choice = choice;
     choice.queue.add(arm, message);
     choice.source.countWaiter(1);
+  }
+
+  startsWith(arm: Arm): boolean {
+    return this.#arms[0] === arm;
   }
 
   claim(): boolean {
@@ -304,6 +314,10 @@ class Arm implements Waiter {
 
   get waitingTask(): Task {
     return this.#selection.task as Task;
+  }
+
+  get isExtra(): boolean {
+    return !this.#selection.startsWith(this);
   }
 
   accept(value: unknown): boolean {

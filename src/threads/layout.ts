@@ -1,4 +1,5 @@
 // The words in which each thread shows itself to the others, and to the monitor.
+import { compareAndSwap, load, notify } from '../platform/atomics.ts';
 import { CACHE_LINE, THREAD_TABLE } from '../platform/region.ts';
 
 /** The highest number that a worker has had. */
@@ -11,6 +12,10 @@ export const IS_CONNECTED = MONITOR + 1;
 export const IS_DEBUGGED = MONITOR + 2;
 /** Set before the monitor starts, if Node has no inspector or denies it. To try from a worker would abort Node. */
 export const IS_DENIED = MONITOR + 3;
+/** Counts the surveys. */
+export const LAST_SURVEY = MONITOR + CACHE_LINE;
+/** To sleep on. */
+export const NEVER_NOTIFIED = LAST_SURVEY + 1;
 
 export const MONITOR_AWAKE = 0;
 export const MONITOR_ASLEEP = 1;
@@ -18,11 +23,18 @@ export const MONITOR_ASLEEP = 1;
 export const MONITOR_CALLED = 2;
 export const MONITOR_DISMISSED = 3;
 
+/** Pairs with the monitor, which goes to sleep first and looks at the threads last. */
+export function wakeMonitor(): void {
+  if (load(MONITOR) === MONITOR_ASLEEP && compareAndSwap(MONITOR, MONITOR_ASLEEP, MONITOR_AWAKE)) notify(MONITOR);
+}
+
 const lineOf = (thread: number, line: number): number => THREAD_TABLE + (4 * (thread + 1) + line) * CACHE_LINE;
 
 // Written by any thread.
 export const stateOf = (thread: number): number => lineOf(thread, 0);
 export const inboxOf = (thread: number): number => lineOf(thread, 0) + 1;
+/** A bit for each survey that the thread has yet to answer. */
+export const askedOf = (thread: number): number => lineOf(thread, 0) + 2;
 
 export const RUNNING = 0;
 /** Waiting on its event loop. */

@@ -25,6 +25,10 @@ export class Seats<T> {
     return item;
   }
 
+  forEach(visit: (item: T) => void): void {
+    for (const item of this.items) if (item !== undefined) visit(item);
+  }
+
   all(): T[] {
     return this.items.filter((item) => item !== undefined);
   }

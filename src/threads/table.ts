@@ -13,14 +13,12 @@ import {
   countersOf,
   HIGHEST_WORKER,
   loadOf,
-  MONITOR,
-  MONITOR_ASLEEP,
-  MONITOR_AWAKE,
   PARKED,
   QUIET,
   RUNNING,
   stateOf,
   unreachableOf,
+  wakeMonitor,
 } from './layout.ts';
 
 const BUSY_WORKERS = reserve(1);
@@ -74,11 +72,6 @@ export function wake(thread: number): boolean {
   if (previous !== QUIET) leaveBusy();
   wakeMonitor();
   return previous !== ABSENT;
-}
-
-/** Pairs with the monitor, which goes to sleep first and looks at the threads last. */
-export function wakeMonitor(): void {
-  if (load(MONITOR) === MONITOR_ASLEEP && compareAndSwap(MONITOR, MONITOR_ASLEEP, MONITOR_AWAKE)) notify(MONITOR);
 }
 
 const isAsleep = (state: number): boolean => state === PARKED || state === QUIET;

@@ -4,10 +4,13 @@ import { setTimeout } from '../platform/clock.ts';
 import { outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
 import { mayUseInspector } from '../platform/permissions.ts';
+import { THREAD } from '../platform/settings.ts';
+import { listenForSurveys } from './answers.ts';
 import { defineMessage } from './inbox.ts';
 import { staffLanes } from './lanes.ts';
 import { IS_CONNECTED, IS_DEBUGGED, IS_DENIED, MONITOR, MONITOR_DISMISSED } from './layout.ts';
 import { DIRTY_CPU, DIRTY_IO, handOff, PROCESSES, SERVING, spareThreads, takerCount, takes } from './roles.ts';
+import { surveyHooks } from './survey.ts';
 import { COUNTERS, isUnreachable, threadCount, total, wake } from './table.ts';
 import { addThread, startWorker, workerHooks } from './workers.ts';
 
@@ -74,9 +77,14 @@ function afterHandOff(): void {
 
 export const reportHandOff = defineMessage(() => outsideInterrupt(afterHandOff));
 
-function startMonitor(): void {
+const askForMonitor = defineMessage(() => outsideInterrupt(startMonitor));
+
+/** With no worker it sleeps, but for surveys. A helper thread that will make those needs it started first. */
+export function startMonitor(): void {
   if (hasMonitor) return;
   hasMonitor = true;
+  if (THREAD !== 0) return askForMonitor(0);
+  listenForSurveys();
   if (!mayUseInspector()) store(IS_DENIED, 1);
   noteDebugger();
   watchHooks.beforeMonitor();
@@ -84,6 +92,9 @@ function startMonitor(): void {
   monitor.on('message', hear).unref();
   process.on('exit', dismissMonitor);
 }
+
+// The main thread answers its own question at once.
+surveyHooks.beforeAsking = () => threadCount() > 1 && startMonitor();
 
 function hear(notice: Notice): void {
   if ('denied' in notice) {
