@@ -2,6 +2,7 @@
 export { Cancelled, ChannelClosed, Exited, type ExitReason, IsolationError, TimedOut } from './errors.ts';
 export { type Frozen, freeze } from './heap/freeze.ts';
 export { Binary } from './process/binary.ts';
+export type { CrashEvent, StallEvent } from './process/events.ts';
 export { registered, whereis } from './process/names.ts';
 export { type PerThread, perThread } from './process/per-thread.ts';
 export { Question } from './process/questions.ts';
@@ -12,6 +13,7 @@ export { Table } from './process/table.ts';
 export type { Monitor, Pid, Self, SpawnOptions } from './process/types.ts';
 export { currentSignal } from './scheduler/cancel.ts';
 export { type FairGroup, fairGroup, type Priority } from './scheduler/fair-group.ts';
+export type { Histogram } from './scheduler/latency.ts';
 export { go, type TaskHandle as Task, type TaskOptions } from './scheduler/spawn.ts';
 export { currentThread, type Stats, stats } from './scheduler/stats.ts';
 export { chan, localChan } from './sync/channel.ts';

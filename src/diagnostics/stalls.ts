@@ -1,9 +1,12 @@
 // Says where a task has kept something waiting for a second: rule 6 of the contract.
 import { writeWhole } from '../platform/output.ts';
 import { settings, THREAD } from '../platform/settings.ts';
-import { loopHeap } from '../scheduler/heaps.ts';
+import { publishStall, type StallEvent } from '../process/events.ts';
+import type { Pid } from '../process/pid.ts';
+import { type Heap, loopHeap } from '../scheduler/heaps.ts';
 import { processorHooks } from '../scheduler/processor.ts';
 import { callersOfParked } from '../scheduler/stack.ts';
+import type { Task } from '../scheduler/task.ts';
 import { reportSites } from './explain.ts';
 import { describeCaller } from './places.ts';
 
@@ -25,22 +28,35 @@ const BLOCKING = 'heddle: a task has kept others that share its data waiting for
 
 const reported = new WeakSet<object>();
 
+/** Each stall is an event. Returns whether it was also printed, which it is once for each body. */
+function report(kind: StallEvent['kind'], task: Task, warning: string): boolean {
+  const stack = callersOfParked(task).map(describeCaller).join('');
+  publishStall(kind, task.extras?.name ?? (task.context?.process as Pid | undefined)?.resident?.label, stack);
+  if (reported.has(task.code ?? task)) return false;
+  reported.add(task.code ?? task);
+  writeWhole(2, `${warning}${stack}\n`);
+  return true;
+}
+
 export function watchStalls(): void {
+  /** For each heap, when the last wait that counted as a stall began. */
+  const stalledSince = new WeakMap<Heap, number>();
   processorHooks.onBlocking = (task, ms) => {
-    if (ms < LONG_HOLD_MS || reported.has(task.code ?? task)) return;
-    reported.add(task.code ?? task);
-    writeWhole(2, `${BLOCKING}${callersOfParked(task).map(describeCaller).join('')}\n`);
+    const heap = task.heap as Heap;
+    if (ms < LONG_HOLD_MS || stalledSince.get(heap) === heap.blockedSince) return;
+    stalledSince.set(heap, heap.blockedSince);
+    report('shared-data', task, BLOCKING);
   };
   let lastSecond = 0;
+  let isStalled = false;
   processorHooks.onLongHold = (task, ms) => {
     const second = Math.floor(ms / LONG_HOLD_MS);
     const isNewSecond = second > lastSecond;
     lastSecond = second;
-    const source = task.code ?? task;
-    if (!isNewSecond || reported.has(source) || !isAnythingPending()) return;
-    reported.add(source);
-    writeWhole(2, `${WARNING}${callersOfParked(task).map(describeCaller).join('')}\n`);
-    if (THREAD !== 0) return;
+    isStalled &&= second > 0;
+    if (!isNewSecond || isStalled || !isAnythingPending()) return;
+    isStalled = true;
+    if (!report('event-loop', task, WARNING) || THREAD !== 0) return;
     // Such a program may never reach its exit.
     if (settings.explain) reportSites();
     else writeWhole(2, 'Run with --explain to see which data.\n');

@@ -9,6 +9,7 @@ import { interrupt, outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
 import { reserve, words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
+import { publishStall } from '../process/events.ts';
 import { processBehindCallback } from '../process/first-touch.ts';
 import type { Pid } from '../process/pid.ts';
 import { markSticky } from '../process/sticky.ts';
@@ -235,6 +236,7 @@ function report(sites: NodeJS.CallSite[], label: string | undefined): void {
   const place = (lines.length > REPORTED_SITES + 1 ? [...lines.slice(0, REPORTED_SITES), lines.at(-1)] : lines).join(
     '\n',
   );
+  publishStall('stuck', label ?? state.current?.extras?.name, place);
   const hash = Buffer.from(lines.at(-1) as string).reduce((sum, byte) => (Math.imul(sum, 31) + byte) | 0, 1);
   if (exchange(REPORTED + ((hash >>> 0) % REPORTED_SLOTS), hash) === hash) return;
   const who = label === undefined ? (state.current ? 'a task' : 'a callback') : `the process ${JSON.stringify(label)}`;

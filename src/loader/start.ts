@@ -8,6 +8,7 @@ import { watchStalls } from '../diagnostics/stalls.ts';
 import { noticeInspector, serveTools } from '../diagnostics/tools.ts';
 import { blockMainOutput, writeWhole } from '../platform/output.ts';
 import { parseThreads, settings } from '../platform/settings.ts';
+import { deliverLastEvents } from '../process/events.ts';
 import { handleSignals } from '../process/shutdown.ts';
 import { spawnHooks } from '../scheduler/spawn.ts';
 
@@ -53,6 +54,7 @@ export function startLoader(): void {
     spawnHooks.onFirstUse = undefined;
     blockMainOutput();
     handleSignals();
+    process.on('exit', deliverLastEvents);
     noticeInspector();
   };
   if (process.env.HEDDLE_EXPLAIN === '1') explain();

@@ -8,6 +8,7 @@ import { THREAD } from '../platform/settings.ts';
 import { contenders } from '../scheduler/run-queues.ts';
 import { Alarm } from '../scheduler/timers.ts';
 import { defineMessage } from '../threads/inbox.ts';
+import { publishCrash } from './events.ts';
 import type { Pid } from './pid.ts';
 
 const describe = (label: string | undefined, error: unknown): string =>
@@ -17,6 +18,7 @@ const describe = (label: string | undefined, error: unknown): string =>
 export const crashListeners: ((label: string | undefined, error: unknown) => void)[] = [];
 
 function noteCrash(label: string | undefined, error: unknown): void {
+  publishCrash(label, error);
   for (const listener of crashListeners) listener(label, error);
 }
 

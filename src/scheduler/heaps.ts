@@ -4,7 +4,7 @@
 // The heaps that the event loop can see count as one, and while that is held the scheduler keeps the loop waiting.
 import { SUSPEND } from '../code/frames.ts';
 import { Deque } from './deque.ts';
-import { openQueues } from './run-queues.ts';
+import { reopenQueues } from './run-queues.ts';
 import { limitFuel, state } from './state.ts';
 import { HOLDING, IN_HEAP, type Task } from './task.ts';
 import type { Wait } from './wait-queue.ts';
@@ -55,7 +55,7 @@ export function hold(task: Task): void {
 
 export function unblock({ blocked }: Heap): void {
   // Ahead of the task that has just let go, which would otherwise hold the heap again before they ran.
-  for (let task = blocked.pop(); task !== undefined; task = blocked.pop()) openQueues(task).woken.unshift(task);
+  for (let task = blocked.pop(); task !== undefined; task = blocked.pop()) reopenQueues(task).woken.unshift(task);
 }
 
 /** The wait of a task that needs its thread's state while another holds it. It keeps its own heap meanwhile. */

@@ -31,8 +31,9 @@ import { Context, type Owner } from './context.ts';
 import { defaultGroup, type Group } from './fair-group.ts';
 import { countMove } from './headcount.ts';
 import { killTask } from './kill.ts';
+import { beginWait, TIMED, type Timing, takeTiming, timings } from './latency.ts';
 import { packOutcome, settle } from './outcome.ts';
-import { openQueues, queuesFor } from './run-queues.ts';
+import { queuesFor, reopenQueues } from './run-queues.ts';
 import { passHolds } from './sequels.ts';
 import {
   AWAY,
@@ -88,7 +89,8 @@ export const migrationHooks: {
   onLaunch?: (body: Task, launch: unknown[]) => void;
 } = {};
 
-const TRAVELLING_FLAGS = STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND | SPARED | FOLLOWING | PLACED;
+const TRAVELLING_FLAGS =
+  STARTED | FREE | DETACHED | SHIELDED | BODY | UNWATCHED | BOUND | SPARED | FOLLOWING | PLACED | TIMED;
 /** Copying this many bytes or characters costs about as much as one entry of a list. */
 const BYTES_PER_ENTRY = 256;
 
@@ -171,6 +173,7 @@ export class Parcel {
     if (belongings === undefined) return false;
     const keys = flags & (STARTED | BODY) || extras?.name || extras?.locals ? undefined : plainKeysOf(code);
     list.push(0, code, flags & TRAVELLING_FLAGS, keys === undefined ? WHOLE : BY_KEYS);
+    if (flags & TIMED) list.push(...(timings.get(task) as Timing));
     pushContext(list, task.context);
     if (keys) for (const key of keys) list.push((task.value as Record<string, unknown>)[key]);
     else if (
@@ -189,7 +192,9 @@ export class Parcel {
     const list = this.#list;
     this.#ticketPlaces.push(list.length);
     this.#tasks.push(body);
+    beginWait(body);
     list.push(0, body.code, body.flags & TRAVELLING_FLAGS, launch ? LAUNCH : LAUNCH_BY_KEYS);
+    if (body.flags & TIMED) list.push(...(timings.get(body) as Timing));
     pushContext(list, body.context);
     if (launch) for (const entry of launch) list.push(entry);
     else for (const key of plainKeysOf(body.code) as string[]) list.push(env?.[key]);
@@ -221,6 +226,7 @@ function depart(task: Task): number {
   if ((task.flags & VISITING) === 0) migrationHooks.onFirstDeparture?.(task.code);
   if (task.flags & STARTED) counters[COUNTERS.migrations]++;
   if (task.flags & BODY) task.context?.process?.depart();
+  if (task.flags & TIMED) takeTiming(task);
   countMove(task, -1);
   passHolds(task.frame, SELF, IN_TRANSIT);
   task.flags |= AWAY;
@@ -265,6 +271,7 @@ export function openParcel(parcel: Packed, row = unopened.add(parcel)): void {
     const code = reader.next() as Code | null;
     const task = new Task(code, undefined, (reader.next() as number) | VISITING);
     const form = reader.next() as number;
+    if (task.flags & TIMED) timings.set(task, [reader.next(), reader.next()] as Timing);
     task.setContext(readContext(reader));
     if (ticket !== 0) task.more.ticket = ticket;
     task.value = form === BY_KEYS || form === LAUNCH_BY_KEYS ? readByKeys(code, reader) : reader.next();
@@ -287,7 +294,7 @@ function arrive(task: Task, form: number): void {
   else if (form !== BY_KEYS)
     migrationHooks.onLaunch?.(task, form === LAUNCH ? (task.value as unknown[]) : [task.value]);
   if (task.flags & FOLLOWING) welcomeFollower(task);
-  openQueues(task).arrived.push(task);
+  reopenQueues(task).arrived.push(task);
   passHolds(task.frame, IN_TRANSIT, SELF);
   if (ticket !== 0) beginVisit(task, ticket);
   if (task.flags & BODY) task.context?.process?.afterArrival();

@@ -24,6 +24,7 @@ import { hold, lockOf, loopHeap, unblock } from './heaps.ts';
 import { findWork, goIdle, leaveIdle } from './idle.ts';
 import { seeToProcesses } from './intake.ts';
 import { endWait, reap } from './kill.ts';
+import { beginWait, endTimedWait, relaxSampling, TIMED } from './latency.ts';
 import { moveInPlace, openParcels } from './migration.ts';
 import { attendToRole, placement, placementHooks, sendToItsPlace } from './placement.ts';
 import { CROWD, contenders, NORMAL, queuesOf, runnableCount, serving } from './run-queues.ts';
@@ -124,6 +125,7 @@ function startSlice(): void {
 
 function beginSlice(time: number): void {
   times[SLICE_START] = time;
+  relaxSampling(time);
   pollEvents(time);
   if (contenders.length > 1) serveBest();
   period.isUrgent = serving.queues.woken.length > 0;
@@ -186,6 +188,7 @@ function schedule(startTime: number): void {
       }
       if (task.flags & IN_HEAP) task.flags |= YIELD_AT_AWAIT;
       counters[COUNTERS.preemptions]++;
+      beginWait(task);
       serving.queues.preempted.push(task);
     }
     if (isOutranked) serveBest();
@@ -235,7 +238,7 @@ function pausePeriod(): number {
   return time;
 }
 
-const NEEDS_CARE = IN_HEAP | YIELD_AT_AWAIT | FOLLOWING | KILLED | PLACED;
+const NEEDS_CARE = IN_HEAP | YIELD_AT_AWAIT | FOLLOWING | KILLED | PLACED | TIMED;
 
 /** It has run out of fuel or of native stack, and so is in no queue. */
 const isPreempted = (task: Task): boolean => task.wait === null && task.frame !== null;
@@ -272,6 +275,7 @@ function runWithCare(task: Task): boolean {
   }
   if ((placement.isPicky || task.flags & PLACED) && sendToItsPlace(task)) return false;
   if ((task.flags & FOLLOWING && follow(task)) || (task.flags & IN_HEAP && !enterHeap(task))) return false;
+  if (task.flags & TIMED) endTimedWait(task, queuesOf(task).priority);
   state.current = task;
   state.mustYield = yieldsAtAwait(task);
   if (placement.isAudited) placementHooks.audit(task, advanceInScope.bind(undefined, task));

@@ -1,6 +1,7 @@
 // This processor's private queues. It has one set for each priority and group in use, and serves one set at a time.
 import { Deque } from './deque.ts';
 import { defaultGroup, type Group, PRIORITIES } from './fair-group.ts';
+import { beginWait } from './latency.ts';
 import { wakeScheduler } from './processor.ts';
 import { limitFuel, state } from './state.ts';
 import { OUTSIDE, RANKED, type Task } from './task.ts';
@@ -93,6 +94,12 @@ export const queuesOf = (task: Task): RunQueues =>
 
 /** The queues to put a task in. The caller does that at once. */
 export function openQueues(task: Task): RunQueues {
+  beginWait(task);
+  return reopenQueues(task);
+}
+
+/** The same, for a task that has been runnable all along. */
+export function reopenQueues(task: Task): RunQueues {
   if (state.awake === false) wakeScheduler();
   const queues = queuesOf(task);
   if (queues !== serving.queues) contend(queues);
@@ -107,12 +114,13 @@ function contend(queues: RunQueues): void {
 export function ready(task: Task): void {
   const { queues } = serving;
   const isNext = queues.next === null && state.current !== null && state.awake === true;
+  beginWait(task);
   if (isNext && queuesOf(task) === queues) queues.next = task;
   else readySlowly(task);
 }
 
 function readySlowly(task: Task): void {
-  const queues = openQueues(task);
+  const queues = reopenQueues(task);
   if (state.current === null || state.current.flags & OUTSIDE || queues !== serving.queues)
     return queues.woken.push(task);
   queues.demoteNext();

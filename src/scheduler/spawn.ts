@@ -15,6 +15,7 @@ import { cancelForAnyReason } from './cancel.ts';
 import { Context, currentContext } from './context.ts';
 import { type FairGroup, Group, PRIORITIES, type Priority } from './fair-group.ts';
 import { currentHeap, joinHeap, loopHeap } from './heaps.ts';
+import { beginWait } from './latency.ts';
 import { currentLocals } from './locals.ts';
 import { BOOLEAN_RULE, checkOptions, type OptionRules, SIGNAL_RULE, STRING_RULE } from './options.ts';
 import { listenToEnd } from './outcome.ts';
@@ -141,6 +142,7 @@ export function isPlainSpawn(code: Code, env: Environment): boolean {
 export function spawnPlain(code: Code, env: Environment, detached: boolean): Task {
   const task = new Task(code, env, detached === true ? FREE | DETACHED : FREE);
   counters[COUNTERS.tasks]++;
+  beginWait(task);
   launchChild(state.current as Task, task, usual);
   return task;
 }

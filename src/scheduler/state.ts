@@ -10,6 +10,8 @@ export const state = {
   operations: 0,
   /** Tasks started in this period. */
   spawns: 0,
+  /** So many tasks may become runnable before one is timed. */
+  untilTimed: 0,
   current: null as Task | null,
   /** The current task must stop at its next `await`, even one with nothing to wait for. */
   mustYield: false,

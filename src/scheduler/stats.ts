@@ -1,6 +1,15 @@
+import { load } from '../platform/atomics.ts';
 import { processorCount } from '../platform/cpus.ts';
+import { reserve } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
-import { COUNTERS, presentThreads, total } from '../threads/table.ts';
+import { busyTimeOf, runnableOn } from '../threads/gauges.ts';
+import { COUNTERS, presentThreads, threadCount, total } from '../threads/table.ts';
+import { PRIORITIES, type Priority } from './fair-group.ts';
+import { addHistograms, type Histogram, readLatency } from './latency.ts';
+
+/** Any thread adds to these. */
+export const CRASHES = reserve(2);
+export const STALLS = CRASHES + 1;
 
 export interface Stats {
   processors: number;
@@ -9,23 +18,46 @@ export interface Stats {
   /** Those alive now. The main program is a process. */
   tasks: number;
   processes: number;
+  /** The tasks that could run, or were running, when each thread last looked. */
+  runnable: number;
   /** These count up. */
   steals: number;
   migrations: number;
   preemptions: number;
   handoffs: number;
+  crashes: number;
+  stalls: number;
+  /** Milliseconds in which threads have run tasks. */
+  busyTime: number;
+  /** How long tasks have been runnable before they ran. */
+  latency: Histogram;
+  latencyByPriority: Record<Priority, Histogram>;
+}
+
+function sumOverThreads(read: (thread: number) => number): number {
+  let sum = 0;
+  for (let thread = 0; thread < threadCount(); thread++) sum += read(thread);
+  return sum;
 }
 
 export function stats(): Stats {
+  const latencies = PRIORITIES.map((_name, priority) => readLatency(priority));
+  const [max, high, normal, low] = latencies;
   return {
     processors: processorCount(),
     threads: presentThreads().length,
     tasks: total(COUNTERS.tasks),
     processes: 1 + total(COUNTERS.processes),
+    runnable: sumOverThreads(runnableOn),
     steals: total(COUNTERS.steals),
     migrations: total(COUNTERS.migrations),
     preemptions: total(COUNTERS.preemptions),
     handoffs: total(COUNTERS.handoffs),
+    crashes: load(CRASHES) >>> 0,
+    stalls: load(STALLS) >>> 0,
+    busyTime: sumOverThreads(busyTimeOf),
+    latency: latencies.reduce(addHistograms),
+    latencyByPriority: { max, high, normal, low },
   };
 }
 

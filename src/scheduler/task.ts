@@ -63,6 +63,7 @@ export const RETURNED = 1 << 26;
 export const SPARED = 1 << 27;
 /** These two bits name the threads that it must run on, if not the usual ones: see `placement.ts`. */
 export const PLACED = 3 << 28;
+// The last bit is TIMED, of `latency.ts`.
 
 /** An error as an outcome, or as the input of a task that must throw it. */
 export class Failure {

@@ -21,6 +21,8 @@ export function busyTimeOf(thread: number): number {
   return clock < 0 ? clock + now() : clock;
 }
 
+export const runnableOn = (thread: number): number => Math.max(words[loadOf(thread)], 0);
+
 const ROLE_NAMES: Record<number, string> = {
   [SPARE]: 'spare',
   [TASKS]: 'tasks',
@@ -55,7 +57,7 @@ function gaugesOf(thread: number): ThreadGauges {
     isPresent: load(stateOf(thread)) !== ABSENT,
     role: roleNameOf(thread),
     busyTime: busyTimeOf(thread),
-    runnable: Math.max(words[loadOf(thread)], 0),
+    runnable: runnableOn(thread),
     counters: Object.fromEntries(counters),
   };
 }
