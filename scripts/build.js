@@ -87,6 +87,7 @@ const entries = {
   worker: 'worker.ts',
   subprocess: 'subprocess.ts',
   nodes: 'nodes.ts',
+  moving: 'nodes/move/index.ts',
   coverage: 'coverage/report.ts',
   'vitest-setup': 'vitest/setup.ts',
   hooks: 'loader/hooks.ts',
@@ -102,7 +103,7 @@ function chunkOf(id) {
   const file = relative(source, id).replaceAll(sep, '/');
   if (HOOKS.test(file) || ['abi/bundling.ts', 'platform/quota.ts'].includes(file)) return 'hooks';
   if (file === 'loader/sources.ts' || /^(coverage|vitest)\//.test(file)) return undefined;
-  if (Object.values(entries).includes(file)) return undefined;
+  if (Object.values(entries).includes(file) || /^nodes\/move\/(?!orders)/.test(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';
 }
 

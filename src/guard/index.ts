@@ -13,7 +13,7 @@ import { workerHooks } from '../threads/workers.ts';
 import { wrapBlockers } from './blocking.ts';
 import { guardCallback } from './callbacks.ts';
 import { acceptInterrupts } from './interrupt.ts';
-import { audited, hostPrivately, noteRunning } from './memory.ts';
+import { audited, endTenancy, hostPrivately, noteRunning } from './memory.ts';
 import { warmUp } from './standby.ts';
 import { runInTick } from './termination.ts';
 
@@ -31,6 +31,7 @@ if (THREAD === 0) {
     if (name === 'timers/promises') wrapPromisedTimers();
   };
   placementHooks.onTenant = hostPrivately;
+  placementHooks.onTenantGone = endTenancy;
   placementHooks.audit = ({ context }, run) => audited((context?.process ?? null) as Pid | null, run);
   callbackHooks.around = guardCallback;
   processorHooks.afterPeriod = ({ context }, ms) => noteRunning((context?.process ?? null) as Pid | null, ms);

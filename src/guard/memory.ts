@@ -144,10 +144,10 @@ function host(process: Pid, isSealed: boolean): void {
   announceVacancy();
   rouseReceivers();
   limitFuel(-1);
-  process.whenEnded(endTenancy);
+  process.whenEnded(() => void (placement.tenant === process && endTenancy()));
 }
 
-function endTenancy(): void {
+export function endTenancy(): void {
   accounts.delete(placement.tenant as Pid);
   placement.tenant = null;
   placement.isAudited = false;

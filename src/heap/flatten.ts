@@ -54,18 +54,25 @@ export function withVet<R>(vet: Vet | undefined, body: () => R): R {
   }
 }
 
+/** Takes apart what no other copy may: the tasks and timers of a process that goes to another node. */
+export interface Carrier {
+  readonly tag: shapes.Tag;
+  carries(value: object): boolean;
+}
+
 /** Appends to the list and returns the objects that it took apart. Throws an `Obstacle`. */
 export function flatten(
   root: unknown,
   purpose: Purpose,
   list: unknown[],
   maxEntries = Number.POSITIVE_INFINITY,
+  carrier?: Carrier,
 ): unknown[] {
   const start = list.length;
   // An error always crosses. A field of one that cannot be copied becomes its description, and we start again.
   let described: Map<object, Set<PropertyKey>> | undefined;
   for (;;) {
-    const flattener = new Flattener(purpose, list, start + maxEntries, described);
+    const flattener = new Flattener(purpose, list, start + maxEntries, described, carrier);
     try {
       return flattener.run(root);
     } catch (obstacle) {
@@ -84,6 +91,7 @@ class Flattener {
   readonly #list: unknown[];
   readonly #limit: number;
   readonly #described: Map<object, Set<PropertyKey>> | undefined;
+  readonly #carrier: Carrier | undefined;
   readonly #isVouched = isVouchedFor();
   readonly #vet = currentVet;
   /** Made once there are too many objects to search. */
@@ -98,7 +106,14 @@ class Flattener {
   #key: PropertyKey = '';
   #size = 0;
 
-  constructor(purpose: Purpose, list: unknown[], limit: number, described: Map<object, Set<PropertyKey>> | undefined) {
+  constructor(
+    purpose: Purpose,
+    list: unknown[],
+    limit: number,
+    described: Map<object, Set<PropertyKey>> | undefined,
+    carrier: Carrier | undefined,
+  ) {
+    this.#carrier = carrier;
     this.#purpose = purpose;
     this.#list = list;
     this.#limit = limit;
@@ -165,6 +180,7 @@ class Flattener {
     const tag = index < 0 && typeof value === 'object' ? this.#tagOfOrdinary(value as object) : undefined;
     if (index >= 0) list.push(shapes.AGAIN, index);
     else if (tag !== undefined) this.#begin(value, tag);
+    else if (this.#carrier?.carries(value as object)) this.#begin(value, this.#carrier.tag);
     else if (this.#isReference(value as object | symbol)) this.#addReference(value);
     else if (typeof value === 'symbol') this.#begin(value, shapes.SYMBOL);
     else if (typeof value === 'function') this.#begin(value, this.#tagOfFunction(value));

@@ -55,7 +55,7 @@ export class Obstacle {
   }
 }
 
-function kindOf(value: unknown): string {
+export function kindOf(value: unknown): string {
   if (typeof value !== 'object' || value === null) return inspect(value);
   if (types.isProxy(value)) return 'a Proxy';
   if (types.isModuleNamespaceObject(value)) return 'a module';

@@ -7,6 +7,7 @@ import { Self } from '../process/self.ts';
 import { awaitValue, yieldIfDue } from '../scheduler/await.ts';
 import { Channel } from '../sync/channel.ts';
 import { STEP, type Stepped } from '../sync/step.ts';
+import { Timer } from '../sync/time.ts';
 
 /** `iterator` is what the source's method gave, or DONE if it has none. */
 export function checkIterator(iterator: unknown, text: string): Iterator<unknown> {
@@ -62,7 +63,8 @@ export function openAsyncIterator(
   source: Partial<AsyncIterable<unknown> & Iterable<unknown>> | undefined,
   text: string,
 ): AsyncCursor {
-  if (source instanceof Channel || source instanceof Self || source instanceof Reader) return source;
+  if (source instanceof Channel || source instanceof Self || source instanceof Reader || source instanceof Timer)
+    return source;
   const asyncMethod = source?.[Symbol.asyncIterator];
   const method = asyncMethod ?? source?.[Symbol.iterator];
   if (typeof method !== 'function') throw new TypeError(`${text} is not async iterable`);

@@ -1,4 +1,5 @@
 // Twins for the methods of Promise, so that joining tasks needs no event loop, and callbacks keep to rule 6.
+import type { Frame } from '../code/frames.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { currentContext } from '../scheduler/context.ts';
@@ -7,6 +8,7 @@ import { currentHeap, type Heap } from '../scheduler/heaps.ts';
 import { currentLocals, withLocals } from '../scheduler/locals.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
 import { shelter } from '../scheduler/rejections.ts';
+import { defineRepeat } from '../scheduler/repeat.ts';
 import { AWAITED } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { DONE, Failure, Task } from '../scheduler/task.ts';
@@ -43,13 +45,22 @@ const RULES = {
   race: { decides: () => true, gather: () => undefined },
 } satisfies Record<string, Rule>;
 
+type RuleName = keyof typeof RULES;
+
 /** The queue in which a task waits for several others. It leaves nothing behind on those that lose. */
 class Combination extends WaitQueue {
   readonly #listeners: [Task, Listener][] = [];
+  readonly #name: RuleName;
+  readonly #outcomes: unknown[];
+  readonly #pending: (Task | undefined)[];
 
   /** `outcomes` holds what is known so far, and `pending` the tasks at the other places. */
-  constructor(rule: Rule, outcomes: unknown[], pending: (Task | undefined)[], heap: Heap | null) {
+  constructor(name: RuleName, outcomes: unknown[], pending: (Task | undefined)[], heap: Heap | null) {
     super('several tasks', null);
+    this.#name = name;
+    this.#outcomes = outcomes;
+    this.#pending = pending;
+    const rule: Rule = RULES[name];
     let left = 0;
     for (const [index, task] of pending.entries()) {
       if (task === undefined) continue;
@@ -72,6 +83,11 @@ class Combination extends WaitQueue {
     return super.withdraw(task);
   }
 
+  /** One that has been woken has its outcome. */
+  override repeat(task: Task): Frame | undefined {
+    return this.isEmpty ? undefined : combineAgain(task, this.#name, this.#outcomes, this.#pending);
+  }
+
   #stopListening(): void {
     for (const [task, listener] of this.#listeners) task.joiners?.remove(listener);
   }
@@ -88,7 +104,8 @@ function tasksBehind(items: unknown[]): (Task | undefined)[] | undefined {
   return tasks;
 }
 
-function combine(rule: Rule, items: unknown[], tasks: (Task | undefined)[]): unknown {
+function combine(name: RuleName, items: unknown[], tasks: (Task | undefined)[]): unknown {
+  const rule: Rule = RULES[name];
   for (const task of tasks) if (task) observe(task);
   throwIfCancelled();
   const { heap } = state.current as Task;
@@ -97,13 +114,22 @@ function combine(rule: Rule, items: unknown[], tasks: (Task | undefined)[]): unk
   );
   const pending = tasks.map((task) => (task && (task.flags & DONE) === 0 ? task : undefined));
   const decisive = outcomes.findIndex((outcome, index) => !pending[index] && rule.decides(outcome));
-  if (decisive < 0 && pending.some(Boolean)) return new Combination(rule, outcomes, pending, heap).park(undefined);
+  if (decisive < 0 && pending.some(Boolean)) return new Combination(name, outcomes, pending, heap).park(undefined);
   const outcome = decisive < 0 ? rule.gather(outcomes) : outcomes[decisive];
   if (failed(outcome)) throw outcome.error;
   return outcome;
 }
 
+const combineAgain = defineRepeat(combine);
+
 type Method = (...args: unknown[]) => unknown;
+
+/** A process cannot go to another node while callbacks point into its heap. */
+function pinUntil(promise: Promise<unknown>, heap: Heap): void {
+  const release = (): void => void heap.callbacks--;
+  heap.callbacks++;
+  promise.then(release, release);
+}
 
 /** The event loop must not run code in a heap that it cannot see, so each callback becomes a task of that heap. */
 function twinOfCallbackMethod(method: Method): Twin {
@@ -112,6 +138,7 @@ function twinOfCallbackMethod(method: Method): Twin {
     const locals = currentLocals();
     if (heap.visible || !(promise instanceof Promise || promise instanceof Task)) {
       const register = (): unknown => method.apply(promise, callbacks);
+      if (promise instanceof Promise && currentContext()?.process) pinUntil(promise, heap);
       return locals === undefined ? register() : withLocals(locals, register);
     }
     const context = currentContext();
@@ -133,12 +160,12 @@ function twinOfCallbackMethod(method: Method): Twin {
 }
 
 export function defineTwinsOfPromises(): void {
-  for (const [name, rule] of Object.entries(RULES)) {
+  for (const name of Object.keys(RULES) as RuleName[]) {
     const method = Reflect.get(Promise, name) as Method;
     const twin: Twin = (_env, self, depth, items) => {
       const tasks =
         depth & AWAITED && self === Promise && Array.isArray(items) && items.length > 0 && tasksBehind(items);
-      return tasks ? combine(rule, items, tasks) : shelter(method.call(self, items));
+      return tasks ? combine(name, items, tasks) : shelter(method.call(self, items));
     };
     stamp(method, { twin }, undefined);
   }

@@ -2,16 +2,17 @@
 // the process's end comes, or the connection is lost.
 //
 // All that is sent to it goes by letter to the main thread, whose inbox keeps the order of all senders.
+// A process that moves turns its pid into such a one, and the stand-in on its next node into an ordinary pid.
 import { IsolationError } from '../errors.ts';
 import { consume, discard, type Packed, pack, unpack } from '../heap/pack.ts';
 import { objectOf, release, retain } from '../heap/records.ts';
 import { THREAD } from '../platform/settings.ts';
-import { Pid } from '../process/pid.ts';
-import { type Ending, Process, refuse } from '../process/process.ts';
-import { Question, refuseQuestion } from '../process/questions.ts';
+import { Pid, REMOTE, remoteHooks } from '../process/pid.ts';
+import { type Ending, refuse } from '../process/process.ts';
+import { Question, type ReturnAddress, refuseQuestion } from '../process/questions.ts';
 import { releaseResources } from '../process/resources.ts';
 import { Signal } from '../process/signals.ts';
-import { breakTies, handleTieSignal } from '../process/ties.ts';
+import { breakTies, handleTieSignal, newTies, type Tied } from '../process/ties.ts';
 import { definePrimitive } from '../sync/primitive.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { addErrand } from './errands.ts';
@@ -19,39 +20,48 @@ import { packForNode, Sealed } from './sealed.ts';
 
 const SEND = 'send this message';
 
-export class RemotePid extends Pid {
-  /** On the main thread, while the process lives. */
-  standIn: StandIn | null = null;
-
-  override reach(): null {
-    return null;
-  }
-
-  override postAbroad(value: unknown): boolean {
-    const signal = value instanceof Signal ? value : undefined;
-    const content = signal?.kind === 'ask' ? signal.detail : value;
-    const packed = packForNode(content, SEND);
-    if (this.isDead) {
-      if (!(content instanceof Sealed)) discard(packed);
-      return false;
-    }
-    const address = retain(this.toRecord());
-    if (signal === undefined) postMessage(0, address, packed);
-    else if (signal.kind === 'ask') postQuestion(0, address, packed, pack([signal.from, signal.id]));
-    else postSignal(0, address, packed);
-    return true;
-  }
-
-  override onBodyCancelled(reason: unknown): void {
-    try {
-      this.signal('cancel', THREAD, 0, reason);
-    } catch (error) {
-      if (!(error instanceof IsolationError)) throw error;
-      // The process must end, whatever becomes of the reason.
-      this.signal('cancel', THREAD, 0, error);
-    }
+declare module '../process/pid.ts' {
+  interface Pid {
+    /** On the main thread, while it is remote and its process lives. */
+    standIn: StandIn | null;
   }
 }
+
+// Most pids never have one, and need no room for it.
+Pid.prototype.standIn = null;
+
+/** A pid that begins as another node's. */
+export class RemotePid extends Pid {
+  override mode = REMOTE;
+}
+
+remoteHooks.postAbroad = (pid, value) => {
+  const signal = value instanceof Signal ? value : undefined;
+  const content = signal?.kind === 'ask' ? signal.detail : value;
+  const packed = packForNode(content, SEND);
+  const asker = signal?.kind === 'ask' ? pack([signal.from, signal.id]) : 0;
+  const post = signal === undefined ? postMessage : asker === 0 ? postSignal : postQuestion;
+  // Under the lock, so that no letter is posted once the process has come here.
+  const address = pid.toRecord();
+  pid.enter();
+  const isPosted = pid.isRemoteAndAlive;
+  if (isPosted) post(0, retain(address), packed, asker);
+  pid.leave();
+  if (isPosted) return true;
+  discard(asker);
+  if (!(content instanceof Sealed)) discard(packed);
+  return !pid.isDead && pid.postAbroad(value);
+};
+
+remoteHooks.onBodyCancelled = (pid, reason) => {
+  try {
+    pid.signal('cancel', THREAD, 0, reason);
+  } catch (error) {
+    if (!(error instanceof IsolationError)) throw error;
+    // The process must end, whatever becomes of the reason.
+    pid.signal('cancel', THREAD, 0, error);
+  }
+};
 
 definePrimitive(RemotePid);
 
@@ -65,9 +75,11 @@ export interface Route {
 /** The main thread's side of a RemotePid. */
 export class StandIn {
   readonly pid: RemotePid;
-  readonly route: Route;
-  /** It has no body, and only keeps the ties. */
-  readonly process: Process;
+  route: Route;
+  /** The ties of this node's processes to it. */
+  readonly process: Tied;
+  /** While its process moves: what has been sent to it, as `Pid.post` takes it. */
+  held: unknown[] | null = null;
   /** By id, those that wait for an answer. */
   readonly #questions = new Map<number, Question>();
   #lastId = 0;
@@ -76,7 +88,7 @@ export class StandIn {
     this.pid = pid;
     this.route = route;
     pid.toRecord();
-    this.process = new Process(pid, null);
+    this.process = { pid, ties: newTies() };
     pid.standIn = this;
   }
 
@@ -86,7 +98,7 @@ export class StandIn {
     if (kind === 'linked-exit') this.noteLink(from as Pid, false);
     else if (kind === 'link' || kind === 'unlink') this.noteLink(from as Pid, kind === 'link');
     else if (kind === 'monitor' || kind === 'demonitor') handleTieSignal(this.process, signal);
-    if (kind === 'linked-exit' || kind === 'monitor' || kind === 'demonitor') discard(packed);
+    if (kind === 'linked-exit' || kind === 'down' || kind === 'monitor' || kind === 'demonitor') discard(packed);
     else this.route.sendSignal(this.pid, signal, packed);
   }
 
@@ -95,13 +107,34 @@ export class StandIn {
   }
 
   ask(question: Question, message: Packed): void {
+    this.route.sendQuestion(this.pid, this.expectAnswer(question), message);
+  }
+
+  /** Returns the id that the answer will have. */
+  expectAnswer(question: Question): number {
     this.#questions.set(++this.#lastId, question);
-    this.route.sendQuestion(this.pid, this.#lastId, message);
+    return this.#lastId;
+  }
+
+  takeQuestion(id: number): Question | undefined {
+    const question = this.#questions.get(id);
+    this.#questions.delete(id);
+    return question;
+  }
+
+  /** Sends on what has been held. */
+  release(): void {
+    const held = this.held ?? [];
+    this.held = null;
+    for (const value of held) {
+      if (!(value instanceof Signal)) this.route.sendMessage(this.pid, packForNode(value, SEND));
+      else if (value.kind !== 'ask') this.onSignal(value, packForNode(value, SEND));
+      else this.ask(new Question(undefined, null, value.from as number, value.id), packForNode(value.detail, SEND));
+    }
   }
 
   answer(id: number, hasFailed: boolean, value: Packed): void {
-    const question = this.#questions.get(id);
-    this.#questions.delete(id);
+    const question = this.takeQuestion(id);
     if (question === undefined) discard(value);
     else if (hasFailed) question.reject(new Sealed(value));
     else question.reply(new Sealed(value));
@@ -111,11 +144,17 @@ export class StandIn {
   end(ending: Ending, wasReported: boolean): void {
     const { pid } = this;
     const { ties } = this.process;
-    pid.standIn = pid.process = null;
-    releaseResources(ties);
+    pid.standIn = null;
+    releaseResources(pid, ties);
     pid.bury(ending);
     breakTies(pid, ties, ending.reason);
     for (const question of this.#questions.values()) refuseQuestion(question, ending.reason, wasReported);
+    for (const value of this.held ?? []) {
+      const content = value instanceof Signal ? value.detail : value;
+      if (content instanceof Sealed) discard(content.packed);
+      refuse(pid, ending.reason, undefined, value);
+    }
+    this.held = null;
   }
 }
 
@@ -133,18 +172,23 @@ export function defineLetterTo(
 
 const postMessage = defineLetterTo((pid, message) => {
   if (pid.standIn === null) discard(message);
+  else if (pid.standIn.held !== null) pid.standIn.held.push(new Sealed(message));
   else pid.standIn.route.sendMessage(pid, message);
 });
 
 const postSignal = defineLetterTo((pid, packed) => {
   const signal = unpack(packed) as Signal;
-  if (pid.standIn !== null) return pid.standIn.onSignal(signal, packed);
+  const { standIn } = pid;
+  if (standIn?.held === null) return standIn.onSignal(signal, packed);
   discard(packed);
-  refuse(pid, pid.readEnding().reason, undefined, signal);
+  if (standIn !== null) standIn.held?.push(signal);
+  else refuse(pid, pid.readEnding().reason, undefined, signal);
 });
 
 const postQuestion = defineLetterTo((pid, message, asker) => {
-  const question = new Question(undefined, null, ...(consume(asker) as [thread: number, id: number]));
+  const [thread, id] = consume(asker) as ReturnAddress;
+  if (pid.standIn?.held) return void pid.standIn.held.push(new Signal('ask', thread, id, new Sealed(message)));
+  const question = new Question(undefined, null, thread, id);
   if (pid.standIn !== null) return pid.standIn.ask(question, message);
   discard(message);
   refuseQuestion(question, pid.readEnding().reason, true);

@@ -1,10 +1,10 @@
 // A process's messages, oldest first. It is also the queue of the tasks that wait for any message at all.
-import { Frame, NativeCode, SUSPEND, saveAgain } from '../code/frames.ts';
+import { type Frame, SUSPEND } from '../code/frames.ts';
 import { type ExitReason, TimedOut } from '../errors.ts';
-import { now } from '../platform/clock.ts';
 import { YIELDING } from '../scheduler/await.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { Deque } from '../scheduler/deque.ts';
+import { Deadline, defineRepeat } from '../scheduler/repeat.ts';
 import { state } from '../scheduler/state.ts';
 import { PARKED, type Task } from '../scheduler/task.ts';
 import { setTimeoutLazily, Timeout } from '../scheduler/timers.ts';
@@ -103,7 +103,20 @@ export class Mailbox extends WaitQueue {
   }
 
   postpone(task: Task): void {
-    if (task.flags & PARKED && this.remove(task)) receiveLater(task, undefined, Number.POSITIVE_INFINITY, false);
+    if (task.flags & PARKED && this.remove(task)) receiveLater(task, receiveAgain(task, undefined));
+  }
+
+  /** One that has been woken has its message. */
+  override repeat(task: Task): Frame | undefined {
+    return task.flags & PARKED ? receiveAgain(task, undefined) : undefined;
+  }
+
+  /** Those that it holds, and those that it has given out. */
+  unanswered(): Question[] {
+    const [messages] = this.contents() as [unknown[]];
+    return [...(this.questions ?? []), ...messages.filter((message) => message instanceof Question)].filter(
+      ({ isAnswered }) => !isAnswered,
+    );
   }
 
   /** The process has died: no question will be answered. */
@@ -188,25 +201,26 @@ class Reception extends Timeout implements Wait {
 
   postpone(task: Task): void {
     this.withdraw();
-    receiveLater(task, this.match, this.isOverdue ? 0 : this.timeLeft, this.isWeak);
+    receiveLater(task, this.repeat(task));
+  }
+
+  repeat(task: Task): Frame {
+    return receiveAgain(task, new Deadline(this.isOverdue ? 0 : this.timeLeft), this.match, this.isWeak);
   }
 }
 
-const RECEIVE = new NativeCode((frame, input, throws) => {
-  if (throws) throw input;
-  if (frame.pc !== 0) return input;
+/** With no deadline, it is a plain wait for any message. */
+const receiveAgain = defineRepeat((deadline: Deadline | undefined, match: Match | undefined, isWeak: boolean) => {
   const pid = state.current?.context?.process as Pid;
   const { mailbox } = pid.resident as NonNullable<Pid['resident']>;
-  const [match, deadline, isWeak] = [frame.a as Match | undefined, frame.b as number, frame.c as boolean];
-  const isPlain = match === undefined && deadline === Number.POSITIVE_INFINITY;
-  const message = isPlain ? mailbox.receive() : mailbox.receiveMatching(match, Math.ceil(deadline - now()), isWeak);
-  return message === SUSPEND ? saveAgain(frame, 1) : message;
+  return deadline === undefined
+    ? mailbox.receive()
+    : mailbox.receiveMatching(match, Math.ceil(deadline.timeLeft), isWeak);
 });
 
-function receiveLater(task: Task, match: Match | undefined, timeLeft: number, isWeak: boolean): void {
-  const below = task.frame?.code === RECEIVE ? task.frame.parent : task.frame;
-  if (below === task.frame) task.depth++;
-  task.frame = new Frame(RECEIVE, 0, below, match, now() + timeLeft, isWeak);
+function receiveLater(task: Task, stack: Frame): void {
+  if (stack.parent === task.frame) task.depth++;
+  task.frame = stack;
   task.wait = YIELDING;
   if (task.flags & PARKED) task.wake(undefined);
 }

@@ -5,8 +5,8 @@ import { pack } from '../heap/pack.ts';
 import { reserve } from '../platform/region.ts';
 import { waiting } from '../scheduler/fibers.ts';
 import type { Pid as Holder } from './pid.ts';
-import type { Process } from './process.ts';
 import { ABSENT, type Key, MAP_WORDS, SharedMap } from './shared-map.ts';
+import type { Tied } from './ties.ts';
 import type { Pid } from './types.ts';
 
 const names = new SharedMap(reserve(MAP_WORDS));
@@ -16,7 +16,7 @@ function checkName(name: string): string {
   return name;
 }
 
-export function register({ pid, ties }: Process, name: string): void {
+export function register({ pid, ties }: Tied, name: string): void {
   deleteIf(checkName(name), ({ isLost }) => isLost);
   if (!names.set(name, pack(pid), ABSENT)) throw new Error(`The name ${JSON.stringify(name)} is already registered`);
   ties.names = [...(ties.names ?? []), name];
@@ -28,9 +28,8 @@ function deleteIf(name: Key, isMeant: (holder: Holder) => boolean): void {
   if (holder !== undefined && isMeant(holder)) names.delete(name, names.seenVersion);
 }
 
-/** For a process that is ending on this thread. If it was lost, its name may be another's by now. */
-export const unregister = (name: string): void =>
-  deleteIf(name, ({ resident, process }) => resident !== null && process === null);
+/** If the process was lost, its name may be another's by now. */
+export const unregister = (name: string, pid: Holder): void => deleteIf(name, (holder) => holder === pid);
 
 export function unregisterAll(lost: Set<Holder>): void {
   for (const [name, holder] of names.entries()) if (lost.has(holder as Holder)) deleteIf(name, (now) => now === holder);

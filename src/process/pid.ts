@@ -5,7 +5,7 @@
 // wherever the sender and the receiver move. `count` is the process's thread while it lives, and then its packed ending.
 
 import { inspect } from 'node:util';
-import { SUSPEND } from '../code/frames.ts';
+import { type Frame, SUSPEND } from '../code/frames.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
 import { Exited, type ExitReason } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
@@ -20,6 +20,7 @@ import type { Guest, Owner } from '../scheduler/context.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
 import { killTask } from '../scheduler/kill.ts';
 import { copyOutcome, handOver } from '../scheduler/outcome.ts';
+import { defineRepeat } from '../scheduler/repeat.ts';
 import { state } from '../scheduler/state.ts';
 import { DETACHED, Failure, type Task } from '../scheduler/task.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
@@ -42,11 +43,19 @@ const DEAD = 1;
 const LOST = 2;
 /** A kill has been put in its list. */
 const DOOMED = 4;
-const JOINER = 8;
+/** Its process is another node's, or is on its way there. Only the main thread changes this. */
+export const REMOTE = 8;
+const JOINER = 16;
 
 const ENDED = defineSignal('process ended');
 const SEND = 'send this message';
 const REASONS = ['normal', 'shutdown', 'killed', 'noproc', 'noconnection', 'timeout', 'heap_limit'];
+
+/** Set by the nodes. Each does for a remote pid what the method of the name does for another. */
+export const remoteHooks = {} as {
+  postAbroad(pid: Pid, value: unknown): boolean;
+  onBodyCancelled(pid: Pid, reason: unknown): void;
+};
 
 /** By address, the pids whose processes are here and can be reached from other threads. */
 const residents = new Map<number, Pid>();
@@ -126,6 +135,7 @@ export class Pid extends Primitive implements Owner {
   }
 
   postAbroad(value: unknown): boolean {
+    if (this.isRemote) return remoteHooks.postAbroad(this, value);
     // It is dead, but what cannot be sent to a living process is refused all the same.
     if (this.address === 0) {
       copy(value, SEND);
@@ -133,6 +143,11 @@ export class Pid extends Primitive implements Owner {
     }
     const packed = packMessage(value, SEND);
     this.enter();
+    if (this.mode & REMOTE) {
+      this.leave();
+      discard(packed);
+      return this.postAbroad(value);
+    }
     const isAlive = (this.mode & DEAD) === 0;
     const thread = isAlive && listLength(this.address + VALUES) === 0 ? this.count : IN_TRANSIT;
     if (isAlive) listPush(this.address + VALUES, packed);
@@ -178,6 +193,26 @@ export class Pid extends Primitive implements Owner {
   /** A look without the lock. It is up to date for the losses that this thread has been told of. */
   get isLost(): boolean {
     return this.address !== 0 && (words[this.address + MODE] & LOST) !== 0;
+  }
+
+  /** A look without the lock. */
+  get isRemote(): boolean {
+    return ((this.address === 0 ? this.mode : words[this.address + MODE]) & REMOTE) !== 0;
+  }
+
+  /** Between `enter` and `leave`. */
+  get isRemoteAndAlive(): boolean {
+    return (this.mode & (REMOTE | DEAD)) === REMOTE;
+  }
+
+  /** For a process that is on no thread. Returns what had been sent to it since it left the last. */
+  setRemote(isRemote: boolean): unknown[] {
+    this.toRecord();
+    this.enter();
+    this.mode = isRemote ? this.mode | REMOTE : this.mode & ~REMOTE;
+    const undelivered = listDetach(this.address + VALUES);
+    this.leave();
+    return drainChain(undelivered).map(consume);
   }
 
   get wasJoined(): boolean {
@@ -266,6 +301,10 @@ export class Pid extends Primitive implements Owner {
     if (this.mode >= JOINER) this.mode -= JOINER;
   }
 
+  repeat(task: Task): Frame {
+    return joinAgain(task, this);
+  }
+
   whenEnded(action: () => void): void {
     this.enter();
     const isDead = (this.mode & DEAD) !== 0;
@@ -319,7 +358,8 @@ export class Pid extends Primitive implements Owner {
   }
 
   onBodyCancelled(reason: unknown): void {
-    this.process?.onBodyCancelled(reason);
+    if (this.isRemote) remoteHooks.onBodyCancelled(this, reason);
+    else this.process?.onBodyCancelled(reason);
   }
 
   onBodyEnded(body: Task, outcome: unknown): void {
@@ -349,6 +389,8 @@ export class Pid extends Primitive implements Owner {
     this.process?.noticeLosses();
   }
 }
+
+const joinAgain = defineRepeat((pid: Pid) => pid.awaitEnd());
 
 /** The address may by now be another process's, which then only looks in vain. */
 const askToDrain = defineMessage((address, sender) => {

@@ -52,7 +52,10 @@ function endingOf(outcome: unknown): Ending {
 const isCrash = (ending: Ending | null): boolean =>
   ending?.threw === true && ending.reason !== 'normal' && !(ending.result instanceof Cancelled);
 
-type Belongings = [messages: unknown[], ties: Ties | null, self: Self | null];
+/** Set by the nodes. */
+export const moveHooks = {} as { onOrder(pid: Pid, order: Signal): void };
+
+export type Belongings = [messages: unknown[], ties: Ties | null, self: Self | null];
 
 export class Process {
   readonly pid: Pid;
@@ -163,6 +166,8 @@ export class Process {
       case 'detach':
         this.ties.threads = this.ties.threads?.filter((thread) => thread !== id);
         return this.endIfEmpty();
+      case 'move':
+        return moveHooks.onOrder(this.pid, value);
       default:
         return handleTieSignal(this, value);
     }
@@ -269,7 +274,7 @@ export class Process {
   private leaveTheLiving(): void {
     if (this.pid.process === null) return;
     this.pid.process = null;
-    if (this.lazyTies !== null) releaseResources(this.lazyTies);
+    if (this.lazyTies !== null) releaseResources(this.pid, this.lazyTies);
   }
 
   protected die(): void {

@@ -27,7 +27,7 @@ const abroad = new Map<number, Asking>();
 /** A worker goes on from the last with its number, so that an answer to that one finds no wait. */
 const LAST_ID = reserve(MAX_THREADS * CACHE_LINE) + THREAD * CACHE_LINE;
 
-class Asking extends Timeout implements Wait {
+export class Asking extends Timeout implements Wait {
   readonly reason = 'an answer';
   isOver = false;
   private id = 0;
@@ -35,6 +35,8 @@ class Asking extends Timeout implements Wait {
   leaveQueue: (() => void) | null = null;
 
   readonly target: Pid;
+  /** Takes the input in place of a task that has gone to another node. */
+  declare divert?: (input: unknown) => void;
 
   constructor(task: Task, timeout: number, target: Pid) {
     super(task, timeout);
@@ -55,6 +57,7 @@ class Asking extends Timeout implements Wait {
   end(input: unknown): void {
     if (this.isOver === true) return;
     this.withdraw();
+    if (this.divert !== undefined) return this.divert(input);
     this.waitingTask.wait = YIELDING;
     this.waitingTask.wake(input);
   }
@@ -76,15 +79,18 @@ class Asking extends Timeout implements Wait {
   }
 }
 
+/** No wait has the id 0. */
+export type ReturnAddress = [thread: number, id: number];
+
 /** What a process receives when it is asked. Only the first answer counts. */
 export class Question<M = unknown> {
   readonly message: M;
   /** @internal */
   isAnswered = false;
   /** The wait itself while it is on this thread, and else its thread and id. */
-  private readonly asking: Asking | null;
-  private readonly thread: number;
-  private readonly id: number;
+  private asking: Asking | null;
+  private thread: number;
+  private id: number;
 
   /** @internal */
   constructor(message: M, asking: Asking | null, thread: number, id: number) {
@@ -103,6 +109,20 @@ export class Question<M = unknown> {
     this.answer(error, 1);
   }
 
+  /**
+   * Where the answer goes.
+   * @internal
+   */
+  get returnAddress(): ReturnAddress {
+    return [this.thread, this.asking === null ? this.id : this.asking.idAbroad()];
+  }
+
+  /** @internal */
+  set returnAddress(address: ReturnAddress) {
+    this.asking = null;
+    [this.thread, this.id] = address;
+  }
+
   private answer(value: unknown, failed: 0 | 1): void {
     if (this.isAnswered === true) return;
     if (this.thread !== THREAD) answerAbroad(this.thread, this.id, packMessage(value, REPLY), (THREAD << 1) | failed);
@@ -115,7 +135,7 @@ export class Question<M = unknown> {
 
   static {
     defineRuntimeShape(Question, ['message', 'isAnswered'], {
-      seed: ({ asking, thread, id }) => [thread, asking === null ? id : asking.idAbroad()],
+      seed: (question) => question.returnAddress,
       create: (thread: number, id: number) => new Question(undefined, null, thread, id),
       movesOnly: true,
     });

@@ -1,10 +1,11 @@
 // What a process has of its thread's event loop: timers, sockets and callbacks. They end with it. Rule 10.
 import { EventEmitter } from 'node:events';
 import { compiledCodeOf, stamping } from '../code/code.ts';
+import { IsolationError } from '../errors.ts';
 import { HAS_PACKAGE, isolationHooks } from '../heap/isolation.ts';
 import { Mark, UNMARKED } from '../heap/marks.ts';
 import { packageFunctions } from '../heap/shapes.ts';
-import { settings } from '../platform/settings.ts';
+import { settings, THREAD } from '../platform/settings.ts';
 import { type Context, currentContext, inContext } from '../scheduler/context.ts';
 import { exposeCurrentHeap, type Heap, outside } from '../scheduler/heaps.ts';
 import { blame, shelter } from '../scheduler/rejections.ts';
@@ -107,8 +108,8 @@ function close(resource: object): void {
   }
 }
 
-export function releaseResources({ names, owned, resources }: Ties): void {
-  for (const name of names ?? []) unregister(name);
+export function releaseResources(pid: Pid, { names, owned, resources }: Ties): void {
+  for (const name of names ?? []) unregister(name, pid);
   for (const handle of owned ?? []) handle[Symbol.dispose]();
   for (const held of resources?.held ?? []) {
     const resource = held.deref();
@@ -117,6 +118,15 @@ export function releaseResources({ names, owned, resources }: Ties): void {
 }
 
 type Callback = (...args: unknown[]) => unknown;
+
+/** The contexts of tasks that have gone to another node. */
+export const leftBehind = new WeakSet<Context>();
+
+/** It would run on a heap that is no longer the process's, and nothing could be seen of it at the time of the move. */
+function failForCallback(pid: Pid): void {
+  const error = new IsolationError('The process has moved to another node, and left behind a callback that is now due');
+  pid.signal('fail', THREAD, 0, error);
+}
 
 /** When the event loop calls the closure, it runs as part of its process, and not at all once that has died, unless as a guest. */
 class Guard implements ProxyHandler<Callback> {
@@ -132,6 +142,7 @@ class Guard implements ProxyHandler<Callback> {
     if (state.current !== null || Mark.epochOf(this.proxy as Callback) !== UNMARKED)
       return Reflect.apply(closure, self, args);
     const pid = this.#context.process as Pid;
+    if (pid.guest === null && leftBehind.has(this.#context)) return failForCallback(pid);
     if (pid.process === null && pid.guest === null) return undefined;
     return callBack(this.#context, () => Reflect.apply(closure, self, args));
   }

@@ -28,6 +28,8 @@ const KINDS = [
   'own',
   /** A question from the thread `from`. */
   'ask',
+  /** `detail` is a step of a move to another node. */
+  'move',
 ] as const;
 export type SignalKind = (typeof KINDS)[number];
 

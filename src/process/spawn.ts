@@ -31,7 +31,7 @@ import {
   whenAborted,
 } from '../scheduler/spawn.ts';
 import { state } from '../scheduler/state.ts';
-import { BODY, DETACHED, FREE, type Locals, PLACED, SHIELDED, Task } from '../scheduler/task.ts';
+import { BODY, DETACHED, FREE, type Locals, PLACED, SHIELDED, STARTED, Task } from '../scheduler/task.ts';
 import { Listener } from '../scheduler/wait-queue.ts';
 import { MAX_COUNT } from '../sync/arguments.ts';
 import { Semaphore } from '../sync/semaphore.ts';
@@ -108,10 +108,14 @@ export function establish(
 
 export type Launch = [env: Environment, copies: Ties['copies'], setup: Setup | undefined];
 
+/** Set by the nodes. A body that has started before it is launched has come from another node. */
+export const arrivalHooks = {} as { thaw(pid: Pid, body: Task, launch: unknown[]): void };
+
 migrationHooks.onLaunch = (body, launch) => {
   const { context } = body;
   const pid = (context?.process as Pid | null | undefined) ?? new Pid(THREAD, undefined);
-  establish(new Process(pid, body), context?.queues ?? usual, ...(launch as Launch));
+  if (body.flags & STARTED) arrivalHooks.thaw(pid, body, launch);
+  else establish(new Process(pid, body), context?.queues ?? usual, ...(launch as Launch));
   pid.reach();
 };
 

@@ -32,6 +32,9 @@ export interface Ties {
   copies: Copies | undefined;
 }
 
+/** A process, or a stand-in for one. */
+export type Tied = Pick<Process, 'pid' | 'ties'>;
+
 export const newTies = (): Ties => ({
   label: undefined,
   trapExits: false,
@@ -71,7 +74,7 @@ export class Monitor {
 
 defineRuntimeShape(Monitor, ['owner', 'target', 'id']);
 
-export function addLink({ ties }: Process, other: Pid): void {
+export function addLink({ ties }: Tied, other: Pid): void {
   ties.links ??= new Set();
   ties.links.add(other);
 }
@@ -96,7 +99,7 @@ export function monitor({ pid, ties }: Process, other: Pid): Monitor {
   return made;
 }
 
-export function handleTieSignal(process: Process, { kind, from, id, detail }: Signal): void {
+export function handleTieSignal(process: Tied, { kind, from, id, detail }: Signal): void {
   const { ties } = process;
   const other = from as Pid;
   if (kind === 'link') addLink(process, other);
@@ -110,7 +113,7 @@ export function handleTieSignal(process: Process, { kind, from, id, detail }: Si
   } else if (kind === 'down') {
     const held = ties.monitors?.get(id);
     ties.monitors?.delete(id);
-    if (held) process.mailbox.putNotice(new Down(other, detail as ExitReason, held));
+    if (held) (process as Process).mailbox.putNotice(new Down(other, detail as ExitReason, held));
   } else {
     ties.owned ??= [];
     ties.owned.push(detail as Disposable);

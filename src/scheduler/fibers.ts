@@ -53,6 +53,8 @@ class FiberPromise extends OnObject {
   }
 }
 
+export const { fiberOf } = FiberPromise;
+
 const ignore = (): void => {};
 
 /** The task whose outcome awaiting the value gives, if there is one. Asking counts as handling a promise. */

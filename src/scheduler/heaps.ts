@@ -15,6 +15,8 @@ export class Heap {
   members = 0;
   /** How many of those are the runtime's own. */
   chores = 0;
+  /** Those that a process has given to promises while the heap was visible, which are not among the members. */
+  callbacks = 0;
   holders = 0;
   visible = false;
   readonly blocked = new Deque<Task>();

@@ -81,6 +81,10 @@ const visits = new Ledger();
 /** The holder of what a task holds between two threads. */
 const IN_TRANSIT = -1;
 
+export const visitorWith = (ticket: number): Task | undefined => visitors.get(ticket);
+/** The thread that the task was last known to be on. */
+export const placeOf = (ticket: number): number => load(ticket + PLACE);
+
 export const hasHandlesAway = (): boolean => handles.size > 0;
 
 export const migrationHooks: {

@@ -2,6 +2,7 @@
 //
 // A failure that nobody awaits ends the program, but only once nobody *can* await it: otherwise whether a task failed
 // before or after its parent reached the `await` would decide the result.
+import type { Frame } from '../code/frames.ts';
 import { Cancelled } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
 import { consume, packMessage } from '../heap/pack.ts';
@@ -13,6 +14,7 @@ import type { Owner } from './context.ts';
 import { isObservedElsewhere, isSharedElsewhere, observeFuture, publishOutcome, shareFuture } from './futures.ts';
 import { type Heap, loopHeap } from './heaps.ts';
 import { sendOutcomeHome } from './migration.ts';
+import { defineRepeat } from './repeat.ts';
 import { state } from './state.ts';
 import {
   BODY,
@@ -129,7 +131,13 @@ class Joining implements QueueOwner {
   interpret(joiner: Task, signal: symbol): unknown {
     return signal === ENDED ? outcomeFor(this.#task, heapOf(joiner)) : signal;
   }
+
+  repeat(joiner: Task): Frame {
+    return joinAgain(joiner, this.#task);
+  }
 }
+
+const joinAgain = defineRepeat(join);
 
 function joinersOf(task: Task): WaitQueue {
   task.joiners ??= new WaitQueue('a task', new Joining(task));

@@ -45,6 +45,8 @@ export const placement = {
 export const placementHooks = {
   /** The task is the first of a process that is to have this thread. */
   onTenant(_task: Task): void {},
+  /** The tenant has gone to another node. */
+  onTenantGone(): void {},
   audit: (_task: Task, run: () => void): void => run(),
 };
 

@@ -147,7 +147,11 @@ export function spawnPlain(code: Code, env: Environment, detached: boolean): Tas
   return task;
 }
 
+/** A signal is of its thread, so these cannot go to another node. */
+export const signalledTasks = new WeakSet<Task>();
+
 export function cancelOnAbort(task: Task, signal: AbortSignal): void {
+  if (task.context?.process) signalledTasks.add(task);
   const stop = whenAborted(signal, (reason) => cancelForAnyReason(task, reason));
   listenToEnd(task, new Listener(stop));
 }

@@ -1,13 +1,37 @@
 // This thread's timers. Those that are due in the same tick share one wait queue, so a million sleepers cost a few
 // thousand entries in the heap of deadlines.
+import type { Frame } from '../code/frames.ts';
 import { now, setTimeout } from '../platform/clock.ts';
+import { throwIfCancelled } from './cancel.ts';
 import { MAX_DELAY, wakeUp } from './idle.ts';
+import { Deadline, defineRepeat } from './repeat.ts';
 import type { Task } from './task.ts';
 import { Listener, type Waiter, WaitQueue } from './wait-queue.ts';
 
 const TICKS_PER_MS = 16;
 /** Longer delays round up to a whole millisecond, which bounds the queues that cancelled timers leave behind. */
 const FINE_DELAY = 128;
+
+class TimerQueue extends WaitQueue {
+  readonly tick: number;
+
+  constructor(tick: number) {
+    super('a timer', null);
+    this.tick = tick;
+  }
+
+  /** Only a task that sleeps has the queue itself as its wait. */
+  override repeat(task: Task): Frame {
+    return sleepAgain(task, new Deadline(this.tick / TICKS_PER_MS - now()));
+  }
+}
+
+export function sleepFor(ms: number): unknown {
+  throwIfCancelled();
+  return timerQueue(now() + Math.max(ms, 0), ms).park(undefined);
+}
+
+const sleepAgain = defineRepeat(({ timeLeft }: Deadline) => sleepFor(timeLeft));
 
 const queues = new Map<number, WaitQueue>();
 /** A binary min-heap of the keys of `queues`. */
@@ -20,7 +44,7 @@ export function timerQueue(deadline: number, delay: number): WaitQueue {
   wakeUp();
   let queue = queues.get(tick);
   if (queue === undefined) {
-    queue = new WaitQueue('a timer', null);
+    queue = new TimerQueue(tick);
     if (tick === Number.POSITIVE_INFINITY) return queue;
     queues.set(tick, queue);
     let index = ticks.length;

@@ -4,7 +4,7 @@
 // each of which names a waiter on some thread. A *message* is then a packed value, and else the value itself.
 //
 // Here and in the other hottest classes members are `private`, not `#private`: that is less bytecode, so V8 inlines more.
-import { SUSPEND } from '../code/frames.ts';
+import { type Frame, SUSPEND } from '../code/frames.ts';
 import { discard, type Packed, pack, unpack } from '../heap/pack.ts';
 import type { Deque } from './deque.ts';
 import * as shared from './shared-waiters.ts';
@@ -40,6 +40,8 @@ export interface Wait {
   conclude?(task: Task): void;
   /** Ends the wait of a task that may be parked or woken, and gives it a frame that will wait again on any thread. */
   postpone?(task: Task): void;
+  /** The task's stack, with a frame on top that waits again on another node. It changes nothing. See `repeat.ts`. */
+  repeat?(task: Task): Frame | undefined;
   /** Runs instead of `finish` for a task that was woken and then killed. It gives back what the wake-up gave. */
   abandon?(task: Task): void;
 }
@@ -56,6 +58,7 @@ export interface QueueOwner {
   afterWithdrawal(): void;
   /** A waiter that this queue woke with the value has been killed. */
   takeBack?(queue: WaitQueue, value: unknown): void;
+  repeat?(task: Task): Frame;
 }
 
 /** The owner of queues that are in shared memory. */
@@ -188,6 +191,10 @@ export class WaitQueue implements Wait {
   finish(task: Task, value: unknown): unknown {
     if (this.address !== 0) shared.useGrant(task);
     return typeof value === 'symbol' && this.owner !== null ? this.owner.interpret(task, value) : value;
+  }
+
+  repeat(task: Task): Frame | undefined {
+    return this.owner?.repeat?.(task);
   }
 
   abandon(task: Task): void {

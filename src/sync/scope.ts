@@ -1,15 +1,18 @@
 // Structured concurrency. The body runs as a sibling of the caller, so that it can be cancelled like the scope's tasks
 // while the caller waits for them all.
+import type { Frame } from '../code/frames.ts';
 import { Cancelled, TimedOut } from '../errors.ts';
 import { now } from '../platform/clock.ts';
-import { cancelForAnyReason, cancellation, throwIfCancelled } from '../scheduler/cancel.ts';
+import { cancelForAnyReason, cancellation, isCancelPending, throwIfCancelled } from '../scheduler/cancel.ts';
 import { currentContext } from '../scheduler/context.ts';
 import { Deque } from '../scheduler/deque.ts';
 import { startSibling, waiting } from '../scheduler/fibers.ts';
-import { currentHeap } from '../scheduler/heaps.ts';
+import { currentHeap, type Heap } from '../scheduler/heaps.ts';
 import { checkOptions, DELAY_RULE, LIMIT_RULE, type OptionRules, SIGNAL_RULE } from '../scheduler/options.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
+import { Deadline, defineRepeat } from '../scheduler/repeat.ts';
 import { type go, launch, type TaskOptions, taskFor, whenAborted } from '../scheduler/spawn.ts';
+import { state } from '../scheduler/state.ts';
 import { Failure, KILLED, type Task } from '../scheduler/task.ts';
 import { Alarm } from '../scheduler/timers.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
@@ -29,29 +32,87 @@ export interface ScopeOptions {
 
 const SCOPE_OPTIONS: OptionRules = { timeout: DELAY_RULE, signal: SIGNAL_RULE, limit: LIMIT_RULE };
 
+/** All that a nursery is, as it goes to another node. */
+export type SavedNursery = [
+  body: Task,
+  members: Task[],
+  held: Task[],
+  room: number,
+  cancelled: [error: unknown, reason: unknown] | undefined,
+  limit: [deadline: Deadline, timeout: number] | undefined,
+];
+
 /** The queue in which the caller waits. */
-class Nursery extends WaitQueue {
-  readonly #heap = currentHeap();
+export class Nursery extends WaitQueue {
+  readonly scope = {
+    go: (child: unknown, options?: TaskOptions) => this.#go(child, options),
+    cancel: (reason: unknown) => this.#cancelFor(reason),
+  };
+  #heap!: Heap;
   /** The body and the tasks, until each ends. */
   readonly #members = new Set<Task>();
   readonly heldBack = new Deque<Task>();
   readonly #cleanUps: (() => void)[] = [];
-  readonly #body: Task;
-  #room: number;
+  #body!: Task;
+  #room = 0;
+  #limit: SavedNursery[5];
+  #hasSignal = false;
   #cancelled: { failure: Failure; reason: unknown } | undefined;
 
-  constructor(body: unknown, { timeout, signal, limit = Number.POSITIVE_INFINITY }: ScopeOptions) {
+  constructor() {
     super("a scope's tasks", null);
+  }
+
+  open(body: unknown, { timeout, signal, limit = Number.POSITIVE_INFINITY }: ScopeOptions): unknown {
+    this.#heap = currentHeap();
     this.#room = limit;
-    const scope = {
-      go: (child: unknown, options?: TaskOptions) => this.#go(child, options),
-      cancel: (reason: unknown) => this.#cancelFor(reason),
-    };
-    this.#body = startSibling(this.#heap, currentContext(), body, scope);
+    this.#hasSignal = signal !== undefined;
+    this.#body = startSibling(this.#heap, currentContext(), body, this.scope);
     this.#watch(this.#body);
     if (signal) this.#cleanUps.push(whenAborted(signal, (reason) => this.#cancelFor(reason)));
-    if (timeout === undefined) return;
-    const alarm = new Alarm(now() + timeout, () =>
+    if (timeout !== undefined) this.#limitTo(new Deadline(timeout), timeout);
+    return this.park(undefined);
+  }
+
+  /** The tasks that wait for room. */
+  get held(): Task[] {
+    return Array.from({ length: this.heldBack.length }, (_, index) => this.heldBack.at(index));
+  }
+
+  save(): SavedNursery {
+    const cancelled: SavedNursery[4] = this.#cancelled && [this.#cancelled.failure.error, this.#cancelled.reason];
+    return [this.#body, [...this.#members], this.held, this.#room, cancelled, this.#limit];
+  }
+
+  /** None of its tasks has run on this node yet. */
+  restore([body, members, held, room, cancelled, limit]: SavedNursery): void {
+    this.#heap = body.heap as Heap;
+    this.#body = body;
+    this.#room = room;
+    this.#cancelled = cancelled && { failure: new Failure(cancelled[0]), reason: cancelled[1] };
+    for (const task of members) this.#watch(task);
+    for (const task of held) this.heldBack.push(task);
+    if (limit) this.#limitTo(...limit);
+  }
+
+  override repeat(caller: Task): Frame | undefined {
+    return this.#hasSignal || this.isEmpty ? undefined : waitAgain(caller, this);
+  }
+
+  /** The scope may have ended before its caller has come to wait again. */
+  waitAgain(): unknown {
+    const caller = state.current as Task;
+    if (this.#members.size > 0) {
+      if (isCancelPending(caller)) this.withdraw(caller);
+      return this.park(undefined);
+    }
+    if (this.#cancelled) throw this.#cancelled.failure.error;
+    return this.#body.value;
+  }
+
+  #limitTo(deadline: Deadline, timeout: number): void {
+    this.#limit = [deadline, timeout];
+    const alarm = new Alarm(now() + deadline.timeLeft, () =>
       this.#fail(new TimedOut(`The scope did not end within ${timeout} ms`)),
     );
     this.#cleanUps.push(() => alarm.cancel());
@@ -107,11 +168,13 @@ class Nursery extends WaitQueue {
   }
 }
 
+const waitAgain = defineRepeat((nursery: Nursery) => nursery.waitAgain());
+
 function open(_self: unknown, body: unknown, options: ScopeOptions = {}): unknown {
   checkFunction("A scope's body", body);
   checkOptions(options, SCOPE_OPTIONS);
   throwIfCancelled();
-  return new Nursery(body, options).park(undefined);
+  return new Nursery().open(body, options);
 }
 
 /** Returns when the body and all its tasks have ended. The first failure cancels the rest and is thrown. */

@@ -3,7 +3,7 @@
 // Whoever wakes a waiting select first *claims* it. The arms that lose stay in their queues, where wakers drop them,
 // until the task runs again and takes them out.
 import { inspect } from 'node:util';
-import { SUSPEND } from '../code/frames.ts';
+import { type Frame, SUSPEND } from '../code/frames.ts';
 import { pack } from '../heap/pack.ts';
 import { allocate, free } from '../platform/allocator.ts';
 import { compareAndSwap } from '../platform/atomics.ts';
@@ -12,6 +12,7 @@ import { words } from '../platform/region.ts';
 import { YIELDING } from '../scheduler/await.ts';
 import { throwIfCancelled, throwIfCancelPending } from '../scheduler/cancel.ts';
 import { waiting } from '../scheduler/fibers.ts';
+import { defineRepeat } from '../scheduler/repeat.ts';
 import { state } from '../scheduler/state.ts';
 import { Failure, PARKED, type Task } from '../scheduler/task.ts';
 import { NOBODY, type Wait, type Waiter, WaitQueue } from '../scheduler/wait-queue.ts';
@@ -108,6 +109,8 @@ export function selectAmong(names: string[], cases: Case[], mayWait = true): unk
   const winner = cases[index] as Choice;
   return chosen(names[index], winner.role === RECEIVES && outcome !== CLOSED ? winner.source.open(outcome) : outcome);
 }
+
+const selectAgain = defineRepeat((names: string[], cases: Case[]) => selectAmong(names, cases));
 
 function refuseCase(name: string, value: unknown): never {
   const hint = value instanceof Promise ? ': pass the channel itself, or after(ms)' : '';
@@ -271,6 +274,16 @@ class Selection implements Wait {
     const { name } = this.winner as Arm;
     this.#disarm();
     return chosenAfterWait(task, name, value);
+  }
+
+  repeat(task: Task): Frame {
+    const arms = this.#arms.slice(0, this.#armed);
+    const cases = arms.map(({ choice }) => choice as Choice);
+    return selectAgain(
+      task,
+      arms.map(({ name }) => name),
+      cases,
+    );
   }
 
   abandon(): void {

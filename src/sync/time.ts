@@ -1,21 +1,21 @@
 // Waiting for time to pass.
+import { DONE } from '../code/frames.ts';
 import { now } from '../platform/clock.ts';
 import { yieldToOthers } from '../scheduler/await.ts';
-import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { defineWaiting, waiting } from '../scheduler/fibers.ts';
 import { defineSequel } from '../scheduler/sequels.ts';
-import { Alarm, timerQueue } from '../scheduler/timers.ts';
+import { Alarm, sleepFor } from '../scheduler/timers.ts';
 import { NOBODY, type WaitQueue } from '../scheduler/wait-queue.ts';
 import { checkDelay, refuse } from './arguments.ts';
 import { CLOSED, closedToReceiver, Source } from './channel.ts';
 import { definePrimitive } from './primitive.ts';
 import { type Chosen, selectAmong } from './select.ts';
+import { STEP } from './step.ts';
 import type { Receiver } from './types.ts';
 
 export const sleep: (ms: number) => Promise<void> = waiting('sleep', (_self, ms: number) => {
   checkDelay("sleep's delay", ms);
-  throwIfCancelled();
-  return timerQueue(now() + Math.max(ms, 0), ms).park(undefined);
+  return sleepFor(ms);
 });
 
 /** Lets the other tasks that can run go first. */
@@ -29,7 +29,7 @@ const STOPPED = 2;
  * A channel whose values are ticks. Nothing sends them: a receiver looks at the clock, and a thread sets an alarm only
  * while one of its tasks waits. `count` is the number of the last tick taken, modulo 2³².
  */
-class Timer extends Source {
+export class Timer extends Source {
   readonly #start: number;
   readonly #period: number;
   readonly #repeats: boolean;
@@ -104,6 +104,10 @@ class Timer extends Source {
     if (isAwaited) this.#setAlarm();
   }
 
+  [STEP](): unknown {
+    return asStep(selectAmong(['tick'], [this]), undefined, undefined);
+  }
+
   [Symbol.dispose](): void {
     this.enter();
     this.mode = STOPPED;
@@ -123,6 +127,8 @@ class Timer extends Source {
 const afterTick = defineSequel((_a, _b, result) => {
   if ((result as Chosen).closed) throw closedToReceiver();
 });
+
+const asStep = defineSequel((_a, _b, result) => ((result as Chosen).closed ? DONE : undefined));
 
 definePrimitive(Timer);
 defineWaiting(Timer, 'recv', (timer) => afterTick(selectAmong(['tick'], [timer]), undefined, undefined));
