@@ -13,9 +13,19 @@ import { processSuite } from './suites/processes.js';
 import { projectSuite } from './suites/projects.js';
 import { schedulerSuite } from './suites/scheduler.js';
 import { serverSuite } from './suites/servers.js';
+import { simulationSuite } from './suites/simulation.js';
 import { wholeProgramSuite } from './suites/whole-programs.js';
 
-const SUITES = [schedulerSuite, processSuite, hogSuite, serverSuite, overheadSuite, wholeProgramSuite, projectSuite];
+const SUITES = [
+  schedulerSuite,
+  processSuite,
+  hogSuite,
+  serverSuite,
+  overheadSuite,
+  wholeProgramSuite,
+  projectSuite,
+  simulationSuite,
+];
 
 function describeSetup({ peers, runs, small, threads }) {
   const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;

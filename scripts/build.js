@@ -82,6 +82,7 @@ rmSync(dist, { recursive: true, force: true });
 const entries = {
   index: 'index.ts',
   net: 'net.ts',
+  testing: 'testing.ts',
   register: 'register.ts',
   cli: 'cli.ts',
   worker: 'worker.ts',
@@ -102,7 +103,7 @@ const HOOKS =
 function chunkOf(id) {
   const file = relative(source, id).replaceAll(sep, '/');
   if (HOOKS.test(file) || ['abi/bundling.ts', 'platform/quota.ts'].includes(file)) return 'hooks';
-  if (file === 'loader/sources.ts' || /^(coverage|vitest)\//.test(file)) return undefined;
+  if (file === 'loader/sources.ts' || /^(coverage|testing|vitest)\//.test(file)) return undefined;
   if (Object.values(entries).includes(file) || /^nodes\/move\/(?!orders)/.test(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';
 }

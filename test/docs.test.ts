@@ -16,7 +16,14 @@ const SEPARATOR = '-----\n';
 const patternOf = (text) => new RegExp(`^${text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replaceAll('…', '.*')}$`);
 
 describe('the programs print what the page says', { concurrency: 2 }, () => {
-  for (const page of ['README.md', ...pagesIn('docs/guides'), 'docs/errors.md', 'docs/net.md', 'docs/metrics.md']) {
+  for (const page of [
+    'README.md',
+    ...pagesIn('docs/guides'),
+    'docs/errors.md',
+    'docs/net.md',
+    'docs/simulation.md',
+    'docs/metrics.md',
+  ]) {
     test(page, async () => {
       const programs = [...read(page).matchAll(/```ts\n(.*?)```(?:\s*```text\n(.*?)```)?/gs)];
       assert.ok(programs.length > 0);

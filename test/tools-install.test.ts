@@ -133,7 +133,15 @@ describe('installing', { concurrency: 2 }, () => {
         problems.filter((problem) => !isOutdated(problem)),
         [],
       );
-      assert.deepEqual(Object.keys(entrypoints), ['.', './net', './otp', './vitest', './register', './package.json']);
+      assert.deepEqual(Object.keys(entrypoints), [
+        '.',
+        './net',
+        './otp',
+        './testing',
+        './vitest',
+        './register',
+        './package.json',
+      ]);
     });
   });
 });

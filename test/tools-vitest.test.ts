@@ -46,7 +46,7 @@ for (const flags of [['--pool=forks'], ['--pool=threads', '--coverage']]) {
     test('passes all tests but those that are meant to fail', () => {
       const { testResults, numPassedTests } = run.read('results.json');
       const failed = testResults.filter(({ status }) => status !== 'passed').map(({ name }) => name.split('/').pop());
-      assert.deepEqual([failed, numPassedTests], [['failing.spec.ts'], 12], run.output);
+      assert.deepEqual([failed, numPassedTests], [['failing.spec.ts'], 13], run.output);
       assert.doesNotMatch(run.output, /Unhandled|Warning/);
       assert.match(run.output, /from a process/);
     });

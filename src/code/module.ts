@@ -95,6 +95,10 @@ export class Module {
     return this.#slots;
   }
 
+  get isLinked(): boolean {
+    return this.#linked;
+  }
+
   /** Evaluates the twin script. */
   link(): void {
     if (this.#linked) return;

@@ -7,7 +7,7 @@ import { callersOfParked } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { FIBER, OUTSIDE, RIVAL, type Task } from '../scheduler/task.ts';
 import { describeCaller, describePlace } from './places.ts';
-import { describeCompiledSites } from './stack-traces.ts';
+import { callSites, describeCompiledSites } from './stack-traces.ts';
 
 /** The waits of code outside every task. */
 const mainWaits = (): Task[] => tasksThatAre('parked').filter(({ flags }) => flags & OUTSIDE);
@@ -59,14 +59,6 @@ export function describeMainWaits(report: (descriptions: string[]) => void): voi
   Promise.resolve()
     .then()
     .then(() => report(descriptions));
-}
-
-function callSites(): NodeJS.CallSite[] {
-  const { prepareStackTrace } = Error;
-  Error.prepareStackTrace = (_, sites) => sites;
-  const sites = new Error().stack as unknown as NodeJS.CallSite[];
-  Error.prepareStackTrace = prepareStackTrace;
-  return sites;
 }
 
 /** Equal descriptions are given once, with their number. */

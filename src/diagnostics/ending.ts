@@ -7,6 +7,7 @@ import { now, setImmediate } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { THREAD } from '../platform/settings.ts';
 import { packOutcome, unobservedErrors } from '../scheduler/outcome.ts';
+import { simulation } from '../scheduler/state.ts';
 import { Failure } from '../scheduler/task.ts';
 import { defineMessage, readLetters } from '../threads/inbox.ts';
 import { inboxOf } from '../threads/layout.ts';
@@ -105,6 +106,7 @@ export function watchEnding(): void {
   if (!isMainThread) return;
   // Node would quote the compiled line. The handler is added last of all, so that the program's monitors run first.
   process.on('uncaughtExceptionMonitor', (error) => {
+    if (simulation.current !== null) return;
     if (process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
     state = 'reported';
     if (isRefusedModule(error)) return;

@@ -91,6 +91,15 @@ export const describeCompiledSites = (sites: NodeJS.CallSite[]): string =>
     .map((site) => describeCaller(callerAt(site, scriptOf(site) as Script)))
     .join('');
 
+/** Those of its caller, and below. None while another stack is being formatted. */
+export function callSites(): NodeJS.CallSite[] {
+  const { prepareStackTrace } = Error;
+  Error.prepareStackTrace = (_, sites) => sites;
+  const sites: unknown = new Error().stack;
+  Error.prepareStackTrace = prepareStackTrace;
+  return Array.isArray(sites) ? sites.slice(1) : [];
+}
+
 /** The lines for all but the runtime's sites. It uses no regular expression. */
 export const describeSites = (sites: NodeJS.CallSite[]): string =>
   sites

@@ -15,7 +15,7 @@ import type { Pid } from '../process/pid.ts';
 import { markSticky } from '../process/sticky.ts';
 import { runningTasks } from '../scheduler/census.ts';
 import { processOfCode } from '../scheduler/context.ts';
-import { limitFuel, state } from '../scheduler/state.ts';
+import { limitFuel, simulation, state } from '../scheduler/state.ts';
 import { BODY, CANCELLED, DETACHED, KILLED, PLACED, SHIELDED, type Task } from '../scheduler/task.ts';
 import { answerSurveys, isAsked } from '../threads/answers.ts';
 import {
@@ -78,7 +78,7 @@ function onInterrupt(beat: number, isStalled: boolean): void {
   if (beat !== words[beatOf(THREAD)] || beat === stall.endedAt || stall.isAbandoned) return;
   const sites = interruptedSites();
   if (isAsked() && isInUsersCode(sites)) whileInterrupted(() => answerSurveys(sites));
-  if (!isStalled) return store(answerOf(THREAD), isAsked() ? ANSWER_NOT_NOW : ANSWER_DONE);
+  if (!isStalled || simulation.isUnderWay) return store(answerOf(THREAD), isAsked() ? ANSWER_NOT_NOW : ANSWER_DONE);
   if (beat !== stall.beat) Object.assign(stall, { beat, since: now(), interrupts: 0, deadSince: 0, isReported: false });
   // Its processes may have been announced dead meanwhile, which it learns at the end of its period.
   limitFuel(-1);

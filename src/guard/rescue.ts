@@ -10,7 +10,7 @@ import type { Deque } from '../scheduler/deque.ts';
 import { leaveIdle, wakeUp } from '../scheduler/idle.ts';
 import { mayMove } from '../scheduler/migration.ts';
 import { sendAway, staysWithTenant } from '../scheduler/placement.ts';
-import { pollEvents, reapNow } from '../scheduler/processor.ts';
+import { pollEvents, runNow } from '../scheduler/processor.ts';
 import { contenders } from '../scheduler/run-queues.ts';
 import { state } from '../scheduler/state.ts';
 import { BODY, KILLED, type Task } from '../scheduler/task.ts';
@@ -64,7 +64,7 @@ function sift(queue: Deque<Task>, end: number): boolean {
   let hasProgressed = false;
   while (queue.length > 0 && (now() < end || (!hasProgressed && staying.length < MAX_ROUSED))) {
     const task = queue.shift() as Task;
-    if (task.flags & KILLED) reapNow(task);
+    if (task.flags & KILLED) runNow(task);
     else if (staysWithTenant(task) || !sendAway(task)) {
       staying.push(task);
       continue;

@@ -189,7 +189,7 @@ function exportIn(module: Module, index: number): PackageExport | undefined {
 function isMocked(module: Module, index: number): boolean {
   if (mocks.has === undefined) return false;
   const slot = module.info.slots[index];
-  const isFromCode = slot.imported !== '*' && slot.from?.endsWith('.json') === false;
+  const isFromCode = mocks.mayBeModules && slot.imported !== '*' && slot.from?.endsWith('.json') === false;
   return (isFromCode && sourcesOf(module, index)?.length === 0) || holdsMock(readSlot(module, slot));
 }
 

@@ -11,6 +11,7 @@ const OWN_MODULES = new Map([
   ['heddle', 'index.js'],
   ['heddle/net', 'net.js'],
   ['heddle/otp', 'otp.js'],
+  ['heddle/testing', 'testing.js'],
   ['heddle/register', 'register.js'],
 ]);
 

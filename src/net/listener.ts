@@ -59,7 +59,7 @@ function open(isHttp: boolean, body: unknown, options: api.ListenOptions): unkno
   defaults.checkAddressOptions(options, isHttp ? defaults.SERVE_OPTIONS : defaults.LISTEN_OPTIONS);
   if (settings.oneThread)
     throw new Error(
-      `${isHttp ? 'serve' : 'listen'}() needs threads of its own, and this program runs on one, as under heddle/vitest. Test the handler by itself, or use \`node --import heddle/register --test\``,
+      `${isHttp ? 'serve' : 'listen'}() needs threads of its own, and this program runs on one, as under heddle/vitest or in a simulation. Test the handler by itself, or use \`node --import heddle/register --test\``,
     );
   spawnHooks.onFirstUse?.();
   if (THREAD === 0) checkWatched();

@@ -1,6 +1,10 @@
 // The scheduler's own random numbers, which the program can neither replace nor use up.
 const seed = new Int32Array([(Math.random() * 2 ** 32) | 1]);
 
+export function reseed(bits: number): void {
+  seed[0] = bits | 1;
+}
+
 /** A whole number from 0 up to the limit, by xorshift. */
 export function randomBelow(limit: number): number {
   let bits = seed[0];

@@ -12,9 +12,18 @@ import { Process } from './process.ts';
 const MAIN_PID = reserve(1);
 let known: Pid | undefined;
 
+export const newMainPid = (): Pid => new Process(new Pid(0, undefined), null).pid;
+
+/** A simulation has a main program of its own. Returns the one that there was. */
+export function swapMainPid(next: Pid): Pid {
+  const old = mainPid();
+  known = next;
+  return old;
+}
+
 export function mainPid(): Pid {
   if (known !== undefined) return known;
-  known = THREAD === 0 ? new Process(new Pid(0, undefined), null).pid : (objectOf(words[MAIN_PID]) as Pid);
+  known = THREAD === 0 ? newMainPid() : (objectOf(words[MAIN_PID]) as Pid);
   return known;
 }
 

@@ -6,6 +6,7 @@ import { interrupt, outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
 import { THREAD } from '../platform/settings.ts';
 import { contenders } from '../scheduler/run-queues.ts';
+import { simulation } from '../scheduler/state.ts';
 import { Alarm } from '../scheduler/timers.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { publishCrash } from './events.ts';
@@ -25,7 +26,8 @@ function noteCrash(label: string | undefined, error: unknown): void {
 export function reportCrash(label: string | undefined, error: unknown): void {
   outsideInterrupt(() => {
     noteCrash(label, error);
-    writeWhole(2, describe(label, error));
+    if (simulation.current !== null) simulation.current.report(describe(label, error), () => true);
+    else writeWhole(2, describe(label, error));
   });
 }
 
@@ -42,6 +44,7 @@ export function reportUnlessJoined(pid: Pid, label: string | undefined, error: u
 const PATIENCE = 50;
 
 function decide(pid: Pid, text: string): void {
+  if (simulation.current !== null) return simulation.current.report(text, () => !pid.wasJoined);
   const report = (): void => void (pid.wasJoined || writeWhole(2, text));
   if (contenders.some(({ preempted }) => preempted.length > 0)) new Alarm(now() + PATIENCE, report);
   else report();

@@ -97,7 +97,8 @@ export function establish(
   const code = body.code as Code;
   body.value = code.twin === undefined ? code.factory(env) : env;
   body.setContext(new Context(process.pid, queues));
-  if ((body.flags & (DETACHED | PLACED)) === 0 && isSticky(code)) body.flags |= flagsFor(DIRTY_CPU);
+  if ((body.flags & (DETACHED | PLACED)) === 0 && !settings.oneThread && isSticky(code))
+    body.flags |= flagsFor(DIRTY_CPU);
   if (copies !== undefined) process.ties.copies = copies;
   if (setup === undefined) return;
   const { label, timeout, grace, maxHeap, link, locals } = setup;

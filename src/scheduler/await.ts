@@ -7,7 +7,7 @@ import { isMidSection, taskBehind } from './fibers.ts';
 import { waitFor } from './leases.ts';
 import { join } from './outcome.ts';
 import { openQueues } from './run-queues.ts';
-import { limitFuel, state } from './state.ts';
+import { limitFuel, simulation, state } from './state.ts';
 import { Failure, OVERDUE, type Task, YIELD_AT_AWAIT } from './task.ts';
 import { briefWait } from './wait-queue.ts';
 
@@ -43,6 +43,7 @@ function yieldAtAwait(result: unknown): unknown {
   const task = state.current as Task;
   // A loop whose awaits never wait has no other place to be cancelled.
   if (task.flags & OVERDUE && isCancelPending(task)) throwIfCancelled();
+  if (simulation.current?.switchesAtAwait() === false) return result;
   if (task.flags & YIELD_AT_AWAIT) {
     task.flags &= ~YIELD_AT_AWAIT;
     limitFuel(-1);
@@ -83,7 +84,7 @@ export function yieldToOthers(): typeof SUSPEND {
 
 /** For a task that is about to run. A real wait does as well as the yield that it was asked for. */
 export function yieldsAtAwait(task: Task): boolean {
-  if ((task.flags & YIELD_AT_AWAIT) === 0 && !settings.stress) return false;
+  if ((task.flags & YIELD_AT_AWAIT) === 0 && !settings.stress) return simulation.current !== null;
   if (isMidSection(task)) return true;
   task.flags &= ~YIELD_AT_AWAIT;
   return false;

@@ -11,7 +11,7 @@ import { rejectInTurn } from './rejections.ts';
 import { openQueues, ready } from './run-queues.ts';
 import { callFirst } from './sequels.ts';
 import { AWAITED, finishOrAdopt, takeFrames, traced } from './stack.ts';
-import { state } from './state.ts';
+import { simulation, state } from './state.ts';
 import {
   CANCELLED,
   DONE,
@@ -81,6 +81,7 @@ export function promiseOfFiber(fiber: Task): Promise<unknown> {
   };
   if (fiber.flags & DONE) settle(fiber.value);
   else listenToEnd(fiber, new Listener(settle));
+  simulation.current?.track(fiber);
   new FiberPromise(promise, fiber);
   return promise;
 }

@@ -194,9 +194,8 @@ export function keepIfUnobserved(task: Task): void {
   if (entry) entry.task = task;
 }
 
-export function forgetUnobserved(task: Task): void {
-  unobserved.delete(unobservedByTask.get(task) as Unobserved);
-}
+/** Returns whether the task has failed, and nobody had heard of it. */
+export const forgetUnobserved = (task: Task): boolean => unobserved.delete(unobservedByTask.get(task) as Unobserved);
 
 /** For the end of the program. Gives the main program's, and reports the others, which decide no exit code. */
 export function unobservedErrors(): unknown[] {

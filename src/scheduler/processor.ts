@@ -30,7 +30,7 @@ import { attendToRole, placement, placementHooks, sendToItsPlace } from './place
 import { CROWD, contenders, NORMAL, queuesOf, runnableCount, serving } from './run-queues.ts';
 import { bestQueues, charge, serveBest, startCharging } from './sharing-time.ts';
 import { advance } from './stack.ts';
-import { limitFuel, state } from './state.ts';
+import { limitFuel, simulation, state } from './state.ts';
 import { FOLLOWING, HOLDING, IN_HEAP, KILLED, PLACED, type Task, YIELD_AT_AWAIT } from './task.ts';
 import { fireTimers } from './timers.ts';
 
@@ -115,6 +115,8 @@ function continueSlice(): void {
 }
 
 function startSlice(): void {
+  simulation.isSchedulerDue = false;
+  if (simulation.isUnderWay) return;
   const time = now();
   times[LOOP_TURNED] = time;
   noContext.runInAsyncScope(() => {
@@ -138,7 +140,7 @@ function scheduleGuarded(): void {
   period.isGuarded = false;
 }
 
-/** The scheduler is about to be terminated, with the stuck code above it. */
+/** The scheduler is about to be terminated with the stuck code above it, or has been held back by a simulation. */
 export function restartScheduler(): void {
   period.isGuarded = false;
   setImmediate(startSlice);
@@ -241,7 +243,7 @@ function pausePeriod(): number {
 const NEEDS_CARE = IN_HEAP | YIELD_AT_AWAIT | FOLLOWING | KILLED | PLACED | TIMED;
 
 /** It has run out of fuel or of native stack, and so is in no queue. */
-const isPreempted = (task: Task): boolean => task.wait === null && task.frame !== null;
+export const isPreempted = (task: Task): boolean => task.wait === null && task.frame !== null;
 
 /** The hot loop. Returns the task that ended the period, or nothing if the queues are empty. */
 function runTasks(first: Task | undefined): Task | undefined {
@@ -298,10 +300,11 @@ function advanceAndKeepContext(task: Task): void {
   if (task.frame !== null) task.more.resource = new AsyncResource('HeddleTask');
 }
 
-/** For a task that has been killed, and is in no queue. */
-export function reapNow(task: Task): void {
-  runWithCare(task);
-  tidyAfter(task);
+/** Gives a task that is in no queue one turn, which reaps it if it has been killed. Returns whether it has run. */
+export function runNow(task: Task): boolean {
+  const hasRun = runWithCare(task);
+  if (hasRun) tidyAfter(task);
+  return hasRun;
 }
 
 function tidyAfter(task: Task): void {

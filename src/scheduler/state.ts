@@ -25,6 +25,24 @@ export const state = {
   usesEventLoop: false,
 };
 
+/** What a simulation, while it has this thread, does in the scheduler's place. */
+export interface Simulator {
+  /** The running task has come to an `await` that need not wait. */
+  switchesAtAwait(): boolean;
+  /** An async call, or a wait of plain code, has not finished at once. */
+  track(fiber: Task): void;
+  /** Gets the report of a crash, which is due unless the process is joined. */
+  report(text: string, isDue: () => boolean): void;
+}
+
+export const simulation = {
+  current: null as Simulator | null,
+  /** One has begun and not ended. It lets the event loop turn now and then, but not the scheduler. */
+  isUnderWay: false,
+  /** The event loop has yet to make a call of the scheduler that was asked for before the simulation. */
+  isSchedulerDue: false,
+};
+
 /** Takes back fuel beyond the limit, without counting it as spent. */
 export function limitFuel(limit: number): void {
   if (state.fuel <= limit) return;

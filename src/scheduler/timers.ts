@@ -33,15 +33,33 @@ export function sleepFor(ms: number): unknown {
 
 const sleepAgain = defineRepeat(({ timeLeft }: Deadline) => sleepFor(timeLeft));
 
-const queues = new Map<number, WaitQueue>();
-/** A binary min-heap of the keys of `queues`. */
-const ticks: number[] = [];
+/** The timers that are set by one clock. */
+export class Timeline {
+  readonly queues = new Map<number, WaitQueue>();
+  /** A binary min-heap of the keys of `queues`. */
+  readonly ticks: number[] = [];
+  /** These are rare, and are left to the event loop. One for each tenth of the delay is close enough. */
+  readonly weakQueues = new Map<number, WaitQueue>();
+  longArmedAt = Number.NEGATIVE_INFINITY;
+}
+
+let timeline = new Timeline();
+
+/** For a simulation, just before it changes the clock. Returns the timeline that was in use. */
+export function swapTimeline(next: Timeline): Timeline {
+  const old = timeline;
+  arm(unarmed, now());
+  arm(unarmedLong, now());
+  timeline = next;
+  return old;
+}
 
 /** The queue that is woken at the deadline, and never before. */
 export function timerQueue(deadline: number, delay: number): WaitQueue {
   const tick = delay < FINE_DELAY ? Math.ceil(deadline * TICKS_PER_MS) : Math.ceil(deadline) * TICKS_PER_MS;
   // Code outside tasks may be the caller. The scheduler sets the event loop's alarm as it goes idle again.
   wakeUp();
+  const { queues, ticks } = timeline;
   let queue = queues.get(tick);
   if (queue === undefined) {
     queue = new TimerQueue(tick);
@@ -113,7 +131,6 @@ const unarmed = new WaitQueue('a timer', null);
 /** A timeout of a second or more is armed up to a millisecond late, by when most have been withdrawn. */
 const unarmedLong = new WaitQueue('a timer', null);
 const LONG_DELAY = 1000;
-const longArmedAt = new Float64Array(1);
 
 /** The delay counts from the scheduler's next look at the clock, which spares a look here. */
 export function setTimeoutLazily(timeout: Timeout): void {
@@ -122,11 +139,9 @@ export function setTimeoutLazily(timeout: Timeout): void {
   timeout.timerQueue.add(timeout, undefined);
 }
 
-/** These are rare, and are left to the event loop. One for each tenth of the delay is close enough. */
-const weakQueues = new Map<number, WaitQueue>();
-
 function weakTimerQueue(deadline: number, delay: number): WaitQueue {
   if (delay > MAX_DELAY / 2) return new WaitQueue('a timer', null);
+  const { weakQueues } = timeline;
   const step = 2 ** Math.max(Math.floor(Math.log2(delay / 10)) || 0, 0);
   const time = Math.ceil(deadline / step) * step;
   if (!weakQueues.has(time)) {
@@ -153,21 +168,24 @@ function arm(waiting: WaitQueue, time: number): void {
 
 export function fireTimers(time: number): void {
   if (!unarmed.isEmpty) arm(unarmed, time);
-  if (!unarmedLong.isEmpty && time - longArmedAt[0] > 1) {
-    longArmedAt[0] = time;
+  if (!unarmedLong.isEmpty && time - timeline.longArmedAt > 1) {
+    timeline.longArmedAt = time;
     arm(unarmedLong, time);
   }
+  const { ticks } = timeline;
   while (ticks.length > 0 && ticks[0] <= time * TICKS_PER_MS) takeFirst().wakeAll();
 }
 
 /** Infinity if nobody waits for a timer. */
 export function nextDeadline(): number {
   if (!unarmedLong.isEmpty) arm(unarmedLong, now());
+  const { queues, ticks } = timeline;
   while (ticks.length > 0 && queues.get(ticks[0])?.isEmpty) takeFirst();
   return ticks.length > 0 ? ticks[0] / TICKS_PER_MS : Number.POSITIVE_INFINITY;
 }
 
 function takeFirst(): WaitQueue {
+  const { queues, ticks } = timeline;
   const queue = queues.get(ticks[0]) as WaitQueue;
   queues.delete(ticks[0]);
   const last = ticks.pop() as number;

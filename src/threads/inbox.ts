@@ -19,6 +19,8 @@ const INBOX = inboxOf(THREAD);
 const UNREAD = reserve(MAX_THREADS * CACHE_LINE);
 /** The scheduler may not be the sender. It must read a letter to itself, and see whether a worker is now busy. */
 export const inboxHooks = { afterPosting(): void {} };
+/** Set by a simulation. It says whether it takes a letter that is being posted, to read it in its own time. */
+export const diversion = { takes: null as ((thread: number, letter: number) => boolean) | null };
 type LetterHandler = (letter: number) => void;
 type MessageHandler = (a: number, b: number, c: number) => void;
 const handlers: LetterHandler[] = [];
@@ -34,12 +36,15 @@ export function defineLetter(handle: LetterHandler, sweep: LetterHandler): numbe
 }
 
 export function postLetter(thread: number, letter: number): void {
+  if (diversion.takes?.(thread, letter)) return;
   const inbox = inboxOf(thread);
   do words[letter + NEXT] = load(inbox);
   while (!compareAndSwap(inbox, words[letter + NEXT], letter));
   if (!wake(thread)) askToSweep(0, thread);
   inboxHooks.afterPosting();
 }
+
+export const readLetter = (letter: number): void => handlers[words[letter + TYPE]](letter);
 
 const opening =
   (handle: MessageHandler): LetterHandler =>

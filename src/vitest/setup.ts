@@ -29,7 +29,7 @@ const isMock = (value: unknown): boolean =>
 if (!settings.oneThread) {
   useOneThread();
   settings.loaderActive = true;
-  mocks.has = isMock;
+  Object.assign(mocks, { has: isMock, mayBeModules: true });
   linkHooks.nameFor = ({ url }) => url + TWINS;
   placeHooks.inStack = fileURLToPath;
   mapStackTraces();

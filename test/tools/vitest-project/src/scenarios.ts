@@ -1,8 +1,10 @@
-// Each gives the same result under Vitest as on real threads.
+// Each gives the same result under Vitest, in a simulation and on real threads.
+import { deepStrictEqual } from 'node:assert';
 import { basename } from 'node:path';
 import { tokenizer } from 'acorn';
 import { chan, go, isolate, parallelMap, perThread, sleep, spawn } from 'heddle';
 import { startServer, Table } from 'heddle/otp';
+import { simulate } from 'heddle/testing';
 import { findUser } from './db.ts';
 
 const seen: number[] = [];
@@ -39,7 +41,7 @@ const scenarios = {
     });
     seen.push(2);
     hit();
-    return [await copy, seen];
+    return [await copy, [...seen]];
   },
   async messages() {
     const sent = { n: 1 };
@@ -135,6 +137,12 @@ const scenarios = {
 
 export async function runScenarios() {
   const results = {};
-  for (const [name, run] of Object.entries(scenarios)) results[name] = await run();
+  for (const [name, run] of Object.entries(scenarios)) {
+    const result = await run();
+    results[name] = result;
+    hits = 0;
+    seen.length = 0;
+    if (name !== 'dynamicImport') deepStrictEqual(await simulate(run, { seed: 1 }), result, `${name}, simulated`);
+  }
   return results;
 }
