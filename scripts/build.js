@@ -83,6 +83,7 @@ const entries = {
   index: 'index.ts',
   net: 'net.ts',
   testing: 'testing.ts',
+  cluster: 'cluster.ts',
   register: 'register.ts',
   cli: 'cli.ts',
   worker: 'worker.ts',
@@ -95,7 +96,8 @@ const entries = {
   build: 'loader/build.ts',
 };
 /** Only a main thread that has another node to talk to loads these. */
-const PEERS = /^nodes\/(peer|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
+const PEERS =
+  /^nodes\/(peer|frames|trees|launch|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
 /** These need no runtime, so that Node's thread for hooks loads none. */
 const HOOKS =
   /^loader\/(ahead|cache|commonjs|hooks|install|manifests|required-modules|resolution|selection|tsconfig)\.ts$/;
@@ -103,13 +105,14 @@ const HOOKS =
 function chunkOf(id) {
   const file = relative(source, id).replaceAll(sep, '/');
   if (HOOKS.test(file) || ['abi/bundling.ts', 'platform/quota.ts'].includes(file)) return 'hooks';
-  if (file === 'loader/sources.ts' || /^(coverage|testing|vitest)\//.test(file)) return undefined;
+  if (file === 'loader/sources.ts' || /^(cluster|coverage|testing|vitest)\//.test(file)) return undefined;
   if (Object.values(entries).includes(file) || /^nodes\/move\/(?!orders)/.test(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';
 }
 
 await bundle(entries, { chunkFileNames: '[name].js', manualChunks: chunkOf, onlyExplicitManualChunks: true });
 await bundle({ monitor: 'monitor.ts' });
+await bundle({ 'cluster-pulse': 'cluster/pulse.ts' });
 await bundle({ vitest: 'vitest.ts' });
 await bundle({ compiler: 'compiler/index.ts' });
 // The library is ordinary code on the public API, so Heddle compiles it as it would a user's.

@@ -15,7 +15,7 @@ import './link/modules.ts';
 import './guard/index.ts';
 import './nodes/move/orders.ts';
 import './nodes/subprocess/abort.ts';
-import './nodes/subprocess/start.ts';
+import './nodes/start.ts';
 
 // Every thread has these, so a task that uses them may run on any.
 list('heddle', api);

@@ -135,6 +135,7 @@ describe('installing', { concurrency: 2 }, () => {
       );
       assert.deepEqual(Object.keys(entrypoints), [
         '.',
+        './cluster',
         './net',
         './otp',
         './testing',

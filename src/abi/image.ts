@@ -44,6 +44,14 @@ export interface ModuleImage {
   /** Source-map `mappings` of the module's text and of the script. */
   moduleMappings: string;
   scriptMappings: string;
+  /** For a module that another machine ran: its URL there. */
+  ranAt?: string;
+}
+
+/** The image in a compiled module's text, whose end has it as JSON. No string there has a bare quote. */
+export function imageIn(text: string): ModuleImage {
+  const start = text.lastIndexOf('{"info":"');
+  return JSON.parse(text.slice(start, text.indexOf('"}', text.indexOf('"scriptMappings":', start)) + 2));
 }
 
 export interface ModuleInfo {

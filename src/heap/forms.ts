@@ -4,7 +4,7 @@ import { builtinOf } from './builtins.ts';
 import { type Shape, Tag } from './shapes.ts';
 
 /** An object used as a dictionary has no form worth keeping. These bound what such objects can cost. */
-const MAX_KEYS = 40;
+export const MAX_KEYS = 40;
 const MAX_BRANCHES = 20_000;
 const MAX_FORMS = 2000;
 const SIGHTINGS_BEFORE_FORM = 8;

@@ -37,7 +37,7 @@ export const HAS_PACKAGE = `${PREFIX}package`;
 
 /** It starts with the variable's name, which is all that an error shows of it. */
 export const copyKey = (module: Module, slot: number): string =>
-  `${module.info.slots[slot].name}${PREFIX}in${module.url}`;
+  `${module.info.slots[slot].name}${PREFIX}in${module.image.ranAt ?? module.url}`;
 
 interface Need {
   module: Module;

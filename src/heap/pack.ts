@@ -93,7 +93,7 @@ export function unpack(packed: Packed): unknown {
   return words[packed] === TREE ? new TreeReader(packed).value() : new Rebuilder(unpackList(packed)).next();
 }
 
-const isBlock = (packed: Packed): boolean => packed !== 0 && (packed & 1) === 0;
+export const isBlock = (packed: Packed): boolean => packed !== 0 && (packed & 1) === 0;
 
 export function discard(packed: Packed): void {
   if (!isBlock(packed)) return;
@@ -330,7 +330,7 @@ function visitReferences(block: number, visit: (reference: Reference) => number)
   }
 }
 
-/** This and the next three are for the values of `pack` and `packList`, which are never trees. */
+/** This and all below are for the values of `pack` and `packList`, which are never trees. */
 export function referencesOf(packed: Packed): Reference[] {
   const references: Reference[] = [];
   if (isBlock(packed)) visitReferences(packed, (reference) => references[references.push(reference) - 1].address);
@@ -344,21 +344,23 @@ export function holdsTag(block: Packed, { index }: Tag): boolean {
 }
 
 /** A packed value outside shared memory. Its references are still addresses of the region that it came from. */
-export type Detached = number | Uint8Array;
+export type Detached = number | ArrayBufferView;
 
-export function detach(packed: Packed): Detached {
-  if (!isBlock(packed)) return packed;
-  const textBytes = words[packed + TEXT_LENGTH] * (words[packed + TEXT_IS_WIDE] ? 2 : 1);
-  const end = (recordsOf(packed) + words[packed + RECORD_COUNT]) * 4 + words[packed + RAW_BYTES] + textBytes;
-  return Buffer.from(bytes.subarray(packed * 4, end));
+/** In words. */
+export function lengthOf(block: Packed): number {
+  const textBytes = words[block + TEXT_LENGTH] * (words[block + TEXT_IS_WIDE] ? 2 : 1);
+  return recordsOf(block) - block + words[block + RECORD_COUNT] + Math.ceil((words[block + RAW_BYTES] + textBytes) / 4);
 }
 
+export const detach = (packed: Packed): Detached =>
+  isBlock(packed) ? words.slice(packed, packed + lengthOf(packed)) : packed;
+
 /** `translate` gives this region's address for one of the other's. */
-export function attach(detached: Detached, translate: (address: number) => number): Packed {
+export function attach(detached: Detached, translate: (reference: Reference) => number): Packed {
   if (typeof detached === 'number') return detached;
-  const block = allocateForMessage(Math.ceil(detached.length / 4));
-  bytes.set(detached, block * 4);
-  visitReferences(block, ({ address }) => translate(address));
+  const block = allocateForMessage(Math.ceil(detached.byteLength / 4));
+  bytes.set(new Uint8Array(detached.buffer, detached.byteOffset, detached.byteLength), block * 4);
+  visitReferences(block, translate);
   for (let i = 0; i < words[block + RECORD_COUNT]; i++) retain(words[recordsOf(block) + i]);
   return block;
 }

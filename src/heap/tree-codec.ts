@@ -13,31 +13,31 @@ import { objectOf, retain } from './records.ts';
 
 /** The first word of a block of this kind. In the other kind it is a count. */
 export const TREE = -1;
-const ENTRY_COUNT = 1;
-const RECORD_COUNT = 2;
+export const ENTRY_COUNT = 1;
+export const RECORD_COUNT = 2;
 /** In bytes, and negative if each character takes two. */
-const TEXT_LENGTH = 3;
-const HEADER = 4;
+export const TEXT_LENGTH = 3;
+export const HEADER = 4;
 
 // An entry's low bits are its type, and the rest its operand.
-const TYPE_BITS = 4;
-const INTEGER = 0;
+export const TYPE_BITS = 4;
+export const INTEGER = 0;
 /** Followed by the two words of a double. */
-const NUMBER = 1;
-const CONSTANT = 2;
-const SHORT_STRING = 3;
-const LONG_STRING = 4;
-const WIDE_STRING = 5;
-const ARRAY = 6;
+export const NUMBER = 1;
+export const CONSTANT = 2;
+export const SHORT_STRING = 3;
+export const LONG_STRING = 4;
+export const WIDE_STRING = 5;
+export const ARRAY = 6;
 /** Followed by the address of its form. */
-const OBJECT = 7;
-const HANDLE = 8;
+export const OBJECT = 7;
+export const HANDLE = 8;
 /** Followed by its length in bytes. */
-const VIEW = 9;
+export const VIEW = 9;
 /** Followed by its fields. */
 const ENVELOPE = 10;
-const MAP = 11;
-const SET = 12;
+export const MAP = 11;
+export const SET = 12;
 
 /** One class of the runtime's may wrap a message. Set by the processes. */
 export const envelope = {
@@ -47,13 +47,22 @@ export const envelope = {
 };
 
 const CONSTANTS = [undefined, null, false, true];
-const VIEWS = [Uint8Array, Int32Array, Float64Array, Float32Array, Uint32Array, Uint16Array, Int16Array, Int8Array];
+export const VIEWS = [
+  Uint8Array,
+  Int32Array,
+  Float64Array,
+  Float32Array,
+  Uint32Array,
+  Uint16Array,
+  Int16Array,
+  Int8Array,
+];
 const VIEW_PROTOTYPES: object[] = VIEWS.map(({ prototype }) => prototype);
 
-const MAX_DEPTH = 64;
+export const MAX_DEPTH = 64;
 const MAX_LENGTH = 2 ** 24;
 /** Strings up to this length are joined, and cost one call into Node. */
-const MAX_SHORT = 200;
+export const MAX_SHORT = 200;
 const FEW_CHARACTERS = 12;
 const SEARCHED_OBJECTS = 16;
 /** A string keeps alive the text that it was cut from, so that is read in pieces. */
@@ -62,7 +71,7 @@ const KEPT_DRAFT = 2 ** 14;
 
 const double = new Float64Array(1);
 const halves = new Int32Array(double.buffer);
-const aligned = (byteCount: number): number => (byteCount + 7) & ~7;
+export const aligned = (byteCount: number): number => (byteCount + 7) & ~7;
 
 class TreeWriter {
   entries = new Int32Array(KEPT_DRAFT);

@@ -9,6 +9,7 @@ import { aliasesOf } from './tsconfig.ts';
 /** Whichever copies of Heddle are installed, these names lead to the one that runs. */
 const OWN_MODULES = new Map([
   ['heddle', 'index.js'],
+  ['heddle/cluster', 'cluster.js'],
   ['heddle/net', 'net.js'],
   ['heddle/otp', 'otp.js'],
   ['heddle/testing', 'testing.js'],

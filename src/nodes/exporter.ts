@@ -3,22 +3,36 @@ import type { Code } from '../code/code.ts';
 import type { Module, PackageExport } from '../code/module.ts';
 import { IsolationError } from '../errors.ts';
 import { partsOfGroup } from '../heap/groups.ts';
-import { detach, discard, formAt, holdsTag, type Packed, type Reference, referencesOf, unpack } from '../heap/pack.ts';
+import {
+  detach,
+  discard,
+  formAt,
+  holdsTag,
+  isBlock,
+  lengthOf,
+  type Packed,
+  type Reference,
+  referencesOf,
+  unpack,
+} from '../heap/pack.ts';
 import { loadExport } from '../heap/packages.ts';
 import { PACKAGE, slotAt, slotKindAt, VALUE, verdictOf } from '../heap/publish.ts';
 import { objectOf, release, retain } from '../heap/records.ts';
 import { CLASS, SYMBOL } from '../heap/shapes.ts';
+import { TREE } from '../heap/tree-codec.ts';
 import { words } from '../platform/region.ts';
 import type { Binary } from '../process/binary.ts';
 import type { Pid } from '../process/pid.ts';
-import type { Cargo, Definition } from './cargo.ts';
+import type { Definition, Identities, Preamble } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
 import { codeFor, kindOfHandle, nestedIn, packRecipe, slotsOf } from './reach.ts';
+import { measureTree, type TreeVisitor } from './trees.ts';
 
 /** A reference to define, or what is to be done once those above it on the stack are. */
 type Step = Reference | (() => void);
 
-export class Exporter {
+export class Exporter implements TreeVisitor {
+  readonly #identities: Identities | undefined;
   readonly #source: CodeSource;
   /** By this node's address, the other's for what came from there. */
   readonly #origins: ReadonlyMap<number, number>;
@@ -33,29 +47,52 @@ export class Exporter {
   // For the cargo that is being written.
   #serial = 0;
   #definitions: Definition[] = [];
-  #lasting: number[] = [];
+  #lasting: Preamble['lasting'] = [];
+  readonly #steps: Step[] = [];
   readonly #passing = new Set<number>();
   readonly #dueSlots: [Module, number][] = [];
 
-  constructor(source: CodeSource, origins: ReadonlyMap<number, number>, onPid: (pid: Pid) => void) {
+  constructor(
+    source: CodeSource,
+    origins: ReadonlyMap<number, number>,
+    onPid: (pid: Pid) => void,
+    identities?: Identities,
+  ) {
+    this.#identities = identities;
     this.#source = source;
     this.#origins = origins;
     this.#onPid = onPid;
   }
 
-  /** Takes the packed value. The cargo also defines the pid that it is about. */
-  write(packed: Packed, about: Pid, serial: number): Cargo {
+  /** Begins a cargo, which also defines the pid that it is about. Returns the length of the value's block. */
+  begin(packed: Packed, about: Pid, serial: number): number {
     this.#serial = serial;
-    this.#defineAll([{ kind: 'record', address: about.address, index: 0 }, ...referencesOf(packed)]);
+    this.note('record', about.toRecord());
+    if (!isBlock(packed)) return 0;
+    if (words[packed] === TREE) return measureTree(packed, this);
+    for (const reference of referencesOf(packed)) this.#steps.push(reference);
+    return lengthOf(packed);
+  }
+
+  note(kind: 'form' | 'record', address: number): void {
+    if (!this.#known.has(address)) this.#steps.push({ kind, address, index: 0 });
+    // Only the forgetting of a tree of nodes asks.
+    else if (kind === 'record' && this.#identities === undefined) this.#known.set(address, this.#serial);
+  }
+
+  /** Nothing, if the other node knows all that the cargo names. */
+  finish(): Preamble | undefined {
+    if (this.#steps.length === 0) return undefined;
+    this.#defineAll(this.#steps);
     // Last, because a slot's value may name a code that names the slot.
     for (const [module, slot] of this.#dueSlots) this.#defineSlot(module, slot);
-    const cargo: Cargo = [detach(packed), this.#definitions, this.#lasting];
-    discard(packed);
-    this.#definitions = [];
-    this.#lasting = [];
     this.#dueSlots.length = 0;
     if (this.#passing.size > 0) this.#passing.clear();
-    return cargo;
+    if (this.#definitions.length === 0) return undefined;
+    const preamble = { definitions: this.#definitions, lasting: this.#lasting };
+    this.#definitions = [];
+    this.#lasting = [];
+    return preamble;
   }
 
   /** The other node has learnt of the record in another way. */
@@ -81,11 +118,12 @@ export class Exporter {
     for (const address of this.#held) this.forget(address);
   }
 
-  #makeLasting({ kind, address }: Reference): void {
+  #makeLasting(reference: Reference): void {
+    const { kind, address } = reference;
     if (this.#known.has(address)) return;
     if (kind === 'group' || kind === 'record') this.assumeKnown(address);
     else this.#known.set(address, this.#serial);
-    this.#lasting.push(address);
+    this.#lasting.push([address, (kind !== 'form' && this.#identities?.nameOf(reference)) || '']);
   }
 
   /** With a stack of its own: a frozen list that grew between sends is a long chain of groups. */
@@ -104,7 +142,7 @@ export class Exporter {
     if (this.#known.has(address)) this.#known.set(address, this.#serial);
     if (this.#known.has(address) || this.#passing.has(address)) return [];
     this.#passing.add(address);
-    if (origin !== undefined) this.#defineForGood(reference, ['returned', address, origin]);
+    if (origin !== undefined) this.#defineForGood(reference, ['returned', address, origin, kind]);
     else if (kind === 'form') this.#defineForGood(reference, ['form', address, formAt(address).keys]);
     else return kind === 'group' ? this.#defineGroup(reference) : this.#defineHandle(reference);
     return [];
@@ -117,7 +155,8 @@ export class Exporter {
 
   #defineGroup(reference: Reference): Step[] {
     const [value, indices] = partsOfGroup(reference.address);
-    if (holdsTag(value, CLASS) || holdsTag(value, SYMBOL)) this.#makeLasting(reference);
+    if (holdsTag(value, CLASS) || holdsTag(value, SYMBOL) || this.#identities?.hasName(reference.address))
+      this.#makeLasting(reference);
     const define = (): void =>
       void this.#definitions.push(['group', reference.address, detach(value), detach(indices)]);
     return [define, ...referencesOf(value)];

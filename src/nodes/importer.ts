@@ -1,62 +1,88 @@
 // Reads one other node's cargoes into this node's shared memory.
+import type { Module } from '../code/module.ts';
+import { MAX_KEYS } from '../heap/forms.ts';
 import { adoptGroup } from '../heap/groups.ts';
 import type { Handle } from '../heap/handle.ts';
-import { attach, consume, type Detached, type Packed, packList } from '../heap/pack.ts';
+import { attach, consume, type Detached, discard, type Packed, packList, type Reference } from '../heap/pack.ts';
 import { announcePackage } from '../heap/packages.ts';
 import { moduleAt, setVerdict, slotAt, slotKindAt } from '../heap/publish.ts';
+import { objectOf } from '../heap/records.ts';
+import { TREE } from '../heap/tree-codec.ts';
 import { words } from '../platform/region.ts';
 import { Binary } from '../process/binary.ts';
 import { perThread } from '../process/per-thread.ts';
-import type { Pid } from '../process/pid.ts';
+import { Pid } from '../process/pid.ts';
 import { taskLocal } from '../sync/task-local.ts';
-import type { Cargo, Definition } from './cargo.ts';
+import type { Definition, Identities, Imported, Preamble } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
+import { expect } from './frames.ts';
+import { attachTree, type Translator } from './trees.ts';
 
-/** A record lives as long as its holder does. */
-interface Imported {
-  address: number;
-  holder?: object;
-}
+const imported = (handle: object): Imported => ({
+  kind: 'record',
+  address: (handle as Handle).toRecord(),
+  holder: handle,
+});
 
-const imported = (handle: object): Imported => ({ address: (handle as Handle).toRecord(), holder: handle });
-
-/** A form's block is never freed, so all connections share them. */
+/** A form's block is never freed, so all connections share them, and their keys have a limit. */
 const formsByKeys = new Map<string, number>();
+let roomForKeys = 2 ** 22;
 
 function formFor(keys: string[]): number {
   const name = JSON.stringify(keys);
-  if (!formsByKeys.has(name)) formsByKeys.set(name, packList(keys));
+  if (!formsByKeys.has(name)) {
+    const isForm = keys.length <= MAX_KEYS && keys.every((key) => typeof key === 'string' && key !== '__proto__');
+    expect(isForm && name.length < roomForKeys, 'keys of which no form can be made');
+    roomForKeys -= name.length;
+    formsByKeys.set(name, packList(keys));
+  }
   return formsByKeys.get(name) as number;
 }
 
-export class Importer {
-  /** By this node's address, the other's for what has come from there to last. */
+export class Importer implements Translator {
+  /** By this node's address, the other's for what has come from there to last. Empty where things have names. */
   readonly origins = new Map<number, number>();
   readonly #source: CodeSource;
-  readonly #newStandIn: () => Pid;
+  readonly #pidNamed: (name: string) => Pid;
+  readonly #identities: Identities | undefined;
   /** By the other node's addresses. */
   readonly #lasting = new Map<number, Imported>();
   readonly #passing = new Map<number, Imported>();
 
-  constructor(source: CodeSource, newStandIn: () => Pid) {
+  constructor(source: CodeSource, pidNamed: (name: string) => Pid, identities?: Identities) {
     this.#source = source;
-    this.#newStandIn = newStandIn;
+    this.#pidNamed = pidNamed;
+    this.#identities = identities;
   }
 
   /** The caller owns the packed value. */
-  read([value, definitions, lasting]: Cargo): Packed {
+  read(value: Detached, preamble: Preamble | undefined): Packed {
+    if (preamble === undefined) return this.#attachValue(value);
+    try {
+      this.#define(preamble);
+      return this.#attachValue(value);
+    } finally {
+      this.#passing.clear();
+    }
+  }
+
+  #attachValue(value: Detached): Packed {
+    if (typeof value === 'number') return value;
+    return (value as Int32Array)[0] === TREE ? attachTree(value as Int32Array, this) : this.attach(value);
+  }
+
+  #define({ definitions, lasting }: Preamble): void {
+    const names = new Map(lasting);
     for (const definition of definitions) {
-      const made = this.#apply(definition);
+      const made = this.apply(definition, names.get(definition[1]) ?? '');
       if (made !== undefined) this.#passing.set(definition[1], made);
     }
-    for (const theirs of lasting) {
-      const made = this.#passing.get(theirs) as Imported;
+    for (const theirs of names.keys()) {
+      const made = this.#passing.get(theirs);
+      expect(made, 'a name for nothing');
       this.#lasting.set(theirs, made);
-      if (made.holder !== undefined) this.origins.set(made.address, theirs);
+      if (made.holder !== undefined && this.#identities === undefined) this.origins.set(made.address, theirs);
     }
-    const packed = this.#attach(value);
-    if (definitions.length > 0) this.#passing.clear();
-    return packed;
   }
 
   /** The other node's address stands for this pid, though no cargo has said so. */
@@ -64,16 +90,26 @@ export class Importer {
     this.#lasting.set(theirs, imported(pid));
   }
 
-  readonly translate = (theirs: number): number => {
+  protected find(theirs: number, kind: Reference['kind']): Imported {
     const found = this.#lasting.get(theirs) ?? this.#passing.get(theirs);
-    if (found === undefined) throw new RangeError('Another node has named something that it has not defined');
-    return found.address;
-  };
+    expect(found?.kind === kind, 'the address of something that it has not defined');
+    return found;
+  }
+
+  translate(theirs: number, kind: Reference['kind']): number {
+    return this.find(theirs, kind).address;
+  }
+
+  pidAt(theirs: number): Pid {
+    const { address, holder = objectOf(address) } = this.find(theirs, 'record');
+    expect(holder instanceof Pid, 'an operation that is about no process');
+    return holder;
+  }
 
   /** The caller holds the record from now on. False if it did not come in a cargo. */
   dropHolder(ours: number): boolean {
     const theirs = this.origins.get(ours);
-    if (theirs !== undefined) this.#lasting.set(theirs, { address: ours });
+    if (theirs !== undefined) this.#lasting.set(theirs, { kind: 'record', address: ours });
     return theirs !== undefined;
   }
 
@@ -88,45 +124,63 @@ export class Importer {
     this.origins.clear();
   }
 
-  #attach(value: Detached): Packed {
-    return attach(value, this.translate);
+  /** For all but trees. */
+  protected attach(value: Detached): Packed {
+    return attach(value, ({ address, kind }) => this.translate(address, kind));
   }
 
-  #apply(definition: Definition): Imported | undefined {
+  /** Returns what the definition stands for, unless it only fills in a module. */
+  protected apply(definition: Definition, name: string): Imported | undefined {
+    switch (definition[0]) {
+      case 'pid':
+        return imported(this.#pidNamed(name));
+      case 'form':
+        return { kind: 'form', address: formFor(definition[2]) };
+      case 'verdict':
+      case 'slot':
+        return void this.fillIn(moduleAt(this.translate(definition[1], 'code')), definition);
+      case 'awaiting':
+        return void announcePackage(definition[2]);
+    }
+    const known = this.#identities?.find(name);
+    const made = known ?? this.make(definition);
+    if (known === undefined && name !== '') this.#identities?.learn(name, made);
+    return made;
+  }
+
+  protected make(definition: Definition): Imported {
     switch (definition[0]) {
       case 'returned':
-        return { address: definition[2] };
-      case 'form':
-        return { address: formFor(definition[2]) };
+        return { kind: definition[3], address: definition[2] };
       case 'module': {
         const module = this.#source.obtain(definition[2]);
-        return { address: module.address, holder: module };
+        return { kind: 'code', address: module.address, holder: module };
       }
       case 'group': {
-        const group = adoptGroup([this.#attach(definition[2]), this.#attach(definition[3])]);
-        return { address: group.address, holder: group };
+        const group = adoptGroup([this.attach(definition[2]), this.attach(definition[3])]);
+        return { kind: 'group', address: group.address, holder: group };
       }
-      case 'pid':
-        return imported(this.#newStandIn());
       case 'taskLocal':
         return imported(taskLocal());
       case 'binary':
         return imported(Binary.from(definition[2]));
-      case 'perThread': {
-        const { create, dispose } = consume(this.#attach(definition[2])) as Record<string, () => unknown>;
+      default: {
+        expect(definition[0] === 'perThread', 'a definition of an unknown kind');
+        const { create, dispose } = consume(this.attach(definition[2])) as Record<string, () => unknown>;
         return imported(perThread(create, { dispose }));
       }
-      case 'verdict':
-        return void setVerdict(moduleAt(this.translate(definition[1])).codes[definition[2]], definition[3]);
-      case 'slot': {
-        const [, theirs, slot, kind, value] = definition;
-        const module = moduleAt(this.translate(theirs));
-        words[slotAt(module, slot)] ||= this.#attach(value);
-        words[slotKindAt(module, slot)] = kind;
-        return undefined;
-      }
-      case 'awaiting':
-        return void announcePackage(definition[2]);
     }
+  }
+
+  protected fillIn(module: Module, definition: Extract<Definition, ['verdict' | 'slot', ...unknown[]]>): void {
+    // It has come back to the node that ran it.
+    if (!module.isForeign) return;
+    if (definition[0] === 'verdict') return setVerdict(module.codes[definition[2]], definition[3]);
+    const [, , slot, kind, value] = definition;
+    expect(Number.isInteger(slot) && slot in module.info.slots, 'a variable that its module does not have');
+    const packed = this.attach(value);
+    if (words[slotAt(module, slot)] === 0) words[slotAt(module, slot)] = packed;
+    else discard(packed);
+    words[slotKindAt(module, slot)] |= kind;
   }
 }

@@ -1,67 +1,72 @@
 // The connection to one other node, on the main thread: it carries messages, signals, questions and ends both ways.
 //
 // A pid that is sent becomes a stand-in there, and is itself again when it comes back. A stand-in that is passed on to
-// a third node gets a stand-in in turn. So where nodes form a tree, each has one object for each process.
+// a third node gets a stand-in in turn. So where nodes form a tree, each has one object for each process. The nodes of
+// a cluster form none, and go by names instead: see `cluster/peer.ts`.
 import { Exited } from '../errors.ts';
 import { consume, discard, type Packed } from '../heap/pack.ts';
-import { objectOf } from '../heap/records.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { type Ending, endingFor } from '../process/process.ts';
 import type { Signal } from '../process/signals.ts';
-import type { Cargo } from './cargo.ts';
+import type { Identities, Preamble } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
 import { addErrand, afterLetters } from './errands.ts';
 import { Exporter } from './exporter.ts';
 import { Forgetting } from './forgetting.ts';
+import { expect, FrameReader, FrameWriter, type Operation } from './frames.ts';
 import { Importer } from './importer.ts';
 import { packForNode, Sealed } from './sealed.ts';
 import { RemotePid, type Route, StandIn } from './stand-in.ts';
 import type { Receiver, Transport } from './transport.ts';
 
-/**
- * A frame is a list of these. Each is about a pid, which it names by the sender's address. One about forgetting the pid
- * has the receiver's address for it in place of a cargo.
- */
-export type Operation = [kind: string, pid: number, cargo: Cargo | number, id: number];
-
 /** So that the receiver can begin on a burst while the rest is written. */
-const MAX_OPERATIONS_PER_FRAME = 256;
+const FULL_FRAME_BYTES = 2 ** 16;
 
-const v8 = (): typeof import('node:v8') => process.getBuiltinModule('node:v8');
+/** An operation about forgetting a pid has the receiver's address for it as its value. */
+const asValue = (address: number): Packed => (address << 1) | 1;
 
 /** By each living pid that has been sent, the connections to tell of its end. The pid may outlive many of them. */
 const audiences = new Map<Pid, Set<Peer>>();
 
 export abstract class Peer implements Receiver, Route {
-  protected readonly transport: Transport;
+  readonly transport: Transport;
   /** Of operations. */
   protected sentCount = 0;
   protected receivedCount = 0;
-  readonly #importer: Importer;
-  readonly #exporter: Exporter;
+  protected readonly importer: Importer;
+  protected readonly exporter: Exporter;
   readonly #forgetting: Forgetting;
   readonly #standIns = new Set<StandIn>();
   /** How many of the other node's questions each process has yet to answer. */
   readonly #unanswered = new Map<Pid, number>();
   /** Those that have ended, but whose last answers must go first. */
   readonly #ending = new Set<Pid>();
-  #operations: Operation[] = [];
+  readonly #frame = new FrameWriter();
   #isOpen = true;
   #hasFault = false;
 
-  constructor(transport: Transport, source: CodeSource) {
+  constructor(transport: Transport, source: CodeSource, identities?: Identities, Reader = Importer) {
     this.transport = transport;
-    this.#importer = new Importer(source, () => this.standInFor(new RemotePid(THREAD, undefined)).pid);
-    this.#exporter = new Exporter(source, this.#importer.origins, (pid) => this.reportEndOf(pid));
-    this.#forgetting = new Forgetting(this.#importer, this.#exporter);
+    this.importer = new Reader(source, (name) => this.pidNamed(name), identities);
+    this.exporter = new Exporter(source, this.importer.origins, (pid) => this.reportEndOf(pid), identities);
+    this.#forgetting = new Forgetting(this.importer, this.exporter);
     transport.open(this);
   }
 
   /** The other node has sent what cannot be read, or cannot be held. */
   protected abstract onFault(error: Error): void;
 
-  protected standInFor(pid: RemotePid): StandIn {
+  get isOpen(): boolean {
+    return this.#isOpen;
+  }
+
+  /** For a pid that the other node has defined. */
+  protected pidNamed(_name: string): Pid {
+    return this.standInFor(new RemotePid(THREAD, undefined)).pid;
+  }
+
+  standInFor(pid: RemotePid): StandIn {
     const standIn = new StandIn(pid, this);
     this.#standIns.add(standIn);
     return standIn;
@@ -69,32 +74,31 @@ export abstract class Peer implements Receiver, Route {
 
   /** For a pid that both nodes have made for themselves, as the two halves of a spawn. Each side calls both. */
   protected assumeKnown(pid: Pid): void {
-    this.#exporter.assumeKnown(pid.toRecord());
+    this.exporter.assumeKnown(pid.toRecord());
   }
 
   protected pair(theirs: number, pid: Pid): void {
-    this.#importer.assumeKnown(theirs, pid);
+    this.importer.assumeKnown(theirs, pid);
   }
 
   /** Takes the packed value. */
-  protected send(kind: string, about: Pid, packed: Packed = 0, id = 0): void {
+  send(kind: string, about: Pid, packed: Packed = 0, id = 0): void {
     if (!this.#isOpen) return discard(packed);
-    this.enqueue([kind, about.address, this.#exporter.write(packed, about, this.sentCount + 1), id]);
+    const size = this.exporter.begin(packed, about, this.sentCount + 1);
+    this.enqueue(kind, about.address, id, packed, size, this.exporter.finish());
+    discard(packed);
   }
 
-  protected enqueue(operation: Operation): void {
+  protected enqueue(kind: string, pid: number, id: number, value: Packed = 0, size = 0, preamble?: Preamble): void {
     this.sentCount++;
-    const count = this.#operations.push(operation);
-    if (count === 1) addErrand(() => this.#flush());
-    else if (count === MAX_OPERATIONS_PER_FRAME) this.#flush();
+    if (this.#frame.byteLength === 0) addErrand(this.#flush);
+    this.#frame.add(kind, pid, id, value, size, preamble);
+    if (this.#frame.byteLength >= FULL_FRAME_BYTES) this.#flush();
   }
 
-  #flush(): void {
-    if (this.#operations.length === 0) return;
-    const operations = this.#operations;
-    this.#operations = [];
-    this.transport.send(v8().serialize(operations));
-  }
+  readonly #flush = (): void => {
+    if (this.#frame.byteLength > 0) this.transport.send(this.#frame.finish());
+  };
 
   sendMessage(to: RemotePid, message: Packed): void {
     this.send('message', to, message);
@@ -109,7 +113,7 @@ export abstract class Peer implements Receiver, Route {
   }
 
   /** Word of the end follows all that the process has sent. */
-  protected reportEndOf(pid: Pid): void {
+  reportEndOf(pid: Pid): void {
     const known = audiences.get(pid);
     if (known !== undefined) return void known.add(this);
     audiences.set(pid, new Set([this]));
@@ -121,11 +125,11 @@ export abstract class Peer implements Receiver, Route {
     audiences.delete(pid);
     for (const peer of peers) {
       if (peer.#unanswered.has(pid)) peer.#ending.add(pid);
-      else peer.#sendEnding(pid);
+      else peer.sendEnding(pid);
     }
   }
 
-  #sendEnding(pid: Pid): void {
+  protected sendEnding(pid: Pid): void {
     if (!this.#isOpen) return;
     const ending = pid.readEnding();
     let packed: Packed;
@@ -141,7 +145,8 @@ export abstract class Peer implements Receiver, Route {
   onFrame(frame: Uint8Array): void {
     if (this.#hasFault) return;
     try {
-      for (const operation of v8().deserialize(frame) as Operation[]) {
+      const reader = new FrameReader(frame);
+      for (let operation = reader.next(); operation !== undefined && this.#isOpen; operation = reader.next()) {
         this.receivedCount++;
         this.receive(operation);
       }
@@ -151,14 +156,16 @@ export abstract class Peer implements Receiver, Route {
     }
   }
 
-  protected receive([kind, theirs, cargo, id]: Operation): void {
-    if (typeof cargo === 'number') {
-      if (kind === 'forgotten') this.#forgetting.onAgreed(cargo, theirs);
-      else if (this.#forgetting.considerOffer(cargo, theirs, id)) this.enqueue(['forgotten', cargo, theirs, 0]);
-      return;
-    }
-    const packed = this.#importer.read(cargo);
-    this.perform(kind, objectOf(this.#importer.translate(theirs)) as Pid, packed, id);
+  protected receive({ kind, pid: theirs, id, value, preamble }: Operation): void {
+    if (kind === 'forget' || kind === 'forgotten') return this.#forget(kind, (value as number) >> 1, theirs, id);
+    const packed = this.importer.read(value, preamble);
+    this.perform(kind, this.importer.pidAt(theirs), packed, id);
+  }
+
+  #forget(kind: string, ours: number, theirs: number, receivedCount: number): void {
+    if (kind === 'forgotten') this.#forgetting.onAgreed(ours, theirs);
+    else if (this.#forgetting.considerOffer(ours, theirs, receivedCount))
+      this.enqueue('forgotten', ours, 0, asValue(theirs));
   }
 
   /** Takes the packed value. */
@@ -168,7 +175,7 @@ export abstract class Peer implements Receiver, Route {
     else if (kind === 'question') this.#ask(pid, id, packed);
     else if (kind === 'reply' || kind === 'rejection') (pid as RemotePid).standIn?.answer(id, kind !== 'reply', packed);
     else if (kind === 'ended') this.onEnded(pid as RemotePid, consume(packed) as Ending);
-    else throw new RangeError(`Another node has sent an unknown operation: ${kind}`);
+    else expect(false, 'an operation of an unknown kind');
   }
 
   protected onSignal(to: Pid, signal: Signal): void {
@@ -186,7 +193,7 @@ export abstract class Peer implements Receiver, Route {
     this.#standIns.delete(standIn);
     standIn.end(ending, wasReported);
     for (const record of this.#isOpen ? this.#forgetting.noteEnded(standIn.pid) : [])
-      this.enqueue(['forget', record, this.#importer.origins.get(record) as number, this.receivedCount]);
+      this.enqueue('forget', record, this.receivedCount, asValue(this.importer.origins.get(record) as number));
   }
 
   #ask(pid: Pid, id: number, message: Packed): void {
@@ -204,7 +211,7 @@ export abstract class Peer implements Receiver, Route {
           const left = (this.#unanswered.get(pid) as number) - 1;
           if (left > 0) return void this.#unanswered.set(pid, left);
           this.#unanswered.delete(pid);
-          if (this.#ending.delete(pid)) this.#sendEnding(pid);
+          if (this.#ending.delete(pid)) this.sendEnding(pid);
         });
     pid.ask(new Sealed(message)).then(settle('reply'), settle('rejection'));
   }
@@ -223,8 +230,8 @@ export abstract class Peer implements Receiver, Route {
     for (const { pid } of [...this.#standIns]) this.onEnded(pid, endingFor('noconnection'), false);
     for (const peers of audiences.values()) peers.delete(this);
     this.#forgetting.close();
-    this.#exporter.close();
-    this.#importer.close();
+    this.exporter.close();
+    this.importer.close();
   }
 }
 

@@ -5,7 +5,7 @@
 export interface Transport {
   /** Call it once, before all else. */
   open(receiver: Receiver): void;
-  /** Does nothing once the transport has closed. */
+  /** The frame is good only during the call, which does nothing once the transport has closed. */
   send(frame: Uint8Array): void;
   /** Frames that are on their way here may still arrive, before `onClose`. */
   close(): void;

@@ -49,7 +49,7 @@ function endingOf(outcome: unknown): Ending {
   };
 }
 
-const isCrash = (ending: Ending | null): boolean =>
+export const isCrash = (ending: Ending | null): boolean =>
   ending?.threw === true && ending.reason !== 'normal' && !(ending.result instanceof Cancelled);
 
 /** Set by the nodes. */

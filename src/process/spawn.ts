@@ -50,10 +50,13 @@ import type * as api from './types.ts';
 const DIRTY_LANES: Record<string, Lane> = { 'dirty-cpu': DIRTY_CPU, 'dirty-io': DIRTY_IO };
 const PLACES = [...Object.keys(DIRTY_LANES), 'subprocess'];
 
-/** Set by the nodes. It stands in for `start`. */
-export const subprocessHooks = {} as {
-  start(body: object, options: api.SpawnOptions, setup: Setup, isolated: boolean): Task;
+/** Set by the nodes. It stands in for `start`, unless the node that is named is this one. */
+export const nodeHooks = {} as {
+  start(body: object, options: api.SpawnOptions, setup: Setup, isolated: boolean): Task | undefined;
 };
+
+const isClusterNode = (on: unknown): on is api.ClusterNode =>
+  typeof (on as api.ClusterNode)?.name === 'string' && typeof on === 'object';
 
 const SPAWN_OPTIONS: OptionRules = {
   ...TASK_OPTIONS,
@@ -61,7 +64,10 @@ const SPAWN_OPTIONS: OptionRules = {
   timeout: DELAY_RULE,
   grace: DELAY_RULE,
   maxHeap: ['a number of bytes above 0', (value) => typeof value === 'number' && value > 0],
-  on: [`one of ${PLACES.join(', ')}`, (value) => PLACES.includes(value as string)],
+  on: [
+    `one of ${PLACES.join(', ')}, or a node of the cluster`,
+    (value) => PLACES.includes(value as string) || isClusterNode(value),
+  ],
   mailbox: [
     'a whole number from 1',
     (value) => Number.isInteger(value) && (value as number) >= 1 && (value as number) <= MAX_COUNT >> 1,
@@ -126,7 +132,7 @@ if (THREAD !== 0) guardCallbacks();
 /** A thread of its own is as good as a dirty one. With no room for that, a process shares one. */
 export function laneFor({ maxHeap, on }: api.SpawnOptions): Lane {
   if (maxHeap !== undefined && isServed(PRIVATE)) return PRIVATE;
-  return on === undefined ? PROCESSES : DIRTY_LANES[on];
+  return typeof on === 'string' ? DIRTY_LANES[on] : PROCESSES;
 }
 
 export function newBody(code: Code | null, lane: Lane, isolated: boolean): Task {
@@ -156,7 +162,10 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
   const env = code && envOf(body as object);
   const setup = setupFrom(options);
   const mayBePlaced = options !== undefined && !settings.oneThread;
-  if (mayBePlaced && options.on === 'subprocess') return subprocessHooks.start(body, options, setup as Setup, isolated);
+  if (mayBePlaced && (options.on === 'subprocess' || typeof options.on === 'object')) {
+    const abroad = nodeHooks.start(body, options, setup as Setup, isolated);
+    if (abroad !== undefined) return abroad;
+  }
   const lane = mayBePlaced ? laneFor(options) : PROCESSES;
   const startsHere = (THREAD !== 0 || settings.oneThread) && lane === PROCESSES && !placement.isPicky;
   const mayGoAsItIs = code !== undefined && (startsHere || (setup === undefined && plainKeysOf(code) !== undefined));

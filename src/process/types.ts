@@ -15,9 +15,14 @@ export interface SpawnOptions extends TaskOptions {
   maxHeap?: number;
   /**
    * The dirty schedulers, for code that computes or blocks where it cannot be preempted. Or an operating-system process
-   * of its own, for code that can take Node down.
+   * of its own, for code that can take Node down. Or a node of the cluster.
    */
-  on?: 'dirty-cpu' | 'dirty-io' | 'subprocess';
+  on?: 'dirty-cpu' | 'dirty-io' | 'subprocess' | ClusterNode;
+}
+
+/** Plain data. It means whichever node has the name at the time. */
+export interface ClusterNode {
+  readonly name: string;
 }
 
 /** A handle. */

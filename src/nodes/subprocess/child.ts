@@ -1,19 +1,20 @@
 // A subprocess, as its parent sees it.
-import { Cancelled } from '../../errors.ts';
 import { copy } from '../../heap/copy.ts';
 import { consume, type Packed, unpack } from '../../heap/pack.ts';
 import { THREAD } from '../../platform/settings.ts';
 import { register } from '../../process/names.ts';
 import { disposals } from '../../process/per-thread.ts';
 import type { Pid } from '../../process/pid.ts';
-import { type Ending, endingFor } from '../../process/process.ts';
+import { type Ending, endingFor, isCrash } from '../../process/process.ts';
 import { reportUnlessJoined } from '../../process/reports.ts';
 import type { Signal } from '../../process/signals.ts';
 import { wholeImages } from '../code-source.ts';
-import { type Operation, Peer } from '../peer.ts';
+import type { Operation } from '../frames.ts';
+import { BODY, TERMS, type Terms } from '../launch.ts';
+import { Peer } from '../peer.ts';
 import type { RemotePid, StandIn } from '../stand-in.ts';
 import { causeOfExit, PipesToChild } from './pipes.ts';
-import { BODY, EXITING, FAULT, HELLO, IDLE, PROBE, REGISTERED, TERMS, type Terms } from './protocol.ts';
+import { EXITING, FAULT, HELLO, IDLE, PROBE, REGISTERED } from './protocol.ts';
 
 /** An ending holds only copies, which Node's own errors are not. */
 const endingBy = (cause: Error): Ending => endingFor(copy(cause, 'report this error'));
@@ -68,9 +69,9 @@ export class Child extends Peer {
     this.send(PROBE, this.root.pid);
   }
 
-  protected override enqueue(operation: Operation): void {
+  protected override enqueue(...operation: Parameters<Peer['enqueue']>): void {
     this.transport.keepAlive(true);
-    super.enqueue(operation);
+    super.enqueue(...operation);
   }
 
   override sendSignal(to: RemotePid, signal: Signal, packed: Packed): void {
@@ -79,7 +80,7 @@ export class Child extends Peer {
   }
 
   protected override receive(operation: Operation): void {
-    const [kind, theirs, , id] = operation;
+    const { kind, pid: theirs, id } = operation;
     this.transport.keepAlive(kind !== IDLE || id !== this.sentCount);
     areProbed &&= kind === IDLE;
     if (kind === HELLO) this.pair(theirs, this.root.pid);
@@ -95,8 +96,7 @@ export class Child extends Peer {
 
   protected override onEnded(pid: RemotePid, ending: Ending, wasReported = true): void {
     if (pid !== this.root.pid) return super.onEnded(pid, ending, wasReported);
-    const { threw, reason, result } = ending;
-    this.#finish(ending, true, threw && reason !== 'normal' && !(result instanceof Cancelled));
+    this.#finish(ending, true, isCrash(ending));
   }
 
   protected onFault(error: Error): void {

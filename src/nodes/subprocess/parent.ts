@@ -1,28 +1,23 @@
 // The parent, as a subprocess sees it. This thread starts the root on a worker, and then only passes things on.
-import { flattenMessage } from '../../heap/copy.ts';
 import { consume, type Packed } from '../../heap/pack.ts';
 import { THREAD } from '../../platform/settings.ts';
 import { registered } from '../../process/names.ts';
 import { Pid } from '../../process/pid.ts';
 import type { Signal } from '../../process/signals.ts';
-import { laneFor, newBody, offerBody } from '../../process/spawn.ts';
-import { Context } from '../../scheduler/context.ts';
-import { defaultGroup } from '../../scheduler/fair-group.ts';
-import { observe } from '../../scheduler/outcome.ts';
-import { queuesFor } from '../../scheduler/run-queues.ts';
 import type { Task } from '../../scheduler/task.ts';
 import { readLetters } from '../../threads/inbox.ts';
 import { wholeImages } from '../code-source.ts';
 import { runErrands } from '../errands.ts';
-import { type Operation, Peer } from '../peer.ts';
-import { packForNode, Sealed } from '../sealed.ts';
-import type { RemotePid } from '../stand-in.ts';
+import type { Operation } from '../frames.ts';
+import { BODY, startLaunched, TERMS, type Terms } from '../launch.ts';
+import { Peer } from '../peer.ts';
+import { packForNode } from '../sealed.ts';
 import { watchDrain } from './child.ts';
 import { PipesToParent } from './pipes.ts';
-import { BODY, EXITING, FAULT, HELLO, IDLE, PROBE, REGISTERED, TERMS, type Terms } from './protocol.ts';
+import { EXITING, FAULT, HELLO, IDLE, PROBE, REGISTERED } from './protocol.ts';
 
 export class Parent extends Peer {
-  declare protected readonly transport: PipesToParent;
+  declare readonly transport: PipesToParent;
   readonly #root = new Pid(THREAD, undefined);
   #terms!: Terms;
   #body!: Task;
@@ -36,7 +31,7 @@ export class Parent extends Peer {
     });
   }
 
-  protected override send(kind: string, about: Pid, packed?: Packed, id?: number): void {
+  override send(kind: string, about: Pid, packed?: Packed, id?: number): void {
     this.transport.keepAlive(false);
     const label = this.#isNameTold ? undefined : this.#terms?.label;
     // Ahead of whatever could tell the parent that the name is there.
@@ -50,7 +45,7 @@ export class Parent extends Peer {
   protected override receive(operation: Operation): void {
     this.transport.keepAlive(false);
     if (this.receivedCount === 1) {
-      this.pair(operation[1], this.#root);
+      this.pair(operation.pid, this.#root);
       this.assumeKnown(this.#root);
       this.send(HELLO, this.#root);
     }
@@ -64,17 +59,8 @@ export class Parent extends Peer {
   }
 
   #startRoot(launch: Packed): void {
-    const root = this.#root;
-    const { code, isolated, priority, maxHeap, link } = this.#terms;
-    const lane = laneFor({ maxHeap });
-    this.#body = newBody(code, lane, isolated);
-    this.#body.setContext(new Context(root, queuesFor(priority, defaultGroup)));
-    (link as RemotePid | undefined)?.standIn?.noteLink(root, true);
-    // A crash is the parent's to report.
-    if (isolated) observe(this.#body);
-    else root.join().catch(() => {});
-    this.reportEndOf(root);
-    offerBody(this.#body, lane, undefined, flattenMessage(new Sealed(launch), 'start this process'));
+    this.reportEndOf(this.#root);
+    this.#body = startLaunched(this.#root, this.#terms, launch);
     // Only now, so that an exit dismisses the monitor first.
     this.transport.setLastWords((exitCode) => this.#reportExit(exitCode));
   }
