@@ -274,6 +274,7 @@ describe('real I/O', () => {
     'net.connect': () => dial({ port: 1, host: '127.0.0.1' }),
     'zlib.gzip': () => gzip('', () => {}),
     'process.exit': () => process.exit(1),
+    import: () => isolate(() => import('node:path')),
     stat: () => stat(file, () => {}),
   };
   for (const [name, call] of Object.entries(calls))

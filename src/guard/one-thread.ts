@@ -1,6 +1,6 @@
 // Lets the main thread run processes itself, as a worker does, so that no other thread ever starts.
 // They get the same copies and the same errors. What takes a second thread is missing: stuck code is never ended.
-import { HOLDER } from '../abi/image.ts';
+import { HOLDER, IMPORT_SLOT } from '../abi/image.ts';
 import { linkHooks, type Module, modules, type Slots } from '../code/module.ts';
 import { copyKey, isolationHooks } from '../heap/isolation.ts';
 import { intrinsics } from '../link/intrinsics.ts';
@@ -9,6 +9,7 @@ import { processBehindCallback, touchOnWorker } from '../process/first-touch.ts'
 import { guardCallbacks } from '../process/resources.ts';
 import { reportFailure } from '../scheduler/outcome.ts';
 import { culpritOf } from '../scheduler/rejections.ts';
+import { simulation } from '../scheduler/state.ts';
 
 /** Call it before the program's first task. */
 export function useOneThread(): void {
@@ -32,6 +33,10 @@ const NO_COPIES = {};
 /** A process that carries a copy of a module's variable reads that. */
 function withCopies(slots: Slots, module: Module, originals: Slots): Slots {
   for (const [index, { key, member }] of module.info.slots.entries()) {
+    if (key === IMPORT_SLOT) {
+      Object.defineProperty(slots, key, { get: () => simulation.current?.refuse('import') ?? originals[key] });
+      continue;
+    }
     const name = copyKey(module, index);
     const isCopied = (): boolean => name in (isolationHooks.currentCopies() ?? NO_COPIES);
     if (member) {

@@ -31,6 +31,8 @@ export interface Simulator {
   switchesAtAwait(): boolean;
   /** An async call, or a wait of plain code, has not finished at once. */
   track(fiber: Task): void;
+  /** Fails it for a call that is real I/O, and throws. */
+  refuse(call: string): never;
   /** Gets the report of a crash, which is due unless the process is joined. */
   report(text: string, isDue: () => boolean): void;
 }

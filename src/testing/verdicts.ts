@@ -39,7 +39,7 @@ function found(code: FaultCode, message: string): SimulationError {
 /** An idle server is of no interest. */
 const ofTheUser = (living: Actor[]): Actor[] => living.filter(({ number, task }) => number === 0 || placeOf(task));
 
-const PROMISE_HINT = '\nA promise that only the real world can settle, such as that of import(), never settles here.';
+const PROMISE_HINT = '\nA promise that only the real world can settle never settles here.';
 
 export function deadlock(living: Actor[]): SimulationError {
   const hint = living.some(({ task }) => task?.wait instanceof PromiseWait) ? PROMISE_HINT : '';
