@@ -89,6 +89,7 @@ const entries = {
   worker: 'worker.ts',
   subprocess: 'subprocess.ts',
   nodes: 'nodes.ts',
+  trace: 'trace.ts',
   moving: 'nodes/move/index.ts',
   coverage: 'coverage/report.ts',
   'vitest-setup': 'vitest/setup.ts',
@@ -105,7 +106,7 @@ const HOOKS =
 function chunkOf(id) {
   const file = relative(source, id).replaceAll(sep, '/');
   if (HOOKS.test(file) || ['abi/bundling.ts', 'platform/quota.ts'].includes(file)) return 'hooks';
-  if (file === 'loader/sources.ts' || /^(cluster|coverage|testing|vitest)\//.test(file)) return undefined;
+  if (file === 'loader/sources.ts' || /^(cluster|coverage|testing|trace|vitest)\//.test(file)) return undefined;
   if (Object.values(entries).includes(file) || /^nodes\/move\/(?!orders)/.test(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';
 }
@@ -113,6 +114,7 @@ function chunkOf(id) {
 await bundle(entries, { chunkFileNames: '[name].js', manualChunks: chunkOf, onlyExplicitManualChunks: true });
 await bundle({ monitor: 'monitor.ts' });
 await bundle({ 'cluster-pulse': 'cluster/pulse.ts' });
+await bundle({ 'trace-writer': 'trace-writer.ts' });
 await bundle({ vitest: 'vitest.ts' });
 await bundle({ compiler: 'compiler/index.ts' });
 // The library is ordinary code on the public API, so Heddle compiles it as it would a user's.

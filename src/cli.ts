@@ -8,7 +8,7 @@ import { parseArgs } from 'node:util';
 import { isFile } from './loader/manifests.ts';
 import { formatOf } from './loader/selection.ts';
 
-const USAGE = `Usage: heddle run [--threads N] [--explain] FILE [ARGUMENTS]
+const USAGE = `Usage: heddle run [--threads N] [--explain] [--trace FILE] FILE [ARGUMENTS]
        heddle build [--threads N] [FOLDERS AND FILES]
 
   run           run a program
@@ -16,11 +16,13 @@ const USAGE = `Usage: heddle run [--threads N] [--explain] FILE [ARGUMENTS]
 
   --threads N   how many threads may work (default: the CPUs that this process may use)
   --explain     at exit, say for each go() whether its tasks ran in parallel, and if not, why
+  --trace FILE  write what the scheduler does to a JSON file, which ui.perfetto.dev opens
   --help, --version`;
 
 const OPTIONS = {
   threads: { type: 'string' },
   explain: { type: 'boolean' },
+  trace: { type: 'string' },
   help: { type: 'boolean', short: 'h' },
   version: { type: 'boolean', short: 'v' },
 } as const;
@@ -31,6 +33,7 @@ interface Command {
   operands: string[];
   threads?: string;
   explain?: boolean;
+  trace?: string;
 }
 
 /** Returns nothing if all is done. */
@@ -52,13 +55,15 @@ function readArguments(args: string[]): Command | undefined {
 // The runtime is imported late: the hooks must know the script, and they start first.
 const refuse = async (message: string): Promise<never> => (await import('./loader/start.ts')).refuse(message);
 
-async function run({ operands: [file, ...args], threads, explain }: Command): Promise<void> {
+async function run({ operands: [file, ...args], threads, explain, trace }: Command): Promise<void> {
   process.argv.splice(1, Number.POSITIVE_INFINITY, resolve(file ?? ''), ...args);
+  if (trace !== undefined) delete process.env.HEDDLE_TRACE;
   const { loader } = await import('./register.ts');
   if (threads !== undefined) loader.setThreads(threads, '--threads');
   if (file === undefined) loader.refuse(`Name the file to run\n\n${USAGE}`);
   if (!isFile(file)) loader.refuse(`There is no file "${file}"`);
   if (explain) loader.explain();
+  if (trace !== undefined) loader.trace(trace);
   // So that `child_process.fork` can run what this process can.
   process.execArgv.push('--import', new URL('./register.js', import.meta.url).href);
   // Only so is it `require.main`, and its ticks run before its promises.

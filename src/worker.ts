@@ -8,6 +8,7 @@ import { serveTools } from './diagnostics/tools.ts';
 import { considerRetiring } from './guard/retirement.ts';
 import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
 import { intrinsics } from './link/intrinsics.ts';
+import { loadTracing } from './loader/tracing.ts';
 import { redirectWorkerConsole } from './platform/output.ts';
 import { words } from './platform/region.ts';
 import { settings, THREAD } from './platform/settings.ts';
@@ -24,6 +25,7 @@ redirectWorkerConsole();
 mapStackTraces();
 serveTools();
 if (settings.explain) startExplaining();
+if (settings.trace !== 0) loadTracing().startRecording();
 for (const event of ['unhandledRejection', 'uncaughtException'])
   process.on(event, (error) => reportFailure(error, culpritOf(error) ?? processBehindCallback() ?? null));
 process.exit = exitProgram;

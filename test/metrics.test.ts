@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { chan, go, sleep, spawn, stats, yieldNow } from 'heddle';
+import { simulate } from 'heddle/testing';
 import { runHog } from './support/hogs.ts';
 import { spin } from './support/threads.ts';
 
@@ -75,6 +76,16 @@ describe('scheduling latency', () => {
       latency.count,
     );
   });
+});
+
+test('what a simulation runs is not counted', async () => {
+  const figures = () => [stats().crashes, stats().latencyByPriority.low.count];
+  const before = figures();
+  await simulate(async () => {
+    const crasher = spawn(() => assert.fail('planned'), { priority: 'low' });
+    await assert.rejects(crasher.join());
+  });
+  assert.deepEqual(figures(), before);
 });
 
 test('busy time grows while a task runs, and not while all wait', async () => {

@@ -12,7 +12,7 @@ import { placement } from '../scheduler/placement.ts';
 import { limitFuel } from '../scheduler/state.ts';
 import type { Task } from '../scheduler/task.ts';
 import { collectGarbage } from '../threads/collection.ts';
-import { changeRole, HOSTING, ownRole, PRIVATE, PROCESSES, SPARE, STALLED } from '../threads/roles.ts';
+import { changeRole, countHandOff, HOSTING, ownRole, PRIVATE, PROCESSES, SPARE, STALLED } from '../threads/roles.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
 import { hasRoomForThread, terminateThread } from '../threads/workers.ts';
 import { announceVacancy, rouseReceivers } from './rescue.ts';
@@ -140,7 +140,7 @@ export function hostPrivately(task: Task): void {
 function host(process: Pid, isSealed: boolean): void {
   Object.assign(placement, { tenant: process, isSealed, isPicky: true });
   changeRole(THREAD, HOSTING);
-  if (!isSealed) counters[COUNTERS.handoffs]++;
+  if (!isSealed) countHandOff(THREAD);
   announceVacancy();
   rouseReceivers();
   limitFuel(-1);

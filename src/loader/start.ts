@@ -1,5 +1,6 @@
 // Prepares the main thread to run compiled modules.
 import '../runtime.ts';
+import { isMainThread } from 'node:worker_threads';
 import { watchEnding } from '../diagnostics/ending.ts';
 import { startExplaining } from '../diagnostics/explain.ts';
 import { followSourceMaps } from '../diagnostics/places.ts';
@@ -11,6 +12,7 @@ import { parseThreads, settings } from '../platform/settings.ts';
 import { deliverLastEvents } from '../process/events.ts';
 import { handleSignals } from '../process/shutdown.ts';
 import { spawnHooks } from '../scheduler/spawn.ts';
+import { loadTracing } from './tracing.ts';
 
 export { processorCount } from '../platform/cpus.ts';
 
@@ -37,6 +39,20 @@ export function explain(): void {
   startExplaining();
 }
 
+const PROCESS_ID = '%p';
+
+export function trace(pattern: string): void {
+  const path = pattern.replaceAll(PROCESS_ID, String(process.pid));
+  // Other processes must not write the same file.
+  if (path === pattern) delete process.env.HEDDLE_TRACE;
+  else process.env.HEDDLE_TRACE = pattern;
+  try {
+    loadTracing().startTrace(path);
+  } catch (error) {
+    refuse(`Cannot write the trace to "${path}": ${(error as Error).message}`);
+  }
+}
+
 export function readThreads(): void {
   if (process.env.HEDDLE_THREADS) setThreads(process.env.HEDDLE_THREADS, 'HEDDLE_THREADS');
 }
@@ -58,4 +74,5 @@ export function startLoader(): void {
     noticeInspector();
   };
   if (process.env.HEDDLE_EXPLAIN === '1') explain();
+  if (process.env.HEDDLE_TRACE && isMainThread) trace(process.env.HEDDLE_TRACE);
 }

@@ -9,6 +9,8 @@ export interface Settings {
   explain: boolean;
   /** Suspend, serialise and resume at every point. For testing the compiler and the codec. */
   stress: boolean;
+  /** Where the trace's shared memory is, or 0 if there is no trace. */
+  trace: number;
   loaderActive: boolean;
   /** Processes start on the thread that spawns them, and no worker ever does: see `guard/one-thread.ts`. */
   oneThread: boolean;
@@ -31,6 +33,7 @@ export const settings: Settings = workerStart?.settings ?? {
   threads: 0,
   explain: false,
   stress: process.env.HEDDLE_STRESS === '1',
+  trace: 0,
   loaderActive: false,
   oneThread: false,
 };

@@ -5,6 +5,7 @@ import { now } from '../platform/clock.ts';
 import { reserve } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { packOutcome } from '../scheduler/outcome.ts';
+import { simulation } from '../scheduler/state.ts';
 import { CRASHES, STALLS } from '../scheduler/stats.ts';
 import { Failure } from '../scheduler/task.ts';
 import { defineMessage, readLetters } from '../threads/inbox.ts';
@@ -61,6 +62,7 @@ export function deliverLastEvents(): void {
 }
 
 function post(fields: object, failure?: Failure): void {
+  if (simulation.current !== null) return;
   add(failure ? CRASHES : STALLS, 1);
   if (load(WAITING) >= MAX_WAITING) return;
   add(WAITING, 1);

@@ -6,7 +6,7 @@ import { now } from '../platform/clock.ts';
 import { reals, reserve } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { threadCount } from '../threads/table.ts';
-import { state } from './state.ts';
+import { simulation, state } from './state.ts';
 import type { Task } from './task.ts';
 
 /** A task's flag: its wait is being timed. */
@@ -53,7 +53,10 @@ export function beginWait(task: Task): void {
 }
 
 function timeWait(task: Task): void {
-  if (task.flags & TIMED) return;
+  if (task.flags & TIMED || simulation.current !== null) {
+    state.untilTimed = 0;
+    return;
+  }
   const time = now();
   task.flags |= TIMED;
   timings.set(task, [time, sampler.weight]);

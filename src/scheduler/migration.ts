@@ -91,6 +91,11 @@ export const migrationHooks: {
   onFirstDeparture?: (code: Code | null) => void;
   /** Set by the processes. It makes the task the body of a new one, from what `Parcel.addLaunch` was given. */
   onLaunch?: (body: Task, launch: unknown[]) => void;
+  // These are the trace's.
+  onMigration?: (task: Task) => void;
+  /** It gives the parcel a serial number, which is then the first entry. */
+  onSend?: (tasks: number) => number;
+  onReceive?: (serial: number, tasks: number) => void;
 } = {};
 
 const TRAVELLING_FLAGS =
@@ -207,6 +212,7 @@ export class Parcel {
   /** From here on the tasks are no longer this thread's. */
   seal(): Packed {
     for (let i = 0; i < this.#tasks.length; i++) this.#list[this.#ticketPlaces[i]] = depart(this.#tasks[i]);
+    if (migrationHooks.onSend) this.#list.unshift(migrationHooks.onSend(this.#tasks.length));
     return packList(this.#list);
   }
 }
@@ -228,7 +234,10 @@ function flattenWithin(heap: unknown, list: unknown[], maxEntries: number): bool
 /** Returns the task's ticket, or 0 if it needs none. */
 function depart(task: Task): number {
   if ((task.flags & VISITING) === 0) migrationHooks.onFirstDeparture?.(task.code);
-  if (task.flags & STARTED) counters[COUNTERS.migrations]++;
+  if (task.flags & STARTED) {
+    counters[COUNTERS.migrations]++;
+    migrationHooks.onMigration?.(task);
+  }
   if (task.flags & BODY) task.context?.process?.depart();
   if (task.flags & TIMED) takeTiming(task);
   countMove(task, -1);
@@ -268,6 +277,7 @@ export const rerouteParcelsOf = (thread: number): void => unopened.close(thread)
 /** Reading may load code and packages, which takes long. If the thread dies meanwhile, another can start again. */
 export function openParcel(parcel: Packed, row = unopened.add(parcel)): void {
   const reader = new Rebuilder(unpackList(parcel));
+  const serial = migrationHooks.onReceive ? (reader.next() as number) : 0;
   const tasks: Task[] = [];
   const forms: number[] = [];
   while (!reader.isDone) {
@@ -285,6 +295,7 @@ export function openParcel(parcel: Packed, row = unopened.add(parcel)): void {
     forms.push(form);
   }
   unopened.remove(row);
+  migrationHooks.onReceive?.(serial, tasks.length);
   for (let i = 0; i < tasks.length; i++) arrive(tasks[i], forms[i]);
   discard(parcel);
 }

@@ -58,6 +58,11 @@ export const processorHooks: {
   afterPeriod?: (task: Task, ms: number) => void;
   /** On a worker with processes. It soon runs the scheduler, so that stuck code can be ended. */
   guard?: (run: () => void) => void;
+  // These are the trace's.
+  onRun?: (task: Task) => void;
+  onPreempt?: () => void;
+  /** No task runs from this time on. */
+  onPause?: (time: number) => void;
 } = {};
 
 /**
@@ -151,7 +156,8 @@ function beat(): void {
   words[BEAT]++;
   stopSpinning();
   attendToRole();
-  period.care = settings.stress || placement.isPicky || placement.isAudited ? -1 : NEEDS_CARE;
+  const isWatched = settings.stress || placement.isPicky || placement.isAudited || processorHooks.onRun !== undefined;
+  period.care = isWatched ? -1 : NEEDS_CARE;
 }
 
 function schedule(startTime: number): void {
@@ -190,6 +196,7 @@ function schedule(startTime: number): void {
       }
       if (task.flags & IN_HEAP) task.flags |= YIELD_AT_AWAIT;
       counters[COUNTERS.preemptions]++;
+      processorHooks.onPreempt?.();
       beginWait(task);
       serving.queues.preempted.push(task);
     }
@@ -237,6 +244,7 @@ function pausePeriod(): number {
   const time = now();
   times[CARRIED] += time - times[PERIOD_START];
   stopBusyClock(THREAD, time);
+  processorHooks.onPause?.(time);
   return time;
 }
 
@@ -278,6 +286,7 @@ function runWithCare(task: Task): boolean {
   if ((placement.isPicky || task.flags & PLACED) && sendToItsPlace(task)) return false;
   if ((task.flags & FOLLOWING && follow(task)) || (task.flags & IN_HEAP && !enterHeap(task))) return false;
   if (task.flags & TIMED) endTimedWait(task, queuesOf(task).priority);
+  processorHooks.onRun?.(task);
   state.current = task;
   state.mustYield = yieldsAtAwait(task);
   if (placement.isAudited) placementHooks.audit(task, advanceInScope.bind(undefined, task));

@@ -107,16 +107,24 @@ export function spareThreads(): number[] {
   return spares;
 }
 
+export const roleHooks: { onHandOff?: (thread: number) => void } = {};
+
+export function countHandOff(thread: number): void {
+  counters[COUNTERS.handoffs]++;
+  roleHooks.onHandOff?.(thread);
+}
+
 /** Marks a worker as stalled. Returns whether it had a processor. */
 export function handOff(thread: number): boolean {
-  return locked(() => {
+  const hadProcessor = locked(() => {
     const role = words[roleOf(thread)];
     if (thread === 0 || role & (STALLED | HOSTING | SERVING) || !isPresent(thread)) return false;
     words[formerRoleOf(thread)] = role;
     setRole(thread, STALLED);
-    if (role !== SPARE) counters[COUNTERS.handoffs]++;
     return role !== SPARE;
   });
+  if (hadProcessor) countHandOff(thread);
+  return hadProcessor;
 }
 
 /** For a thread that was stalled. It has the packages and the pinned heaps, so a stand-in must make way for it. */

@@ -15,6 +15,8 @@ export const ownRing = rings[THREAD];
 
 const globalQueue = queueOf(TASKS);
 
+export const stealHooks: { onSteal?: (victim: number) => void } = {};
+
 export function offerParcels(parcels: number[]): void {
   const overflow = parcels.filter((parcel) => !ownRing.push(parcel));
   if (overflow.length > 0) globalQueue.push(overflow);
@@ -40,6 +42,7 @@ export function findParcels(): number[] {
     parcels = victim.takeHalf();
     if (parcels.length === 0) continue;
     counters[COUNTERS.steals]++;
+    stealHooks.onSteal?.((first + i) % count);
     if (!victim.isEmpty) wakeOneHungry(TASKS);
   }
   return parcels;
