@@ -76,3 +76,13 @@ test('a program that has started nothing dies of the signal', async () => {
   const source = "console.log(process.listenerCount('SIGINT')); raise(); setTimeout(() => {}, 1e6);";
   assert.deepEqual(await ending(source), { end: 'SIGINT', lines: ['0'], stderr: '' });
 });
+
+test('a step ends with its last process, and does not wait for its time to be up', async () => {
+  const noLimits = `const timers = require('node:timers'), { setTimeout } = timers;
+    timers.setTimeout = (ring, ms, ...args) => setTimeout(ring, ms === 5000 ? 1e9 : ms, ...args);`;
+  const { code, stdout } = await runProgram(`${IMPORTS} spawn(() => waitAs('process')); await ready.recv(); raise();`, {
+    files: { 'no-limits.cjs': noLimits },
+    env: { NODE_OPTIONS: '--require ./no-limits.cjs' },
+  });
+  assert.deepEqual([code, stdout], [130, 'process\n']);
+});

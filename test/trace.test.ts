@@ -106,7 +106,10 @@ describe('a trace', { concurrency: 2 }, () => {
         for (let i = 0; i < 2000; i++) await yieldNow(pinned);
       })));`);
     const jobs = new Set(events.map(({ name }) => name).filter((name) => name.startsWith('job')));
-    assert.deepEqual([...jobs], Array.from({ length: 20_000 }, (_, i) => `job number ${i}`));
+    assert.deepEqual(
+      [...jobs],
+      Array.from({ length: 20_000 }, (_, i) => `job number ${i}`),
+    );
     const slices = events.filter(({ cat }) => cat === 'task');
     const runs = slices.reduce((sum, { args }) => sum + (args?.runs ?? 1), 0);
     assert.ok(runs >= 220_000, `${runs}`);

@@ -8,7 +8,7 @@ import { THREAD } from '../platform/settings.ts';
 import { cancelTask } from '../scheduler/cancel.ts';
 import { allTasks } from '../scheduler/census.ts';
 import { processorHooks } from '../scheduler/processor.ts';
-import { AWAY, DONE, type Task } from '../scheduler/task.ts';
+import { AWAY, DONE, RETURNED, type Task } from '../scheduler/task.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { presentThreads } from '../threads/table.ts';
 import { mainPid } from './main-process.ts';
@@ -30,6 +30,10 @@ async function until(isDone: () => boolean): Promise<void> {
   while (!isDone()) await pause(POLL_MS);
 }
 
+/** The body of a spawned process has no handle, and so is never DONE. */
+const hasGone = ({ flags, context }: Task): boolean =>
+  (flags & (DONE | AWAY)) !== 0 || ((flags & RETURNED) !== 0 && (context?.process as Pid | undefined)?.isDead === true);
+
 /** Tasks that were on their way to this thread, or that clean-up starts, are found by the next look. */
 async function cancelAll(isMeant: (task: Task) => boolean): Promise<void> {
   const cancelled = new Set<Task>();
@@ -38,7 +42,7 @@ async function cancelAll(isMeant: (task: Task) => boolean): Promise<void> {
       cancelled.add(task);
       cancelTask(task, 'shutdown');
     }
-    await until(() => [...cancelled].every(({ flags }) => flags & (DONE | AWAY)));
+    await until(() => [...cancelled].every(hasGone));
     await pause(POLL_MS);
   }
 }
