@@ -1,4 +1,5 @@
 // The names that `heddle` exports.
+export { type DumpOptions, dump } from './diagnostics/dump.ts';
 export { Cancelled, ChannelClosed, Exited, type ExitReason, IsolationError, TimedOut } from './errors.ts';
 export { type Frozen, freeze } from './heap/freeze.ts';
 export { Binary } from './process/binary.ts';

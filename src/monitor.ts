@@ -2,8 +2,9 @@
 // It loads none of the runtime. What is to be done, the stuck thread does itself, in an interrupt: see `guard/`.
 import { setImmediate as turnOfEventLoop } from 'node:timers/promises';
 import { Interrupter } from './monitor/interrupter.ts';
+import { adjustQuitHandler } from './monitor/quit.ts';
 import { STUCK_AFTER, tell, Vigil } from './monitor/vigil.ts';
-import { compareAndSwap, load, wait } from './platform/atomics.ts';
+import { compareAndSwap, load, wait, waitAsync } from './platform/atomics.ts';
 import { now } from './platform/clock.ts';
 import {
   HIGHEST_WORKER,
@@ -29,11 +30,13 @@ let hasTold = false;
 
 const firstDueTime = (): number => Math.min(...vigils.map(({ dueTime }) => dueTime));
 
-function sleep(): void {
+/** On its event loop, which brings signals and the answers to its surveys. */
+async function sleep(): Promise<void> {
   interrupter.disconnect();
   if (!compareAndSwap(MONITOR, MONITOR_AWAKE, MONITOR_ASLEEP)) return;
   addVigils();
-  wait(MONITOR, MONITOR_ASLEEP, Math.max(firstDueTime() - now() + TICK, 0));
+  adjustQuitHandler();
+  await waitAsync(MONITOR, MONITOR_ASLEEP, Math.max(firstDueTime() - now() + TICK, 0));
   compareAndSwap(MONITOR, MONITOR_ASLEEP, MONITOR_AWAKE);
 }
 
@@ -43,6 +46,9 @@ function addVigils(): void {
 
 // Loading it would take a good part of the time that a rescue may.
 if (!interrupter.isDenied) process.getBuiltinModule('node:inspector');
+
+// A pending `waitAsync` does not keep a thread alive.
+const keepAlive = setInterval(() => {}, 2 ** 31 - 1);
 
 while (load(MONITOR) !== MONITOR_DISMISSED) {
   compareAndSwap(MONITOR, MONITOR_CALLED, MONITOR_AWAKE);
@@ -57,9 +63,11 @@ while (load(MONITOR) !== MONITOR_DISMISSED) {
       hasTold = true;
       tell({ denied: true });
     }
-    await turnOfEventLoop();
   } else if (time - suspiciousAt > DISCONNECT_AFTER) interrupter.disconnect();
-  if (time - busyAt > DROWSY_AFTER) sleep();
+  adjustQuitHandler();
+  await turnOfEventLoop();
+  if (time - busyAt > DROWSY_AFTER) await sleep();
   else wait(MONITOR, MONITOR_AWAKE, longest >= TICK ? QUICK_TICK : TICK);
 }
 interrupter.disconnect();
+keepAlive.close();

@@ -73,7 +73,7 @@ test('spare threads retire when idle, and the monitor then sleeps', async () => 
   assert.equal(answer, 'alive');
 });
 
-test('the monitor starts only when there is a worker', async () => {
+test('a short program with no worker is spared the monitor', async () => {
   const source = `
     let started = 0;
     process.on('worker', () => started++);

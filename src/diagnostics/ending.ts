@@ -12,8 +12,9 @@ import { Failure } from '../scheduler/task.ts';
 import { defineMessage, readLetters } from '../threads/inbox.ts';
 import { inboxOf } from '../threads/layout.ts';
 import { isBooting, isPresent, presentThreads } from '../threads/table.ts';
-import { describeMainWaits, describeParkedTasks, isDeadlocked, listWaits } from './deadlock.ts';
+import { describeMainWaits, groupParkedTasks, isDeadlocked } from './deadlock.ts';
 import { restoreQuotedLine } from './messages.ts';
+import { type Group, listGroups, mergeGroups } from './page.ts';
 import { withoutOwnFrames } from './stack-traces.ts';
 import { coverage } from './tools.ts';
 
@@ -36,18 +37,18 @@ const isRefusedModule = (error: unknown): boolean =>
 
 /** What the threads have found. */
 const errors: unknown[] = [];
-const tasks: string[] = [];
+const tasks: Group[] = [];
 const replied = new Set<number>();
 
 const sendError = defineMessage((error) => errors.push(consume(error)));
-const reply = defineMessage((descriptions, thread) => {
-  for (const text of consume(descriptions) as string[]) tasks.push(text);
+const reply = defineMessage((groups, thread) => {
+  tasks.push(...(consume(groups) as Group[]));
   replied.add(thread);
 });
 const ask = defineMessage((withTasks) => {
   coverage.write?.();
   for (const error of unobservedErrors()) sendError(0, packOutcome(new Failure(error))[1]);
-  reply(0, packMessage(withTasks ? describeParkedTasks() : [], 'report'), THREAD);
+  reply(0, packMessage(withTasks ? groupParkedTasks() : [], 'report'), THREAD);
 });
 
 /** Blocks, because the event loop has ended. A worker that is still starting has run nothing. */
@@ -57,7 +58,7 @@ function askAllThreads(withTasks: boolean, timeout: number): void {
   const isAwaited = (thread: number): boolean => !replied.has(thread) && isPresent(thread);
   for (const end = now() + timeout; workers.some(isAwaited) && now() < end; readLetters()) wait(inboxOf(0), 0, 0.2);
   for (const error of unobservedErrors()) errors.push(error);
-  if (withTasks) for (const text of describeParkedTasks()) tasks.push(text);
+  if (withTasks) tasks.push(...groupParkedTasks());
 }
 
 /** The program's own handlers hear of it, as they do of a failure that is found while it runs. */
@@ -79,8 +80,8 @@ function reportAtEnd(isNatural: boolean): void {
     if (isNatural || !Number(process.exitCode)) process.exitCode = 1;
   } else if (isStuck) {
     process.exitCode = DEADLOCK_EXIT_CODE;
-    writeWhole(2, `heddle: deadlock: the program is waiting, and no task can run\n${listWaits(tasks)}`);
-    describeMainWaits((waits) => writeWhole(2, listWaits(waits)));
+    writeWhole(2, `heddle: deadlock: the program is waiting, and no task can run\n${listGroups(mergeGroups(tasks))}`);
+    describeMainWaits((waits) => writeWhole(2, listGroups(waits)));
   }
 }
 

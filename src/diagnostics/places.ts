@@ -17,8 +17,10 @@ export function followSourceMaps(): void {
 /** The maps of modules that another tool has generated, each with the URL that its sources are relative to. */
 const inputMaps = new Map<string, { map: SourceMap; base: URL } | undefined>();
 
+/** It may run in an interrupt, and so uses no regular expression. */
 function readInputMap(url: string): { map: SourceMap; base: URL } | undefined {
-  const link = /\/\/# sourceMappingURL=(\S+)\s*$/.exec(sourceOf(url))?.[1];
+  const [lastLine] = sourceOf(url).trimEnd().split('\n').slice(-1);
+  const link = lastLine.split('//# sourceMappingURL=')[1];
   if (link === undefined) return undefined;
   try {
     const target = new URL(link, url);

@@ -91,21 +91,44 @@ export const describeCompiledSites = (sites: NodeJS.CallSite[]): string =>
     .map((site) => describeCaller(callerAt(site, scriptOf(site) as Script)))
     .join('');
 
-/** Those of its caller, and below. None while another stack is being formatted. */
-export function callSites(): NodeJS.CallSite[] {
-  const { prepareStackTrace } = Error;
-  Error.prepareStackTrace = (_, sites) => sites;
-  const sites: unknown = new Error().stack;
-  Error.prepareStackTrace = prepareStackTrace;
-  return Array.isArray(sites) ? sites.slice(1) : [];
-}
-
 /** The lines for all but the runtime's sites. It uses no regular expression. */
 export const describeSites = (sites: NodeJS.CallSite[]): string =>
   sites
     .filter((site) => !isRuntime(site))
     .map((site) => (scriptOf(site) ? describeCompiledSites([site]) : `\n    at ${site}`))
     .join('');
+
+export function withFormat<R>(format: typeof Error.prepareStackTrace, limit: number, body: () => R): R {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  Object.assign(Error, { prepareStackTrace: format, stackTraceLimit: limit });
+  try {
+    return body();
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+}
+
+export const MAX_SITES = 200;
+
+/** The callers of a running function, innermost first. None while another stack is being formatted. */
+export function sitesBelow(callee: (...args: never[]) => unknown): NodeJS.CallSite[] {
+  const holder: { stack?: unknown } = {};
+  const capture = (): unknown => {
+    Error.captureStackTrace(holder, callee);
+    return holder.stack;
+  };
+  const sites = withFormat((_error, all) => all, MAX_SITES, capture);
+  return Array.isArray(sites) ? sites : [];
+}
+
+/** Those of its caller, and below. */
+export const callSites = (): NodeJS.CallSite[] => sitesBelow(callSites);
+
+/** Below the scheduler there is only the event loop. */
+export function aboveScheduler(sites: NodeJS.CallSite[]): NodeJS.CallSite[] {
+  const bottom = sites.findIndex((site) => isRuntime(site) && site.getFunctionName() === 'advance');
+  return bottom < 0 ? sites : sites.slice(0, bottom);
+}
 
 export function mapStackTraces(): void {
   obstacleHooks.placeOf = (given) => {

@@ -1,6 +1,14 @@
 // What a stuck thread does when the monitor interrupts it. Nothing here may use a regular expression.
 import { stamping } from '../code/code.ts';
-import { describeSites, isRuntime, isTwin } from '../diagnostics/stack-traces.ts';
+import {
+  aboveScheduler,
+  describeSites,
+  isRuntime,
+  isTwin,
+  MAX_SITES,
+  sitesBelow,
+  withFormat,
+} from '../diagnostics/stack-traces.ts';
 import { checkWatched } from '../heap/patches.ts';
 import { exchange, load, store } from '../platform/atomics.ts';
 import { now } from '../platform/clock.ts';
@@ -49,7 +57,6 @@ const BREAKPOINT_INTERVAL = 250;
 
 /** So many times, a thread that is found in compiled code is left to reach its next check. */
 const MAX_EXCUSES = 20;
-const MAX_SITES = 200;
 const REPORTED_SITES = 8;
 
 /** The stall that is going on. */
@@ -112,26 +119,11 @@ function whileInterrupted<R>(body: () => R): R | undefined {
   }
 }
 
-function withFormat<R>(format: typeof Error.prepareStackTrace, limit: number, body: () => R): R {
-  const { prepareStackTrace, stackTraceLimit } = Error;
-  Object.assign(Error, { prepareStackTrace: format, stackTraceLimit: limit });
-  try {
-    return body();
-  } finally {
-    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  }
-}
-
-/** Innermost first, without the monitor's expression. None while another stack is being formatted. */
-function interruptedSites(): NodeJS.CallSite[] {
-  const holder: { stack?: unknown } = {};
-  const capture = (): unknown => {
-    Error.captureStackTrace(holder, onInterrupt);
-    return holder.stack;
-  };
-  const sites = withFormat((_error, all) => all, MAX_SITES, capture);
-  return Array.isArray(sites) ? sites.slice(1).filter((site) => !site.isAsync()) : [];
-}
+/** Without the monitor's expression. */
+const interruptedSites = (): NodeJS.CallSite[] =>
+  sitesBelow(onInterrupt)
+    .slice(1)
+    .filter((site) => !site.isAsync());
 
 const debugging = { askedAt: Number.NEGATIVE_INFINITY, pausedAt: Number.NEGATIVE_INFINITY };
 
@@ -230,8 +222,7 @@ function report(sites: NodeJS.CallSite[], label: string | undefined): void {
   const since = Math.max(stall.since, Math.min(makingAt, stall.since + LOADING_TIME));
   if (stall.isReported || now() - since < REPORT_AFTER) return;
   stall.isReported = true;
-  const bottom = sites.findIndex((site) => isRuntime(site) && site.getFunctionName() === 'advance');
-  const lines = describeSites(bottom < 0 ? sites : sites.slice(0, bottom)).split('\n');
+  const lines = describeSites(aboveScheduler(sites)).split('\n');
   // The innermost lines say what it does, and the outermost whose it is.
   const place = (lines.length > REPORTED_SITES + 1 ? [...lines.slice(0, REPORTED_SITES), lines.at(-1)] : lines).join(
     '\n',

@@ -4,6 +4,7 @@ import { isMainThread } from 'node:worker_threads';
 import { watchEnding } from '../diagnostics/ending.ts';
 import { startExplaining } from '../diagnostics/explain.ts';
 import { followSourceMaps } from '../diagnostics/places.ts';
+import { dumpOnQuit } from '../diagnostics/quit.ts';
 import { mapStackTraces } from '../diagnostics/stack-traces.ts';
 import { watchStalls } from '../diagnostics/stalls.ts';
 import { noticeInspector, serveTools } from '../diagnostics/tools.ts';
@@ -70,6 +71,7 @@ export function startLoader(): void {
     spawnHooks.onFirstUse = undefined;
     blockMainOutput();
     handleSignals();
+    dumpOnQuit();
     process.on('exit', deliverLastEvents);
     noticeInspector();
   };

@@ -19,8 +19,8 @@ export function wait(address: number, value: number, ms = Number.POSITIVE_INFINI
 }
 
 /** Like `wait`, on the event loop. Returns nothing if the word has already changed. */
-export function waitAsync(address: number, value: number): Promise<unknown> | undefined {
-  const result = Atomics.waitAsync(words, address, value);
+export function waitAsync(address: number, value: number, ms?: number): Promise<unknown> | undefined {
+  const result = Atomics.waitAsync(words, address, value, ms);
   return result.async ? result.value : undefined;
 }
 export const notify = (address: number): void => void Atomics.notify(words, address, 1);

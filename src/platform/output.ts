@@ -1,14 +1,12 @@
 // Keeps the threads' output whole and in order: each writes straight to the descriptor, under one lock.
 // Node would queue a worker's output for the main thread, and lose it at exit.
 import { Console } from 'node:console';
-import { writeSync } from 'node:fs';
 import { Writable } from 'node:stream';
-import { wait } from './atomics.ts';
 import { reserve } from './region.ts';
 import { lock, unlock } from './word-lock.ts';
+import { writeAll } from './write.ts';
 
-const LOCK = reserve(2);
-const NEVER_NOTIFIED = LOCK + 1;
+const LOCK = reserve(1);
 
 /** The methods that keep no state between calls. */
 export const CONSOLE_METHODS = ['assert', 'debug', 'dir', 'error', 'info', 'log', 'table', 'trace', 'warn'] as const;
@@ -16,15 +14,7 @@ export const CONSOLE_METHODS = ['assert', 'debug', 'dir', 'error', 'info', 'log'
 export function writeWhole(descriptor: 1 | 2, data: Buffer | string): void {
   const chunk = Buffer.from(data);
   lock(LOCK);
-  for (let written = 0; written < chunk.length; ) {
-    try {
-      written += writeSync(descriptor, chunk, written);
-    } catch (error) {
-      // Like `console`, drop what a closed stream will not take.
-      if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') break;
-      wait(NEVER_NOTIFIED, 0, 1);
-    }
-  }
+  writeAll(descriptor, chunk);
   unlock(LOCK);
 }
 

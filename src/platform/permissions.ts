@@ -11,3 +11,5 @@ export const permissionFlags = (): string[] =>
     (flag, index, flags) =>
       /^--((experimental-)?permission$|allow-)/.test(flag) || TAKES_PATH.includes(flags[index - 1]),
   );
+
+export const mayStartWorkers = (): boolean => process.permission === undefined || process.permission.has('worker');

@@ -14,6 +14,8 @@ export const CACHE_LINE = 16;
 /** Fixed structures lie below this address, and allocated blocks above. */
 export const RESERVED_END = 2 ** 18;
 let reserved = CACHE_LINE;
+/** It stays 0, to sleep on. */
+export const NEVER_NOTIFIED = CACHE_LINE - 1;
 
 /** Sets aside zeroed words while the runtime loads. Every thread loads it in the same order, and gets the same address. */
 export function reserve(count: number): number {

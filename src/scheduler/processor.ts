@@ -33,6 +33,7 @@ import { advance } from './stack.ts';
 import { limitFuel, simulation, state } from './state.ts';
 import { FOLLOWING, HOLDING, IN_HEAP, KILLED, PLACED, type Task, YIELD_AT_AWAIT } from './task.ts';
 import { fireTimers } from './timers.ts';
+import { setWaitClock } from './wait-clock.ts';
 
 // In milliseconds.
 const PERIOD = 0.05;
@@ -162,6 +163,7 @@ function beat(): void {
 
 function schedule(startTime: number): void {
   resumePeriod(startTime);
+  setWaitClock(startTime);
   state.promisesDue = false;
   leaveIdle();
   beat();
@@ -382,6 +384,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
   state.fuel = state.granted = settings.stress ? 0 : profile.budget;
   state.operations = state.spawns = period.switches = times[CARRIED] = 0;
 
+  setWaitClock(time);
   if (isAsked()) answerBeside(isRunning ? task : null);
   const waiting = runnableCount();
   pollEvents(time);

@@ -4,6 +4,7 @@ import { awaitThenable } from './await.ts';
 import { finishTask } from './outcome.ts';
 import { state } from './state.ts';
 import { BODY, Failure, STARTED, type Task } from './task.ts';
+import { depthOf, stampWait } from './wait-clock.ts';
 
 const MAX_FRAMES = 10_000_000;
 const MAX_TRACED_FRAMES = 10;
@@ -54,6 +55,7 @@ export function advance(task: Task): void {
     task.depth--;
   }
   if (unwinding.frames !== null) takeFrames(task);
+  else stampWait(task);
 }
 
 function startBody({ code, context }: Task, start: unknown): unknown {
@@ -72,21 +74,25 @@ export function finishOrAdopt(task: Task, result: unknown): void {
     outcome = new Failure(error);
   }
   if (outcome !== SUSPEND) finishTask(task, outcome);
+  else stampWait(task);
 }
 
 /** Puts the frames that have just been saved on top of the task's stack. */
 export function takeFrames(task: Task): void {
   let top = task.frame;
+  let depth = depthOf(task);
   for (let frame = unwinding.frames; frame !== null; ) {
     const inner: Frame | null = frame.parent;
     frame.parent = top;
     top = frame;
     frame = inner;
-    task.depth++;
+    depth++;
   }
   unwinding.frames = null;
   task.frame = top;
-  if (task.depth > MAX_FRAMES && task.wait === null) {
+  task.depth = depth;
+  stampWait(task);
+  if (depth > MAX_FRAMES && task.wait === null) {
     task.value = new Failure(new RangeError('Maximum call stack size exceeded: a task may have ten million frames'));
   }
 }

@@ -119,6 +119,7 @@ export class Task extends Handle implements Waiter {
   value: unknown;
   flags: number;
   frame: Frame | null;
+  /** See `wait-clock.ts`. */
   depth: number;
   heap: Heap | null;
   context: Context | null;

@@ -14,8 +14,12 @@ export const IS_DEBUGGED = MONITOR + 2;
 export const IS_DENIED = MONITOR + 3;
 /** Counts the surveys. */
 export const LAST_SURVEY = MONITOR + CACHE_LINE;
-/** To sleep on. */
-export const NEVER_NOTIFIED = LAST_SURVEY + 1;
+/** Set while SIGQUIT is Heddle's to serve. */
+export const WANTS_QUIT = LAST_SURVEY + 1;
+export const QUITS_SERVED = LAST_SURVEY + 2;
+
+/** The main thread and the monitor each count the SIGQUITs that they hear. The first to hear one serves it. */
+export const claimQuit = (number: number): boolean => compareAndSwap(QUITS_SERVED, number - 1, number);
 
 export const MONITOR_AWAKE = 0;
 export const MONITOR_ASLEEP = 1;

@@ -6,18 +6,15 @@
 import { BroadcastChannel, type MessagePort, receiveMessageOnPort, threadId } from 'node:worker_threads';
 import { add, compareAndSwap, load, notify, store, wait } from '../platform/atomics.ts';
 import { now, setTimeout } from '../platform/clock.ts';
-import { bytes, SURVEY_SLOT_COUNT, SURVEY_SLOT_WORDS, SURVEY_SLOTS, words } from '../platform/region.ts';
 import {
-  ABSENT,
-  askedOf,
-  HIGHEST_WORKER,
-  LAST_SURVEY,
-  loadOf,
+  bytes,
   NEVER_NOTIFIED,
-  stateOf,
-  unreachableOf,
-  wakeMonitor,
-} from './layout.ts';
+  SURVEY_SLOT_COUNT,
+  SURVEY_SLOT_WORDS,
+  SURVEY_SLOTS,
+  words,
+} from '../platform/region.ts';
+import { ABSENT, askedOf, HIGHEST_WORKER, LAST_SURVEY, loadOf, stateOf, unreachableOf, wakeMonitor } from './layout.ts';
 
 // A slot. ID is 0 while the rest is being written.
 const ID = 0;
@@ -27,9 +24,11 @@ const MAX_BYTES = 4 * (SURVEY_SLOT_WORDS - TEXT);
 
 // In milliseconds.
 const POLL = 1;
+/** Answers wake an event loop, so this is only to see who is silent. */
+const SLOW_POLL = 25;
 const PATIENCE = 1000;
 /** Enough for a thread that the monitor has found in a native call. */
-const SHORT_PATIENCE = 50;
+const SHORT_PATIENCE = 200;
 /** For a thread that has begun to answer. It may have millions of tasks to count. */
 const LONG_PATIENCE = 60_000;
 
@@ -99,7 +98,8 @@ class Survey<A> {
   readonly #replies = new Map<number, Reply<A>>();
   readonly #channel: BroadcastChannel;
   readonly #patience: number;
-  readonly #start: number;
+  /** Of its start or its last reply: a main thread that is busy with its own answer passes no interrupt on. */
+  #lastNews: number;
   onReply = (): void => {};
 
   constructor(name: string, argument: unknown, { threads, patience = PATIENCE }: SurveyOptions) {
@@ -109,7 +109,7 @@ class Survey<A> {
     surveyHooks.beforeAsking();
     this.#threads = threadsAtWork().filter((thread) => threads?.includes(thread) ?? true);
     this.#patience = patience;
-    this.#start = now();
+    this.#lastNews = now();
     this.#channel = new BroadcastChannel(channel);
     this.#channel.onmessage = (event) => this.#note((event as MessageEvent).data);
     const slot = slotAt(this.#index);
@@ -125,6 +125,7 @@ class Survey<A> {
 
   #note(reply: Reply<A>): void {
     this.#replies.set(reply.thread, reply);
+    this.#lastNews = now();
     this.onReply();
   }
 
@@ -135,7 +136,7 @@ class Survey<A> {
   #isAwaited(thread: number): boolean {
     if (this.#replies.has(thread) || !isAtWork(thread)) return false;
     const usual = load(unreachableOf(thread)) ? Math.min(SHORT_PATIENCE, this.#patience) : this.#patience;
-    return now() - this.#start < (this.#isUnread(thread) ? usual : LONG_PATIENCE);
+    return now() - this.#lastNews < (this.#isUnread(thread) ? usual : LONG_PATIENCE);
   }
 
   isOver(): boolean {
@@ -167,7 +168,7 @@ export async function survey<A>(name: string, argument?: unknown, options: Surve
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((wake) => {
       asking.onReply = wake;
-      timer = setTimeout(wake, SHORT_PATIENCE);
+      timer = setTimeout(wake, SLOW_POLL);
     });
     timer?.close();
   }

@@ -3,7 +3,7 @@ import { exchange, load, notify, store, wait } from '../platform/atomics.ts';
 import { setTimeout } from '../platform/clock.ts';
 import { outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
-import { mayUseInspector } from '../platform/permissions.ts';
+import { mayUseInspector, permissionFlags } from '../platform/permissions.ts';
 import { THREAD } from '../platform/settings.ts';
 import { listenForSurveys } from './answers.ts';
 import { defineMessage } from './inbox.ts';
@@ -19,7 +19,7 @@ export type Notice = { unreachable: number } | { denied: true };
 
 // In milliseconds.
 /** One that has no processes, and ends sooner, is spared the monitor. */
-const SHORT_PROGRAM = 1000;
+export const SHORT_PROGRAM = 1000;
 /** A program that ends sooner is spared the standby. */
 const SETTLING_TIME = 250;
 const DISMISSAL_TIME = 200;
@@ -88,7 +88,9 @@ export function startMonitor(): void {
   if (!mayUseInspector()) store(IS_DENIED, 1);
   noteDebugger();
   watchHooks.beforeMonitor();
-  const monitor = startWorker('./monitor.js', 0, { name: 'heddle monitor' });
+  // For `monitor/quit.ts`. Under the permission model it would be a way around that.
+  const execArgv = process.permission ? permissionFlags() : ['--expose-internals'];
+  const monitor = startWorker('./monitor.js', 0, { name: 'heddle monitor', execArgv });
   monitor.on('message', hear).unref();
   process.on('exit', dismissMonitor);
 }
