@@ -1,8 +1,6 @@
 // The failures that a simulation finds by itself.
-import { listWaits } from '../diagnostics/deadlock.ts';
-import { describeCaller } from '../diagnostics/places.ts';
+import { viewTask } from '../diagnostics/tasks.ts';
 import { PromiseWait } from '../scheduler/leases.ts';
-import { callersOfParked } from '../scheduler/stack.ts';
 import { BODY, FIBER, PARKED, type Task } from '../scheduler/task.ts';
 import { type Actor, placeOf } from './actor.ts';
 
@@ -23,11 +21,10 @@ const MAX_LISTED = 20;
 
 function list(actors: Actor[]): string {
   const lines = actors.slice(0, MAX_LISTED).map(({ name, task }) => {
-    const { flags, wait } = task as Task;
-    const stack = callersOfParked(task as Task).map(describeCaller);
-    return `${name} ${flags & PARKED ? `waits for ${wait?.reason}` : 'is running'}${stack.join('')}`;
+    const { doing, stack } = viewTask(task as Task, (task as Task).flags & PARKED ? 'parked' : 'running');
+    return `\n${name} ${doing}${stack}\n`;
   });
-  return listWaits(lines) + (actors.length > MAX_LISTED ? `\nand ${actors.length - MAX_LISTED} more\n` : '');
+  return lines.join('') + (actors.length > MAX_LISTED ? `\nand ${actors.length - MAX_LISTED} more\n` : '');
 }
 
 /** Its own stack would show only the simulator. */
