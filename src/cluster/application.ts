@@ -7,7 +7,8 @@ import { dirname, isAbsolute, join, posix, relative, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { imageIn, type ModuleImage, type ModuleInfo } from '../abi/image.ts';
 import { type Module, modules, OWN_FOLDER } from '../code/module.ts';
-import { adoptModule } from '../heap/publish.ts';
+import { type Packed, pack } from '../heap/pack.ts';
+import { adoptModule, type Description } from '../heap/publish.ts';
 import { compileFile } from '../loader/cache.ts';
 import { foldersFrom, isFile, manifestIn } from '../loader/manifests.ts';
 import { formatOf, isDialect, isProgramFile, OWN_PATH } from '../loader/selection.ts';
@@ -27,6 +28,8 @@ const OWN = 'heddle:';
 const LIBRARY = ['otp.js', 'parallel.js'];
 const SOURCE = /\.([cm]?[jt]s|[jt]sx)$/;
 
+/** Each node that has run a module, and each start of it, has its own values, but they share the code. */
+const descriptions = new Map<string, [Description, Packed]>();
 const digests = new WeakMap<ModuleImage, string>();
 
 export function digestOf(image: ModuleImage): string {
@@ -63,9 +66,14 @@ export class Application implements CodeSource {
       [place, digest, ranAt].every((part) => typeof part === 'string'),
       'a module with no name',
     );
-    const { url, image } = this.#loaded(place, digest) ?? this.#read(place, digest);
-    const codeCount = (JSON.parse(image.info) as ModuleInfo).codes.length;
-    return adoptModule([url, codeCount, { ...image, ranAt }]);
+    const key = JSON.stringify([place, digest, ranAt]);
+    if (!descriptions.has(key)) {
+      const { url, image } = this.#loaded(place, digest) ?? this.#read(place, digest);
+      const codeCount = (JSON.parse(image.info) as ModuleInfo).codes.length;
+      const description: Description = [url, codeCount, { ...image, moduleMappings: '', ranAt }];
+      descriptions.set(key, [description, pack(description)]);
+    }
+    return adoptModule(...(descriptions.get(key) as [Description, Packed]));
   }
 
   /** What it has loaded is part of the application wherever it is, and whatever has become of the file. */

@@ -3,6 +3,7 @@
 import { objectOf, retain } from '../heap/records.ts';
 import type { Identities, Imported } from '../nodes/cargo.ts';
 import { Pid } from '../process/pid.ts';
+import { fingerprintsIn } from './classes.ts';
 import { directory } from './directory.ts';
 
 const byName = new Map<string, Imported>();
@@ -24,6 +25,7 @@ export const identities: Identities = {
     if (!names.has(address)) learn(`${directory.giver}:${address}`, { kind, address });
     return names.get(address) as string;
   },
+  fingerprintsIn,
   hasName: (address) => names.has(address),
   find: (name) => byName.get(name),
   learn,

@@ -7,4 +7,12 @@ import type { ClusterPeer } from './peer.ts';
 export type Handler = (peer: ClusterPeer, about: Pid, packed: Packed, id: number) => void;
 
 export const handlers = new Map<string, Handler>();
-export const defineOperation = (kind: string, handle: Handler): void => void handlers.set(kind, handle);
+
+/** For an operation whose value names code that this node lacks. A kind that has none ends the connection. */
+export type Refuser = (peer: ClusterPeer, about: Pid, error: Error, id: number) => void;
+export const refusers = new Map<string, Refuser>();
+
+export function defineOperation(kind: string, handle: Handler, refuse?: Refuser): void {
+  handlers.set(kind, handle);
+  if (refuse !== undefined) refusers.set(kind, refuse);
+}

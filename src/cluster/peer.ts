@@ -4,10 +4,12 @@
 // the pid from a third asks the host to, so nothing depends on the third. Once a process has ended, its address means
 // nothing on the connection, and its pid is defined anew if it is sent again.
 import { consume, discard, type Packed, unpack } from '../heap/pack.ts';
+import { takeFromBacklog } from '../nodes/backlog.ts';
 import { addErrand } from '../nodes/errands.ts';
 import { expect, type Operation } from '../nodes/frames.ts';
 import { BODY, startLaunched, TERMS, type Terms } from '../nodes/launch.ts';
 import { Peer } from '../nodes/peer.ts';
+import { packForNode } from '../nodes/sealed.ts';
 import { RemotePid } from '../nodes/stand-in.ts';
 import { THREAD } from '../platform/settings.ts';
 import { Pid } from '../process/pid.ts';
@@ -15,12 +17,15 @@ import { type Ending, endingFor, isCrash, refuse } from '../process/process.ts';
 import { reportCrash, reportUnlessJoined } from '../process/reports.ts';
 import type { Signal } from '../process/signals.ts';
 import type { Task } from '../scheduler/task.ts';
+import { CodeMismatch } from './application.ts';
 import { type Incarnation, isIncarnation } from './broker.ts';
 import { directory, giverOf } from './directory.ts';
 import { identities } from './identities.ts';
+import { ClusterImporter } from './importer.ts';
 import type { Link } from './link.ts';
 import type { LocalNode } from './local-node.ts';
-import { handlers } from './operations.ts';
+import { handlers, refusers } from './operations.ts';
+import { expectCode, vet } from './vetting.ts';
 
 /** Asks the host to tell of the end. The answer only defines the pid, which has that effect. */
 const WATCH = 'watch';
@@ -47,13 +52,26 @@ export class ClusterPeer extends Peer {
   readonly #spawned = new Map<Pid, Terms>();
   /** The bodies of those that the other node has isolated here. */
   readonly #isolated = new Map<Pid, Task>();
+  /** What is to be taken from each pid's backlog when the link has room again. */
+  readonly #backlogs = new Map<Pid, number>();
   readonly #syncing = new Set<Pid>();
   #terms: Terms | undefined;
+  /** Its terms have been refused, and its body is still to come. */
+  #refused: Pid | undefined;
 
   constructor(node: LocalNode, incarnation: Incarnation, link: Link) {
-    super(link, node.application, identities);
+    super(link, node.application, identities, (pidNamed) => new ClusterImporter(node.application, pidNamed));
     this.node = node;
     this.incarnation = incarnation;
+    link.onDrain = () => {
+      for (const [pid, weight] of this.#backlogs) takeFromBacklog(pid, weight);
+      this.#backlogs.clear();
+    };
+  }
+
+  override noteSent(pid: Pid, weight: number): void {
+    if (this.transport.isCongested) this.#backlogs.set(pid, (this.#backlogs.get(pid) ?? 0) + weight);
+    else super.noteSent(pid, weight);
   }
 
   protected override pidNamed(name: string): Pid {
@@ -97,10 +115,39 @@ export class ClusterPeer extends Peer {
   }
 
   protected override receive(operation: Operation): void {
-    const { kind, pid } = operation;
-    expect(kind !== 'forget' && kind !== 'forgotten', 'an operation of an unknown kind');
-    super.receive(operation);
-    if (kind === 'ended' || kind === DROP) this.importer.forget(pid);
+    const { kind, pid: theirs, id, value, preamble } = operation;
+    let packed: Packed = 0;
+    let pid: Pid;
+    try {
+      packed = this.importer.read(value, preamble);
+      pid = this.importer.pidAt(theirs);
+      if (handlers.has(kind)) expectCode(packed);
+      else vet(kind, packed);
+    } catch (error) {
+      discard(packed);
+      if (!(error instanceof CodeMismatch)) throw error;
+      return this.#refuse(operation, error);
+    }
+    this.perform(kind, pid, packed, id);
+    if (kind === 'ended' || kind === DROP) this.importer.forget(theirs);
+  }
+
+  /** Whoever waits for the operation gets the error. Nobody waits for a message, whose loss would be a silent gap. */
+  #refuse({ kind, pid: theirs, id }: Operation, error: Error): void {
+    const pid = this.importer.pidAt(theirs);
+    const pack = (value: unknown): Packed => packForNode(value, 'report this error');
+    const ending = (): Ending => consume(pack({ reason: error, threw: true, result: error })) as Ending;
+    if (kind === 'question') this.send('rejection', pid, pack(error), id);
+    else if (kind === 'reply' || kind === 'rejection') this.perform('rejection', pid, pack(error), id);
+    else if (kind === 'ended') {
+      this.perform(kind, pid, pack(ending()), id);
+      this.importer.forget(theirs);
+    } else if (kind === TERMS || kind === BODY) {
+      giveUp(pid, ending());
+      this.#refused = kind === TERMS ? pid : undefined;
+      this.send(WATCHED, pid);
+    } else if (refusers.has(kind)) refusers.get(kind)?.(this, pid, error, id);
+    else throw error;
   }
 
   protected override perform(kind: string, pid: Pid, packed: Packed, id: number): void {
@@ -127,6 +174,7 @@ export class ClusterPeer extends Peer {
   }
 
   #start(pid: Pid, launch: Packed): void {
+    if (this.#refused === pid) return discard(launch);
     const terms = this.#terms;
     this.#terms = undefined;
     expect(terms !== undefined && unborn.has(pid), 'a process that it cannot start');

@@ -77,6 +77,7 @@ async function look(incarnation: Incarnation, entry: Watched): Promise<void> {
   entry.isLooking = false;
   if (isThere === undefined || watched.get(incarnation) !== entry) return;
   if (!isThere) return void (watched.delete(incarnation) && tell('down', incarnation));
+  // Its beats may be getting lost, or its entry is about to expire.
   if (entry.isUp) return;
   // An earlier one of the name is gone, or this one could not be there.
   for (const [other, { isUp }] of watched)
@@ -183,11 +184,16 @@ function cutOff(): void {
 async function leave(): Promise<void> {
   const last = own;
   endLease();
-  const { incarnation, revision } = await readMember(members, name);
-  if (last === undefined || incarnation !== last) return;
-  await members.delete(name, { previousSeq: revision });
-  nats.publish(beatSubject(settings), LEAVING + last);
-  await nats.flush();
+  if (last === undefined) return;
+  const remove = async (): Promise<true> => {
+    const { incarnation, revision } = await readMember(members, name);
+    if (incarnation === last) await members.delete(name, { previousSeq: revision });
+    nats.publish(beatSubject(settings), LEAVING + last);
+    await nats.flush();
+    return true;
+  };
+  // After that the entry has expired.
+  for (const end = now() + deadAfter; now() < end && !(await briefly(remove()).catch(ignore)); ) await pause(TICK);
 }
 
 nats.subscribe(beatSubject(settings), { callback: (error, beat) => void (error ?? onBeat(beat.string())) });
@@ -204,8 +210,9 @@ port.on('message', (order: Order) => {
     void hold(own);
   } else if (order[0] === 'watch') void (hasJoined && watch(order[1]));
   else if (order[0] === 'leave')
-    void briefly(leave())
-      .catch(ignore)
-      .then(() => tell('left'));
+    void leave().then(() => tell('left'));
   else isMuted = order[0] === 'muted';
 });
+
+// It may have missed a node's word that it is leaving.
+for await (const { type } of nats.status()) if (type === 'reconnect') for (const entry of watched.values()) entry.lookAt = 0;

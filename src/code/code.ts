@@ -57,6 +57,8 @@ export class Code implements Callable, Resumable {
   copiedSlots: Set<number> | undefined = undefined;
   /** Tests an environment quickly. False means "look closer". */
   quickCheck: ((env: Environment) => boolean) | undefined = undefined;
+  /** The first class that it made on this thread. */
+  firstClass: WeakRef<object> | undefined = undefined;
   /** The computed keys of the class that is being evaluated, until its kit takes them. */
   #keys: PropertyKey[] | undefined;
   declare resume: Resume;
@@ -117,6 +119,7 @@ export class Code implements Callable, Resumable {
     this.#keys = undefined;
     kit.members = [];
     stamp(kit.cls, this, kit);
+    this.firstClass ??= new WeakRef(kit.cls);
     const { members } = layout as ClassLayout;
     // Backwards, because a later member replaces an earlier one of the same name.
     for (let index = members.length - 1; index >= 0; index--) {

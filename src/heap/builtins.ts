@@ -91,10 +91,8 @@ export function builtinAt(path: string): unknown {
   if (!byPath.has(path)) {
     const [root, ...keys] = path.split('.');
     listModule(root);
-    byPath.set(
-      path,
-      keys.reduce((value, key) => byValue.get(value)?.members.get(key), byPath.get(root)),
-    );
+    const found = keys.reduce((value, key) => byValue.get(value)?.members.get(key), byPath.get(root));
+    if (found !== undefined) byPath.set(path, found);
   }
   return byPath.get(path);
 }

@@ -247,6 +247,7 @@ class Flattener {
     if (prototype === Frame.prototype) return this.#begin(value, shapes.FRAME);
     const own = shapes.RUNTIME_TAGS.get(prototype);
     if (own?.shape.movesOnly && this.#purpose !== 'heap') throw obstacles.uncopyable(value);
+    if (own?.shape.isBoundToNode && this.#vet !== undefined) throw obstacles.boundToProgram(value);
     if (own) return this.#begin(value, own);
     if (prototype === Kit.prototype) return this.#begin(value, shapes.KIT);
     if (value instanceof shapes.Bytes) this.#size += value.view.length;

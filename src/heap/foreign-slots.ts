@@ -9,7 +9,7 @@ import { Mark, PORTABLE } from './marks.ts';
 import { isolationError } from './obstacle.ts';
 import { unpack } from './pack.ts';
 import { isFromPackage, loadExport } from './packages.ts';
-import { COPIED, PACKAGE, slotAt, slotKindAt, VALUE } from './publish.ts';
+import { COPIED, LACKING, PACKAGE, slotAt, slotKindAt, VALUE } from './publish.ts';
 
 /**
  * Each slot gets its value when first read, and becomes a constant of the prototype. It stays a getter if processes have
@@ -60,6 +60,7 @@ function publishedValue(module: Module, index: number, slot: SlotInfo, kind: num
   if (slot.key === IMPORT_SLOT)
     return { value: (specifier: unknown, options?: ImportCallOptions) => importFor(module, specifier, options) };
   if (slot.key === REQUIRE_SLOT) return { value: requireFor(module) };
+  if (kind & LACKING) throw unpack(words[slotAt(module, index)]);
   if ((kind & (VALUE | PACKAGE)) === 0)
     throw isolationError(
       `\`${slot.name}\` is data of the main program, and only the process that was given a copy can read it. Capture it in a const inside the process.`,

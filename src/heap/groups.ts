@@ -13,6 +13,9 @@ import { lockStatics } from './statics.ts';
 // The index of one that is only portable is inverted.
 const VALUE = 0;
 const INDICES = 1;
+/** For another node's group: the codes of classes, each followed by this node's class that stands for it. */
+const SUBSTITUTES = 2;
+const RECORD_WORDS = 3;
 
 /** A group may name an older one, and that one an older still: a frozen list that grew between sends. */
 const MAX_NESTING = 100;
@@ -54,11 +57,13 @@ function rebuildInStages(address: number): Group {
 
 function rebuild(address: number, group: Group = { address, members: [] }): Group {
   const rebuilder = new Rebuilder(unpackList(words[address + VALUE]));
+  if (words[address + SUBSTITUTES] !== 0) rebuilder.substitutes = unpackList(words[address + SUBSTITUTES]);
   rebuilder.next();
   Object.defineProperty(group, 'members', { value: rebuilder.objects });
   for (const entry of unpackList(words[address + INDICES]) as number[]) {
     const index = entry < 0 ? ~entry : entry;
     const member = rebuilder.objects[index];
+    if (rebuilder.substitutes !== undefined && Mark.groupOf(member) !== undefined) continue;
     if (typeof member !== 'symbol') Mark.set(member, entry < 0 ? PORTABLE : FOREVER);
     if (typeof member === 'function') lockStatics(member);
     Mark.join(member, group, index);
@@ -71,6 +76,7 @@ const KIND = defineRecordKind({
   destroy(address) {
     discard(words[address + VALUE]);
     discard(words[address + INDICES]);
+    discard(words[address + SUBSTITUTES]);
   },
 });
 
@@ -86,7 +92,7 @@ export function groupOf(value: object | symbol): Group {
     (i) => typeof members[i] === 'symbol' || Mark.epochOf(members[i] as object) !== UNMARKED,
   );
   const group: Group = { address: 0, members };
-  group.address = createRecord(KIND, 2, group);
+  group.address = createRecord(KIND, RECORD_WORDS, group);
   // They join before they are packed: a handle among them may hold a message that names them.
   for (const index of indices) Mark.join(members[index], group, index);
   words[group.address + VALUE] = packList(list);
@@ -99,15 +105,16 @@ export type GroupParts = [value: Packed, indices: Packed];
 export const partsOfGroup = (address: number): GroupParts => [words[address + VALUE], words[address + INDICES]];
 
 /** Takes over the parts of another node's group. This thread makes the members only if it comes to need them. */
-export function adoptGroup([value, indices]: GroupParts): Group {
+export function adoptGroup([value, indices]: GroupParts, substitutes: Packed = 0): Group {
   const group: Group = {
     address: 0,
     get members(): unknown[] {
       return rebuild(group.address, group).members;
     },
   };
-  group.address = createRecord(KIND, 2, group);
+  group.address = createRecord(KIND, RECORD_WORDS, group);
   words[group.address + VALUE] = value;
   words[group.address + INDICES] = indices;
+  words[group.address + SUBSTITUTES] = substitutes;
   return group;
 }

@@ -27,37 +27,37 @@ export type Packed = number;
 /** The most bytes and characters that one message may hold. */
 export const MAX_MESSAGE_BYTES = 2 ** 28;
 
-const ENTRY_COUNT = 0;
-const NUMBER_COUNT = 1;
-const RECORD_COUNT = 2;
-const RAW_BYTES = 3;
+export const ENTRY_COUNT = 0;
+export const NUMBER_COUNT = 1;
+export const RECORD_COUNT = 2;
+export const RAW_BYTES = 3;
 const TEXT_LENGTH = 4;
 const TEXT_IS_WIDE = 5;
-const HEADER = 6;
+export const HEADER = 6;
 
 // An entry's low bits are its type, and the rest its operand.
-const TYPE_BITS = 4;
-const INTEGER = 0;
-const NUMBER = 1;
+export const TYPE_BITS = 4;
+export const INTEGER = 0;
+export const NUMBER = 1;
 const CONSTANT = 2;
-const TAG = 3;
-const NATIVE_CODE = 4;
+export const TAG = 3;
+export const NATIVE_CODE = 4;
 /** The operand of these is a length, of the text or of the raw bytes. */
-const STRING = 5;
+export const STRING = 5;
 const BIGINT = 6;
 const REGISTERED_SYMBOL = 7;
 const BUILTIN = 8;
-const RAW = 9;
+export const RAW = 9;
 /** The operand of these is an index, into the records or into the references that came before. */
-const RECORD = 10;
+export const RECORD = 10;
 const SEEN = 11;
 /** These take their two operands from the doubles. */
-const CODE = 12;
-const MEMBER = 13;
+export const CODE = 12;
+export const MEMBER = 13;
 /** Its operand, without sign, is half the address of its keys. */
-const FORM = 14;
+export const FORM = 14;
 /** The length did not fit, and is among the doubles. */
-const LONG = 2 ** 26;
+export const LONG = 2 ** 26;
 
 const CONSTANTS = [undefined, null, false, true];
 /** Below this, a loop beats a call into Node. */
@@ -109,8 +109,8 @@ export function consume(packed: Packed): unknown {
   return value;
 }
 
-const numbersOf = (block: number): number => (block + HEADER + words[block + ENTRY_COUNT] + 1) & ~1;
-const recordsOf = (block: number): number => numbersOf(block) + 2 * words[block + NUMBER_COUNT];
+export const numbersOf = (block: number): number => (block + HEADER + words[block + ENTRY_COUNT] + 1) & ~1;
+export const recordsOf = (block: number): number => numbersOf(block) + 2 * words[block + NUMBER_COUNT];
 
 const formsByAddress = new Map<number, Form>();
 
@@ -311,7 +311,7 @@ export interface Reference {
 }
 
 /** Puts the address that `visit` returns in the place of each reference. */
-function visitReferences(block: number, visit: (reference: Reference) => number): void {
+export function visitReferences(block: number, visit: (reference: Reference) => number): void {
   const records = recordsOf(block);
   let number = numbersOf(block) >> 1;
   for (let at = block + HEADER, end = at + words[block + ENTRY_COUNT]; at < end; at++) {
@@ -354,13 +354,3 @@ export function lengthOf(block: Packed): number {
 
 export const detach = (packed: Packed): Detached =>
   isBlock(packed) ? words.slice(packed, packed + lengthOf(packed)) : packed;
-
-/** `translate` gives this region's address for one of the other's. */
-export function attach(detached: Detached, translate: (reference: Reference) => number): Packed {
-  if (typeof detached === 'number') return detached;
-  const block = allocateForMessage(Math.ceil(detached.byteLength / 4));
-  bytes.set(new Uint8Array(detached.buffer, detached.byteOffset, detached.byteLength), block * 4);
-  visitReferences(block, translate);
-  for (let i = 0; i < words[block + RECORD_COUNT]; i++) retain(words[recordsOf(block) + i]);
-  return block;
-}

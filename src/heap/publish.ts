@@ -9,7 +9,7 @@ import { add, load } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
 import { usesOf } from './exports.ts';
 import { foreignSlots } from './foreign-slots.ts';
-import { pack, unpack } from './pack.ts';
+import { type Packed, pack, unpack } from './pack.ts';
 import { announcePackage } from './packages.ts';
 import { sharing } from './patches.ts';
 import { obstacleToCode } from './sharing.ts';
@@ -32,6 +32,8 @@ const NEEDS_COPIES = 8;
 export const VALUE = 1;
 export const PACKAGE = 2;
 export const COPIED = 4;
+/** Another node's value names code that this one does not have. The value is the error. */
+export const LACKING = 8;
 
 /** How many of each foreign module's verdicts this thread has read. */
 const verdictsLearnt = new Map<Module, number>();
@@ -53,17 +55,17 @@ export const describe = ({ url, codes, image }: Module): Description => [
 const foreignModule = ([url, codeCount, image]: Description): Module =>
   new Module(url, codeCount, foreignSlots, image, true);
 
-function allocateBlock(module: Module): void {
+function allocateBlock(module: Module, description = pack(describe(module))): void {
   const address = allocateZeroed(VERDICTS + module.codes.length + 2 * module.info.slots.length);
-  words[address + DESCRIPTION] = pack(describe(module));
+  words[address + DESCRIPTION] = description;
   module.address = address;
   modulesByAddress.set(address, module);
 }
 
-/** For a module that another node ran. Its verdicts and slots are still to be filled in. */
-export function adoptModule(description: Description): Module {
+/** For a module that another node ran. Its verdicts and slots are still to be filled in. Many may share `packed`. */
+export function adoptModule(description: Description, packed?: Packed): Module {
   const module = foreignModule(description);
-  allocateBlock(module);
+  allocateBlock(module, packed);
   return module;
 }
 

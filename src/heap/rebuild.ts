@@ -1,13 +1,16 @@
-// Makes a value from the list that `flatten` wrote.
+// Makes a value from the list that `flatten` wrote. Another node's list may be malformed: it then throws or gives
+// nonsense, but changes no object that it has not made, and takes memory only in proportion to the list.
 import { type Code, type Constructor, compiledCodeOf, type Kit } from '../code/code.ts';
 import { layoutOf, privateField } from './class-parts.ts';
 import { CONFIGURABLE, ENUMERABLE, kitsWithPrivates, WRITABLE } from './flatten.ts';
 import { Form } from './forms.ts';
-import { AGAIN, afterFilling, INSTANCE, OBJECT, ODD_PROPERTY, Tag } from './shapes.ts';
+import { AGAIN, afterFilling, BASE_TAGS, CLASS, expectSound, INSTANCE, OBJECT, ODD_PROPERTY, Tag } from './shapes.ts';
 
 export class Rebuilder {
   /** The objects of the last value, in the order that `flatten` gave. */
   objects: object[] = [];
+  /** Codes, each followed by the class that is to be taken in place of a new one. */
+  substitutes: unknown[] | undefined = undefined;
   readonly #list: unknown[];
   #tags: Tag[] = [];
   #at = 0;
@@ -25,15 +28,34 @@ export class Rebuilder {
     if (!(this.#list[this.#at] instanceof Tag)) return this.#list[this.#at++];
     this.objects = [];
     this.#tags = [];
-    const root = this.value();
-    for (let index = 0; index < this.objects.length; index++) this.#fill(this.objects[index], this.#tags[index]);
+    let root: unknown;
+    try {
+      root = this.value();
+      for (let index = 0; index < this.objects.length; index++) this.#fill(this.objects[index], this.#tags[index]);
+    } catch (error) {
+      // Not an error of `groups.ts`, after which an outer value goes on.
+      if (error instanceof Error) afterFilling.length = 0;
+      throw error;
+    }
     if (afterFilling.length > 0) for (const finish of afterFilling.splice(0)) finish();
     return root;
   }
 
+  #count(): number {
+    const count = this.#list[this.#at++] as number;
+    expectSound(count <= this.#list.length - this.#at);
+    return count;
+  }
+
+  #create(tag: Tag): object {
+    const seed = this.#values();
+    const at = tag === CLASS ? (this.substitutes?.indexOf(seed[0]) ?? -1) : -1;
+    return at < 0 ? tag.shape.create(...seed) : (this.substitutes?.[at + 1] as object);
+  }
+
   #values(): unknown[] {
     const values: unknown[] = [];
-    for (let count = this.#list[this.#at++] as number; count > 0; count--) values.push(this.value());
+    for (let count = this.#count(); count > 0; count--) values.push(this.value());
     return values;
   }
 
@@ -48,8 +70,11 @@ export class Rebuilder {
     let object: object;
     if (type !== undefined && tag === OBJECT) object = instantiate(undefined, type);
     else {
-      object = shape.seed ? shape.create(...this.#values()) : shape.create();
-      if (type !== undefined) object = instantiate(object, type);
+      object = shape.seed ? this.#create(tag) : shape.create();
+      if (type !== undefined) {
+        expectSound(BASE_TAGS.has(tag));
+        object = instantiate(object, type);
+      }
     }
     this.objects.push(object);
     this.#tags.push(tag);
@@ -60,7 +85,8 @@ export class Rebuilder {
     const list = this.#list;
     if (tag instanceof Form) return tag.fill(object, this);
     const { shape } = tag;
-    shape.fill?.(object, this.#values());
+    if (tag === CLASS && this.substitutes?.includes(object)) this.#values();
+    else shape.fill?.(object, this.#values());
     if (shape.skipsProperties) return;
     const prototype = Object.getPrototypeOf(object);
     const kits = kitsWithPrivates(prototype);
@@ -68,7 +94,7 @@ export class Rebuilder {
       for (const name of layoutOf(kit).privateFields) privateField(kit, 'set', name)(object, this.value());
 
     const properties: [key: string, value: unknown, attributes: number][] = [];
-    for (let count = list[this.#at++] as number; count > 0; count--) {
+    for (let count = this.#count(); count > 0; count--) {
       let attributes = ENUMERABLE | WRITABLE | CONFIGURABLE;
       if (list[this.#at] === ODD_PROPERTY) {
         attributes = list[this.#at + 1] as number;

@@ -14,7 +14,8 @@ import {
 import { Frame, type Resumable } from '../code/frames.ts';
 import type { PackageExport } from '../code/module.ts';
 import { envOf } from '../code/stamp.ts';
-import { extrasOf, layoutOf, privateField } from './class-parts.ts';
+import { builtinOf } from './builtins.ts';
+import { extrasOf, layoutOf, privateField, prototypeOf } from './class-parts.ts';
 import { ownEnvironment } from './isolation.ts';
 import { loadExport, packageExportOf } from './packages.ts';
 
@@ -32,6 +33,8 @@ export interface Shape<T = never> {
   skipsProperties?: true;
   /** It belongs to one heap, so it cannot be sent. */
   movesOnly?: true;
+  /** Its seed means something only on this node. */
+  isBoundToNode?: true;
 }
 
 /** Stands for a shape in a flattened value. */
@@ -49,6 +52,10 @@ export class Tag {
 
 const tag = <T>(shape: Shape<T>): Tag => new Tag(shape);
 
+export function expectSound(isSo: boolean): void {
+  if (!isSo) throw new TypeError('A packed value is malformed');
+}
+
 /** Bytes on their way: a view of the original, or of shared memory. */
 export class Bytes {
   readonly view: Uint8Array;
@@ -56,6 +63,11 @@ export class Bytes {
   constructor(view: Uint8Array) {
     this.view = view;
   }
+}
+
+function viewOf(bytes: Bytes): Uint8Array {
+  expectSound(bytes instanceof Bytes);
+  return bytes.view;
 }
 
 /** Followed by the index of an object that came earlier. */
@@ -92,7 +104,7 @@ export const SYMBOL = tag<symbol>({ seed: (symbol) => [symbol.description], crea
 /** A small Buffer is a slice of a pool that holds other data, so a message takes only the slice. */
 export const BUFFER_SLICE = tag<Buffer>({
   seed: (buffer) => [new Bytes(buffer)],
-  create: ({ view }: Bytes) => Buffer.from(view),
+  create: (bytes: Bytes) => Buffer.from(viewOf(bytes)),
   skipsProperties: true,
 });
 
@@ -113,15 +125,20 @@ export const afterFilling: (() => void)[] = [];
 
 function fillExtras(target: object, extras: unknown[]): void {
   if (extras.length === 0) return;
+  const prototype = prototypeOf(target);
   afterFilling.push(() => {
     for (let i = 0; i < extras.length; i += 3) {
-      const holder = extras[i] ? (target as Constructor).prototype : target;
+      const holder = extras[i] ? prototype : target;
       Object.defineProperty(holder, extras[i + 1] as PropertyKey, extras[i + 2] as PropertyDescriptor);
     }
   });
 }
 
-function linked(code: Code): Code {
+/** Making a class, or a function that names itself, writes to its environment. */
+function linked(code: Code, env: Environment): Code {
+  expectSound(
+    code.info.selfKey === undefined || !(builtinOf(env) || prototypeOf(Object(env?.constructor)) === (env ?? null)),
+  );
   code.module.link();
   return code;
 }
@@ -134,7 +151,7 @@ function nameOf(type: object): string | undefined {
 
 export const CLOSURE = tag<object>({
   seed: (closure) => [compiledCodeOf(closure), envOf(closure)],
-  create: (code: Code, env: Environment) => unguarded(() => linked(code).factory(env)),
+  create: (code: Code, env: Environment) => unguarded(() => linked(code, env).factory(env)),
   contents: extraContents,
   fill: fillExtras,
   skipsProperties: true,
@@ -162,9 +179,11 @@ export const PACKAGE_FUNCTION = tag<object>({
 function unguarded<T>(make: () => T): T {
   const { isPaused } = stamping;
   stamping.isPaused = true;
-  const made = make();
-  stamping.isPaused = isPaused;
-  return made;
+  try {
+    return make();
+  } finally {
+    stamping.isPaused = isPaused;
+  }
 }
 
 export const RUNTIME_TAGS = new Map<object, Tag>();
@@ -199,7 +218,7 @@ export const CLASS = tag<Constructor>({
     ];
   },
   create(code: Code, env: Environment, parent: unknown, name: unknown, ...keys: PropertyKey[]) {
-    const type = linked(code).factory(env, parent, keys) as Constructor;
+    const type = linked(code, env).factory(env, parent, keys) as Constructor;
     return name !== undefined && nameOf(type) !== undefined
       ? Object.defineProperty(type, 'name', { value: name })
       : type;
@@ -245,7 +264,10 @@ const VIEW_TYPES = [
 function viewTag(create: (buffer: ArrayBufferLike, offset: number, length: number) => ArrayBufferView): Tag {
   return tag<ArrayBufferView>({
     seed: (view) => [view.buffer, view.byteOffset, (view as Uint8Array).length ?? view.byteLength],
-    create,
+    create(buffer, offset, length) {
+      expectSound(types.isAnyArrayBuffer(buffer));
+      return create(buffer, offset, length);
+    },
     isGenuine: ArrayBuffer.isView,
     skipsProperties: true,
   });
@@ -253,7 +275,10 @@ function viewTag(create: (buffer: ArrayBufferLike, offset: number, length: numbe
 
 const BOXED = tag<object>({
   seed: (box) => [box.valueOf()],
-  create: Object,
+  create(value) {
+    expectSound(Object(value) !== value);
+    return Object(value);
+  },
   isGenuine: types.isBoxedPrimitive,
   skipsProperties: true,
 });
@@ -306,14 +331,19 @@ export const TAGS_BY_PROTOTYPE = new Map<object | null, Tag>([
   ],
   [
     RegExp.prototype,
-    tag<RegExp>({ seed: ({ source, flags }) => [source, flags], create: RegExp, isGenuine: types.isRegExp }),
+    tag<RegExp>({
+      seed: ({ source, flags }) => [source, flags],
+      create: (source, flags) => new RegExp(source, flags),
+      isGenuine: types.isRegExp,
+    }),
   ],
   [URL.prototype, tag<URL>({ seed: ({ href }) => [href], create: (href) => new URL(href) })],
   [
     ArrayBuffer.prototype,
     tag<ArrayBuffer>({
       seed: (buffer) => [new Bytes(new Uint8Array(buffer)), buffer.resizable ? buffer.maxByteLength : undefined],
-      create({ view }: Bytes, maxByteLength?: number) {
+      create(bytes: Bytes, maxByteLength?: number) {
+        const view = viewOf(bytes);
         const buffer = new ArrayBuffer(view.length, { maxByteLength });
         new Uint8Array(buffer).set(view);
         return buffer;
@@ -335,3 +365,6 @@ export const TAGS_BY_PROTOTYPE = new Map<object | null, Tag>([
   ...VIEW_TYPES.map((View): [object, Tag] => [View.prototype, viewTag((...seed) => new View(...seed))]),
   ...[Number, String, Boolean, BigInt].map(({ prototype }): [object, Tag] => [prototype, BOXED]),
 ]);
+
+/** Those that may follow INSTANCE. Each makes a new object. */
+export const BASE_TAGS = new Set([ERROR, ...TAGS_BY_PROTOTYPE.values()]);

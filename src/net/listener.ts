@@ -46,6 +46,7 @@ class Listener implements api.Listener {
     defineRuntimeShape(Listener, [], {
       seed: (listener) => [listener.#id, listener.port],
       create: (id: number, port: number) => new Listener(id, port),
+      isBoundToNode: true,
     });
   }
 }

@@ -10,7 +10,7 @@ export type Definition =
   | [kind: 'returned', address: number, origin: number, of: Reference['kind']]
   | [kind: 'form', address: number, keys: string[]]
   | [kind: 'module', address: number, offer: unknown]
-  | [kind: 'group', address: number, value: Detached, indices: Detached]
+  | [kind: 'group', address: number, value: Detached, indices: Detached, fingerprints?: string[]]
   | [kind: 'pid' | 'taskLocal', address: number]
   | [kind: 'binary', address: number, bytes: Uint8Array]
   | [kind: 'perThread', address: number, recipe: Detached]
@@ -36,6 +36,8 @@ export interface Imported {
 /** Where nodes form no tree, a thing may come by many ways. So each lasting one has a name that all nodes share. */
 export interface Identities {
   nameOf(reference: Reference): string;
+  /** Of a group's classes: see `cluster/classes.ts`. */
+  fingerprintsIn(group: number): string[];
   hasName(address: number): boolean;
   find(name: string): Imported | undefined;
   learn(name: string, made: Imported): void;

@@ -158,7 +158,13 @@ export class Exporter implements TreeVisitor {
     if (holdsTag(value, CLASS) || holdsTag(value, SYMBOL) || this.#identities?.hasName(reference.address))
       this.#makeLasting(reference);
     const define = (): void =>
-      void this.#definitions.push(['group', reference.address, detach(value), detach(indices)]);
+      void this.#definitions.push([
+        'group',
+        reference.address,
+        detach(value),
+        detach(indices),
+        this.#identities?.fingerprintsIn(reference.address),
+      ]);
     return [define, ...referencesOf(value)];
   }
 

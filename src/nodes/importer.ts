@@ -3,9 +3,9 @@ import type { Module } from '../code/module.ts';
 import { MAX_KEYS } from '../heap/forms.ts';
 import { adoptGroup } from '../heap/groups.ts';
 import type { Handle } from '../heap/handle.ts';
-import { attach, consume, type Detached, discard, type Packed, packList, type Reference } from '../heap/pack.ts';
+import { consume, type Detached, type Packed, packList, type Reference } from '../heap/pack.ts';
 import { announcePackage } from '../heap/packages.ts';
-import { moduleAt, setVerdict, slotAt, slotKindAt } from '../heap/publish.ts';
+import { COPIED, moduleAt, PACKAGE, setVerdict, slotAt, slotKindAt, VALUE } from '../heap/publish.ts';
 import { objectOf } from '../heap/records.ts';
 import { TREE } from '../heap/tree-codec.ts';
 import { words } from '../platform/region.ts';
@@ -16,6 +16,7 @@ import { taskLocal } from '../sync/task-local.ts';
 import type { Definition, Identities, Imported, Preamble } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
 import { expect } from './frames.ts';
+import { attachList } from './lists.ts';
 import { attachTree, type Translator } from './trees.ts';
 
 const imported = (handle: object): Imported => ({
@@ -38,6 +39,14 @@ function formFor(keys: string[]): number {
   }
   return formsByKeys.get(name) as number;
 }
+
+export const KINDS: Record<string, Reference['kind']> = {
+  module: 'code',
+  group: 'group',
+  taskLocal: 'record',
+  binary: 'record',
+  perThread: 'record',
+};
 
 export class Importer implements Translator {
   /** By this node's address, the other's for what has come from there to last. Empty where things have names. */
@@ -126,7 +135,16 @@ export class Importer implements Translator {
 
   /** For all but trees. */
   protected attach(value: Detached): Packed {
-    return attach(value, ({ address, kind }) => this.translate(address, kind));
+    return attachList(value, this);
+  }
+
+  /** For the value of a definition. */
+  protected attachData(value: Detached): Packed {
+    return this.attach(value);
+  }
+
+  protected attachSlot(_kind: number, value: Detached): Packed {
+    return this.attachData(value);
   }
 
   /** Returns what the definition stands for, unless it only fills in a module. */
@@ -138,12 +156,13 @@ export class Importer implements Translator {
         return { kind: 'form', address: formFor(definition[2]) };
       case 'verdict':
       case 'slot':
-        return void this.fillIn(moduleAt(this.translate(definition[1], 'code')), definition);
+        return void this.#fillIn(moduleAt(this.translate(definition[1], 'code')), definition);
       case 'awaiting':
         return void announcePackage(definition[2]);
     }
     const known = this.#identities?.find(name);
     const made = known ?? this.make(definition);
+    expect(known === undefined || known.kind === KINDS[definition[0]], 'one name for two things');
     if (known === undefined && name !== '') this.#identities?.learn(name, made);
     return made;
   }
@@ -166,21 +185,27 @@ export class Importer implements Translator {
         return imported(Binary.from(definition[2]));
       default: {
         expect(definition[0] === 'perThread', 'a definition of an unknown kind');
-        const { create, dispose } = consume(this.attach(definition[2])) as Record<string, () => unknown>;
+        const { create, dispose } = consume(this.attachData(definition[2])) as Record<string, () => unknown>;
         return imported(perThread(create, { dispose }));
       }
     }
   }
 
-  protected fillIn(module: Module, definition: Extract<Definition, ['verdict' | 'slot', ...unknown[]]>): void {
+  #fillIn(module: Module, definition: Extract<Definition, ['verdict' | 'slot', ...unknown[]]>): void {
     // It has come back to the node that ran it.
     if (!module.isForeign) return;
+    expect(Number.isInteger(definition[2]), 'an index that is none');
     if (definition[0] === 'verdict') return setVerdict(module.codes[definition[2]], definition[3]);
     const [, , slot, kind, value] = definition;
-    expect(Number.isInteger(slot) && slot in module.info.slots, 'a variable that its module does not have');
-    const packed = this.attach(value);
-    if (words[slotAt(module, slot)] === 0) words[slotAt(module, slot)] = packed;
-    else discard(packed);
+    expect(slot in module.info.slots, 'a variable that its module does not have');
+    words[slotKindAt(module, slot)] |= kind & COPIED;
+    // Its value may have come by another way.
+    if (kind & (VALUE | PACKAGE) && (words[slotKindAt(module, slot)] & ~COPIED) === 0)
+      this.fillSlot(module, slot, kind & (VALUE | PACKAGE), value);
+  }
+
+  protected fillSlot(module: Module, slot: number, kind: number, value: Detached): void {
+    words[slotAt(module, slot)] = this.attachSlot(kind, value);
     words[slotKindAt(module, slot)] |= kind;
   }
 }

@@ -9,6 +9,7 @@ import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { type Ending, endingFor } from '../process/process.ts';
 import type { Signal } from '../process/signals.ts';
+import { takeFromBacklog } from './backlog.ts';
 import type { Identities, Preamble } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
 import { addErrand, afterLetters } from './errands.ts';
@@ -46,9 +47,14 @@ export abstract class Peer implements Receiver, Route {
   #isOpen = true;
   #hasFault = false;
 
-  constructor(transport: Transport, source: CodeSource, identities?: Identities, Reader = Importer) {
+  constructor(
+    transport: Transport,
+    source: CodeSource,
+    identities?: Identities,
+    newImporter = (pidNamed: (name: string) => Pid) => new Importer(source, pidNamed),
+  ) {
     this.transport = transport;
-    this.importer = new Reader(source, (name) => this.pidNamed(name), identities);
+    this.importer = newImporter((name) => this.pidNamed(name));
     this.exporter = new Exporter(source, this.importer.origins, (pid) => this.reportEndOf(pid), identities);
     this.#forgetting = new Forgetting(this.importer, this.exporter);
     transport.open(this);
@@ -102,6 +108,10 @@ export abstract class Peer implements Receiver, Route {
 
   sendMessage(to: RemotePid, message: Packed): void {
     this.send('message', to, message);
+  }
+
+  noteSent(pid: Pid, weight: number): void {
+    takeFromBacklog(pid, weight);
   }
 
   sendSignal(to: RemotePid, _signal: Signal, packed: Packed): void {

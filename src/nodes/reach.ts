@@ -1,10 +1,11 @@
 // What a packed value reaches through its references, and which of those things another node can be given.
+import type { UseInfo } from '../abi/image.ts';
 import { Code } from '../code/code.ts';
 import { partsOfGroup } from '../heap/groups.ts';
 import { Handle } from '../heap/handle.ts';
 import { type Obstacle, obstacles } from '../heap/obstacle.ts';
-import { discard, type Packed, pack, packList, type Reference, referencesOf } from '../heap/pack.ts';
-import { moduleAt, slotAt, slotKindAt } from '../heap/publish.ts';
+import { discard, type Packed, pack, packList, type Reference, referencesOf, unpack } from '../heap/pack.ts';
+import { LACKING, moduleAt, slotAt, slotKindAt } from '../heap/publish.ts';
 import { objectOf } from '../heap/records.ts';
 import { words } from '../platform/region.ts';
 import { Binary } from '../process/binary.ts';
@@ -29,12 +30,14 @@ export const codeFor = ({ address, index }: Reference): Code => moduleAt(address
 export const nestedIn = ({ module, info }: Code): Reference[] =>
   info.nested.map((index) => ({ kind: 'code', address: module.address, index }));
 
-/** The indices of the published slots that the code names. */
-export const slotsOf = ({ module, info }: Code): number[] =>
+export const publishedUsesOf = ({ module, info }: Code): UseInfo[] =>
   info.uses
     .flatMap((use) => [use, module.info.uses[use].narrow ?? []].flat())
-    .map((use) => module.info.uses[use].slot)
-    .filter((slot) => words[slotKindAt(module, slot)] !== 0);
+    .map((use) => module.info.uses[use])
+    .filter(({ slot }) => words[slotKindAt(module, slot)] !== 0);
+
+/** The indices of the published slots that the code names. */
+export const slotsOf = (code: Code): number[] => publishedUsesOf(code).map(({ slot }) => slot);
 
 /** What a published code reaches never changes. */
 const clearedCodes = new WeakSet<Code>();
@@ -46,10 +49,19 @@ export function obstacleToLeaving(value: unknown): Obstacle | undefined {
   if (value instanceof Handle && kindOfHandle(value) === undefined) return obstacles.boundToProgram(value);
   const search = new Search();
   try {
-    return search.from(value);
+    search.temporaries.push(packList([value]));
+    return search.from(search.temporaries[0]);
   } finally {
     search.temporaries.forEach(discard);
   }
+}
+
+/** Why this node cannot run all that another's value leads to. */
+export function lackInReach(packed: Packed): Error | undefined {
+  const search = new Search();
+  search.from(packed);
+  search.temporaries.forEach(discard);
+  return search.lack;
 }
 
 /** The names of the variables that lead to a reference, innermost first. */
@@ -57,19 +69,20 @@ type Trail = { name: string; outer: Trail } | undefined;
 
 class Search {
   readonly temporaries: Packed[] = [];
+  lack: Error | undefined;
   readonly #pending: [Reference, Trail][] = [];
   readonly #codes = new Set<Code>();
   readonly #records = new Set<number>();
 
-  from(value: unknown): Obstacle | undefined {
-    this.#addTemporary(packList([value]), undefined);
+  from(packed: Packed): Obstacle | undefined {
+    this.#add(referencesOf(packed), undefined);
     for (const [reference, trail] of this.#pending) {
       let obstacle = this.#visit(reference, trail);
       if (obstacle === undefined) continue;
       for (let step = trail; step !== undefined; step = step.outer) obstacle = obstacle.via(step.name);
       return obstacle;
     }
-    for (const code of this.#codes) clearedCodes.add(code);
+    if (this.lack === undefined) for (const code of this.#codes) clearedCodes.add(code);
     return undefined;
   }
 
@@ -97,8 +110,11 @@ class Search {
     if (clearedCodes.has(code) || this.#codes.has(code)) return;
     this.#codes.add(code);
     const { module } = code;
-    for (const slot of slotsOf(code))
-      this.#add(referencesOf(words[slotAt(module, slot)]), { name: module.info.slots[slot].name, outer: trail });
+    for (const slot of slotsOf(code)) {
+      const value = words[slotAt(module, slot)];
+      if (words[slotKindAt(module, slot)] & LACKING) this.lack ??= unpack(value) as Error;
+      else this.#add(referencesOf(value), { name: module.info.slots[slot].name, outer: trail });
+    }
     this.#add(nestedIn(code), trail);
   }
 }

@@ -23,6 +23,7 @@ export class Sealed {
 defineRuntimeShape(Sealed, [], {
   seed: ({ packed }) => [packed],
   create: (packed: Packed) => consume(packed) as Sealed,
+  isBoundToNode: true,
 });
 
 /** 0 unless it is a tree whose only handles are pids. */

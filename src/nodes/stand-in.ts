@@ -15,6 +15,7 @@ import { Signal } from '../process/signals.ts';
 import { breakTies, handleTieSignal, newTies, type Tied } from '../process/ties.ts';
 import { definePrimitive } from '../sync/primitive.ts';
 import { defineMessage } from '../threads/inbox.ts';
+import { addToBacklog, checkRoom, takeFromBacklog, weightOf } from './backlog.ts';
 import { addErrand } from './errands.ts';
 import { packForNode, Sealed } from './sealed.ts';
 
@@ -38,15 +39,18 @@ export class RemotePid extends Pid {
 remoteHooks.postAbroad = (pid, value) => {
   const signal = value instanceof Signal ? value : undefined;
   const content = signal?.kind === 'ask' ? signal.detail : value;
+  const address = pid.toRecord();
+  if (signal === undefined && !(value instanceof Sealed)) checkRoom(address);
   const packed = packForNode(content, SEND);
+  const weight = signal === undefined ? weightOf(packed) : 0;
   const asker = signal?.kind === 'ask' ? pack([signal.from, signal.id]) : 0;
   const post = signal === undefined ? postMessage : asker === 0 ? postSignal : postQuestion;
   // Under the lock, so that no letter is posted once the process has come here.
-  const address = pid.toRecord();
   pid.enter();
   const isPosted = pid.isRemoteAndAlive;
-  if (isPosted) post(0, retain(address), packed, asker);
+  if (isPosted) post(0, retain(address), packed, asker || weight);
   pid.leave();
+  if (isPosted && weight > 0) addToBacklog(pid, weight);
   if (isPosted) return true;
   discard(asker);
   if (!(content instanceof Sealed)) discard(packed);
@@ -68,6 +72,8 @@ definePrimitive(RemotePid);
 /** The way to a stand-in's process. Each method takes the packed value. */
 export interface Route {
   sendMessage(to: RemotePid, message: Packed): void;
+  /** It takes the message's weight from the pid's backlog, once its connection has room. */
+  noteSent(to: RemotePid, weight: number): void;
   sendSignal(to: RemotePid, signal: Signal, packed: Packed): void;
   sendQuestion(to: RemotePid, id: number, message: Packed): void;
 }
@@ -170,10 +176,15 @@ export function defineLetterTo(
   );
 }
 
-const postMessage = defineLetterTo((pid, message) => {
-  if (pid.standIn === null) discard(message);
-  else if (pid.standIn.held !== null) pid.standIn.held.push(new Sealed(message));
-  else pid.standIn.route.sendMessage(pid, message);
+const postMessage = defineLetterTo((pid, message, weight) => {
+  const { standIn } = pid;
+  if (standIn?.held === null) {
+    standIn.route.sendMessage(pid, message);
+    return standIn.route.noteSent(pid, weight);
+  }
+  takeFromBacklog(pid, weight);
+  if (standIn === null) discard(message);
+  else standIn.held?.push(new Sealed(message));
 });
 
 const postSignal = defineLetterTo((pid, packed) => {

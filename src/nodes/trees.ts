@@ -1,5 +1,5 @@
 // The blocks of `heap/tree-codec.ts` on the wire. They cross as they are, but for the addresses in them.
-import { formAt, type Packed } from '../heap/pack.ts';
+import { formAt, type Packed, type Reference } from '../heap/pack.ts';
 import { retain } from '../heap/records.ts';
 import * as tree from '../heap/tree-codec.ts';
 import { allocateForMessage } from '../platform/allocator.ts';
@@ -32,7 +32,7 @@ export function measureTree(block: Packed, visitor: TreeVisitor): number {
 
 export interface Translator {
   /** This node's address for one of the other's. Throws unless it stands for a thing of that kind. */
-  translate(theirs: number, kind: 'form' | 'record'): number;
+  translate(theirs: number, kind: Reference['kind']): number;
 }
 
 /** For each depth, how many values are still to come. */

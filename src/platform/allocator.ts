@@ -68,6 +68,8 @@ export function allocateZeroed(count: number): number {
 /** A zeroed block that is never freed. */
 export const allocateForGood = (count: number): number => allocateZeroed(count);
 
+export const bytesOfBlock = (address: number): number => 4 * SIZES[words[address - HEADER]];
+
 export function free(address: number): void {
   const sizeClass = words[address - HEADER];
   if (sizeClass >= CACHED_CLASSES) return giveBack(address, address, 1, sizeClass);

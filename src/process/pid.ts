@@ -51,6 +51,8 @@ const ENDED = defineSignal('process ended');
 const SEND = 'send this message';
 const REASONS = ['normal', 'shutdown', 'killed', 'noproc', 'noconnection', 'timeout', 'heap_limit'];
 
+export const isExitReason = (value: unknown): boolean => value instanceof Error || REASONS.includes(value as string);
+
 /** Set by the nodes. Each does for a remote pid what the method of the name does for another. */
 export const remoteHooks = {} as {
   postAbroad(pid: Pid, value: unknown): boolean;
@@ -106,7 +108,7 @@ export class Pid extends Primitive implements Owner {
   }
 
   exit(reason: ExitReason = 'shutdown'): void {
-    if (!(reason instanceof Error || REASONS.includes(reason))) {
+    if (!isExitReason(reason)) {
       throw new TypeError(`An exit reason must be an Error or one of ${REASONS.join(', ')}, not ${inspect(reason)}`);
     }
     this.signal('exit', currentPid(), 0, reason);

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { Question, spawn as spawnProcess } from 'heddle';
 import { CLI, folderWith, ROOT } from './run.ts';
 
 const SERVER = [...process.env.PATH.split(delimiter), '/usr/sbin']
@@ -94,3 +95,19 @@ export async function startNode(options, { script = join(ROOT, 'test/support/nod
   await node.printed(/^joined/);
   return Object.assign(node, { name: options.name, pid: node.child.pid, [Symbol.asyncDispose]: node.kill });
 }
+
+/** A process on the node that answers each question with the result of calling it. */
+export const startAgent = (node) =>
+  spawnProcess(
+    async (me) => {
+      for (;;) {
+        const question = await me.receive({ match: (mail) => mail instanceof Question });
+        try {
+          question.reply(await question.message());
+        } catch (error) {
+          question.reject(error);
+        }
+      }
+    },
+    { on: node },
+  );
