@@ -209,10 +209,10 @@ port.on('message', (order: Order) => {
     own = order[1];
     void hold(own);
   } else if (order[0] === 'watch') void (hasJoined && watch(order[1]));
-  else if (order[0] === 'leave')
-    void leave().then(() => tell('left'));
+  else if (order[0] === 'leave') void leave().then(() => tell('left'));
   else isMuted = order[0] === 'muted';
 });
 
 // It may have missed a node's word that it is leaving.
-for await (const { type } of nats.status()) if (type === 'reconnect') for (const entry of watched.values()) entry.lookAt = 0;
+for await (const { type } of nats.status())
+  if (type === 'reconnect') for (const entry of watched.values()) entry.lookAt = 0;
