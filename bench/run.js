@@ -8,6 +8,7 @@ import { parseOptions } from './runner/options.js';
 import { buildPath } from './runner/paths.js';
 import { PEERS, preparePeers } from './runner/peers.js';
 import { hogSuite } from './suites/hogs.js';
+import { observerSuite } from './suites/observer.js';
 import { overheadSuite } from './suites/overhead.js';
 import { processSuite } from './suites/processes.js';
 import { projectSuite } from './suites/projects.js';
@@ -25,6 +26,7 @@ const SUITES = [
   wholeProgramSuite,
   projectSuite,
   simulationSuite,
+  observerSuite,
 ];
 
 function describeSetup({ peers, runs, small, threads }) {

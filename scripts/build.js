@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { isAbsolute, join, relative, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { transform } from 'esbuild';
+import { build as esbuild, transform } from 'esbuild';
 import { rollup } from 'rollup';
 
 const root = join(import.meta.dirname, '..');
@@ -77,6 +77,20 @@ async function bundle(entries, output) {
   });
 }
 
+/** The observer's page. uPlot becomes part of it, under its licence, and so is needed only here. */
+function bundlePage(folder, outdir) {
+  const licence = `/*! This file includes uPlot.\n\n${readFileSync(new URL('../LICENSE', import.meta.resolve('uplot')))}*/`;
+  return esbuild({
+    entryPoints: ['index.html', 'icon.svg', 'page.ts', 'page.css'].map((name) => join(folder, name)),
+    loader: { '.html': 'copy', '.svg': 'copy' },
+    banner: { js: licence, css: licence },
+    bundle: true,
+    minify: true,
+    format: 'esm',
+    outdir,
+  });
+}
+
 rmSync(dist, { recursive: true, force: true });
 // The runtime is one file, so every thread runs it in the same order and lays out shared memory alike.
 const entries = {
@@ -91,6 +105,7 @@ const entries = {
   nodes: 'nodes.ts',
   trace: 'trace.ts',
   moving: 'nodes/move/index.ts',
+  'observer-probe': 'observer/probe/index.ts',
   coverage: 'coverage/report.ts',
   'vitest-setup': 'vitest/setup.ts',
   hooks: 'loader/hooks.ts',
@@ -108,11 +123,14 @@ function chunkOf(id) {
   if (HOOKS.test(file) || ['abi/bundling.ts', 'platform/quota.ts'].includes(file)) return 'hooks';
   if (file === 'loader/sources.ts' || /^(cluster|coverage|testing|trace|vitest)\//.test(file)) return undefined;
   if (Object.values(entries).includes(file) || /^nodes\/move\/(?!orders)/.test(file)) return undefined;
+  if (/^observer\/(?!link)/.test(file)) return undefined;
   return PEERS.test(file) ? 'peers' : 'runtime';
 }
 
 await bundle(entries, { chunkFileNames: '[name].js', manualChunks: chunkOf, onlyExplicitManualChunks: true });
 await bundle({ monitor: 'monitor.ts' });
+await bundle({ observer: 'observer.ts' });
+await bundlePage(join(source, 'observer/page'), join(dist, 'observer'));
 await bundle({ 'cluster-pulse': 'cluster/pulse.ts' });
 await bundle({ 'trace-writer': 'trace-writer.ts' });
 await bundle({ vitest: 'vitest.ts' });

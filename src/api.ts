@@ -11,7 +11,7 @@ export { self } from './process/self.ts';
 export { Down, Exit } from './process/signals.ts';
 export { isolate, spawn } from './process/spawn.ts';
 export { Table } from './process/table.ts';
-export type { Monitor, Pid, Self, SpawnOptions } from './process/types.ts';
+export type { Monitor, Pid, Self, ShownChild, SpawnOptions } from './process/types.ts';
 export { currentSignal } from './scheduler/cancel.ts';
 export { type FairGroup, fairGroup, type Priority } from './scheduler/fair-group.ts';
 export type { Histogram } from './scheduler/latency.ts';

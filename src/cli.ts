@@ -8,7 +8,7 @@ import { parseArgs } from 'node:util';
 import { isFile } from './loader/manifests.ts';
 import { formatOf } from './loader/selection.ts';
 
-const USAGE = `Usage: heddle run [--threads N] [--explain] [--trace FILE] FILE [ARGUMENTS]
+const USAGE = `Usage: heddle run [--threads N] [--explain] [--trace FILE] [--observe] FILE [ARGUMENTS]
        heddle build [--threads N] [FOLDERS AND FILES]
 
   run           run a program
@@ -17,12 +17,15 @@ const USAGE = `Usage: heddle run [--threads N] [--explain] [--trace FILE] FILE [
   --threads N   how many threads may work (default: the CPUs that this process may use)
   --explain     at exit, say for each go() whether its tasks ran in parallel, and if not, why
   --trace FILE  write what the scheduler does to a JSON file, which ui.perfetto.dev opens
+  --observe     serve a live web page of the program, on loopback; --observe-port N also chooses its port
   --help, --version`;
 
 const OPTIONS = {
   threads: { type: 'string' },
   explain: { type: 'boolean' },
   trace: { type: 'string' },
+  observe: { type: 'boolean' },
+  'observe-port': { type: 'string' },
   help: { type: 'boolean', short: 'h' },
   version: { type: 'boolean', short: 'v' },
 } as const;
@@ -34,6 +37,8 @@ interface Command {
   threads?: string;
   explain?: boolean;
   trace?: string;
+  observe?: boolean;
+  'observe-port'?: string;
 }
 
 /** Returns nothing if all is done. */
@@ -55,7 +60,9 @@ function readArguments(args: string[]): Command | undefined {
 // The runtime is imported late: the hooks must know the script, and they start first.
 const refuse = async (message: string): Promise<never> => (await import('./loader/start.ts')).refuse(message);
 
-async function run({ operands: [file, ...args], threads, explain, trace }: Command): Promise<void> {
+async function run({ operands: [file, ...args], threads, explain, trace, ...flags }: Command): Promise<void> {
+  if (flags['observe-port'] !== undefined) process.env.HEDDLE_OBSERVE_PORT = flags['observe-port'];
+  if (flags.observe) process.env.HEDDLE_OBSERVE_PORT ||= '0';
   process.argv.splice(1, Number.POSITIVE_INFINITY, resolve(file ?? ''), ...args);
   if (trace !== undefined) delete process.env.HEDDLE_TRACE;
   const { loader } = await import('./register.ts');

@@ -10,3 +10,4 @@ installHooks(() => process.features.require_module && createRequire(import.meta.
 /** @internal */
 export const loader = await import('./loader/start.ts');
 loader.startLoader();
+if (process.env.HEDDLE_OBSERVE === '1' || process.env.HEDDLE_OBSERVE_PORT) await loader.observe();

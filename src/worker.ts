@@ -9,6 +9,7 @@ import { considerRetiring } from './guard/retirement.ts';
 import { learnBuffers, listenForBuffers } from './heap/shared-buffers.ts';
 import { intrinsics } from './link/intrinsics.ts';
 import { loadTracing } from './loader/tracing.ts';
+import { loadProbe } from './observer/link.ts';
 import { redirectWorkerConsole } from './platform/output.ts';
 import { words } from './platform/region.ts';
 import { settings, THREAD } from './platform/settings.ts';
@@ -26,6 +27,7 @@ mapStackTraces();
 serveTools();
 if (settings.explain) startExplaining();
 if (settings.trace !== 0) loadTracing().startRecording();
+if (settings.observer) loadProbe().startProbe();
 for (const event of ['unhandledRejection', 'uncaughtException'])
   process.on(event, (error) => reportFailure(error, culpritOf(error) ?? processBehindCallback() ?? null));
 process.exit = exitProgram;

@@ -12,7 +12,7 @@ const FILES = readdirSync(SOURCE, { recursive: true })
 
 /** Lowest first. The other files at the top of src/ are entry points, above all of these. */
 const LAYERS =
-  'abi errors.ts platform code heap threads scheduler sync process nodes net link diagnostics guard testing monitor trace loader cluster coverage vitest'.split(
+  'abi errors.ts platform code heap threads scheduler sync process nodes net link diagnostics guard testing monitor trace observer loader cluster coverage vitest'.split(
     ' ',
   );
 

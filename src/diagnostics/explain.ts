@@ -1,6 +1,8 @@
-// `--explain`: at exit, says for each `go` site whether its tasks ran in parallel, and if not, why.
-// Each thread counts in blocks of its own, and tells the main thread of each block once.
+// Counts for each `go` site whether its tasks ran in parallel, and if not, why. `--explain` prints that at exit.
+import type { Position } from '../abi/image.ts';
 import type { Code } from '../code/code.ts';
+import type { Module } from '../code/module.ts';
+import type { Obstacle } from '../heap/obstacle.ts';
 import { consume, pack } from '../heap/pack.ts';
 import { allocateZeroed } from '../platform/allocator.ts';
 import { writeWhole } from '../platform/output.ts';
@@ -10,62 +12,93 @@ import { migrationHooks } from '../scheduler/migration.ts';
 import { spawnHooks } from '../scheduler/spawn.ts';
 import { defineMessage, readLetters } from '../threads/inbox.ts';
 import { describePlace } from './places.ts';
+import { type Announcement, MOVES, SiteTallies, TASKS } from './site-tallies.ts';
 
-// A tally is two numbers in shared memory.
-const TASKS = 0;
-const MOVES = 1;
+/** A reason may quote the program's data, such as a key, so a site could have any number. */
+const MOST_REASONS = 20;
+const OTHER_REASONS = 'There are other reasons, too many to list.';
 
-/** By site, then by what kept its tasks (nothing, if they were free): the tallies of all threads. */
-const sites = new Map<string, Map<string, number[]>>();
+interface Site {
+  place: string;
+  /** It is in Heddle's library. */
+  isOwn: boolean;
+  /** By reason. */
+  tallies: Map<string, number>;
+}
 
-const announce = defineMessage((description, tally) => {
-  const [site, obstacle] = consume(description) as [string, string];
-  const verdicts = sites.get(site) ?? new Map<string, number[]>();
-  sites.set(site, verdicts.set(obstacle, [...(verdicts.get(obstacle) ?? []), tally]));
-});
+type SiteListener = (announcement: Announcement, isOwn: boolean) => void;
+
+const listeners: SiteListener[] = [];
+const sites = new Map<Module, Map<Position, Site>>();
+const UNCOMPILED: Site = { place: 'code that is not compiled', isOwn: false, tallies: new Map() };
+/** Of the sites that start a code, the latest last. */
+const talliesOfCode = new Map<Code | null, number[]>();
+let currentSite: Site | undefined;
+
+function siteAt(module: Module, at: Position): Site {
+  const ofModule = sites.get(module) ?? new Map<Position, Site>();
+  const known = ofModule.get(at);
+  if (known) return known;
+  const site = { place: describePlace(module.url, at), isOwn: module.isOwn, tallies: new Map() };
+  sites.set(module, ofModule.set(at, site));
+  return site;
+}
+
+function tallyOf({ place, isOwn, tallies }: Site, given: string): number {
+  const reason = tallies.size < MOST_REASONS || given === '' || tallies.has(given) ? given : OTHER_REASONS;
+  const known = tallies.get(reason);
+  if (known) return known;
+  const tally = allocateZeroed(4) >> 1;
+  tallies.set(reason, tally);
+  for (const listener of listeners) listener([place, reason, tally], isOwn);
+  return tally;
+}
+
+function countSpawn(code: Code | null, obstacle: Obstacle | undefined): void {
+  const site = currentSite ?? (code ? siteAt(code.module, code.info.at) : UNCOMPILED);
+  currentSite = undefined;
+  const tally = tallyOf(site, obstacle === undefined ? '' : String(obstacle));
+  reals[tally + TASKS]++;
+  if (obstacle) return;
+  const known = talliesOfCode.get(code) ?? [];
+  if (known.at(-1) !== tally) talliesOfCode.set(code, [...known.filter((other) => other !== tally), tally]);
+}
+
+/** A task does not remember its site. If several start the same function, the latest that has a task left gets it. */
+function countMove(code: Code | null): void {
+  const tally = talliesOfCode.get(code)?.findLast((each) => reals[each + MOVES] < reals[each + TASKS]);
+  if (tally !== undefined) reals[tally + MOVES]++;
+}
+
+/** The listener hears once of each of this thread's tallies. */
+export function countSites(listener: SiteListener): void {
+  listeners.push(listener);
+  spawnHooks.onSite = (module, at) => {
+    currentSite = siteAt(module, at);
+  };
+  spawnHooks.onSpawn = countSpawn;
+  migrationHooks.onFirstDeparture = countMove;
+}
+
+/** On the main thread. */
+const explained = new SiteTallies();
+const announce = defineMessage((packed) => explained.add(consume(packed) as Announcement));
 
 export function startExplaining(): void {
-  const tallies = new Map<string, number>();
-  /** Of the sites that start a code, the latest last. */
-  const talliesOfCode = new Map<Code | null, number[]>();
-  let currentSite: string | undefined;
-  spawnHooks.onSite = (module, at) => {
-    currentSite = describePlace(module.url, at);
-  };
-  spawnHooks.onSpawn = (code, obstacle) => {
-    const site = currentSite ?? (code ? describePlace(code.module.url, code.info.at) : 'code that is not compiled');
-    currentSite = undefined;
-    const key = `${site}\n${obstacle}`;
-    if (!tallies.has(key)) {
-      tallies.set(key, allocateZeroed(4) >> 1);
-      announce(0, pack([site, String(obstacle ?? '')]), tallies.get(key));
-    }
-    const tally = tallies.get(key) as number;
-    reals[tally + TASKS]++;
-    const known = talliesOfCode.get(code) ?? [];
-    if (!obstacle && known.at(-1) !== tally)
-      talliesOfCode.set(code, [...known.filter((other) => other !== tally), tally]);
-  };
-  migrationHooks.onFirstDeparture = (code) => {
-    // A task does not remember its site. If several start the same function, the latest that has a task left gets it.
-    const tally = talliesOfCode.get(code)?.findLast((each) => reals[each + MOVES] < reals[each + TASKS]);
-    if (tally !== undefined) reals[tally + MOVES]++;
-  };
+  countSites((announcement) => announce(0, pack(announcement)));
   if (THREAD === 0) process.on('exit', reportSites);
 }
 
 export function reportSites(): void {
   readLetters();
-  let text = sites.size === 0 ? 'heddle: the program started no task\n' : 'heddle: where the tasks ran\n';
   const byPlace = new Intl.Collator('en', { numeric: true }).compare;
-  for (const [site, verdicts] of [...sites].sort(([a], [b]) => byPlace(a, b))) {
-    text += `  ${site}\n`;
-    for (const [obstacle, tallies] of verdicts) {
-      const sum = (field: number): number => tallies.reduce((count, tally) => count + reals[tally + field], 0);
-      const tasks = `${sum(TASKS)} ${sum(TASKS) === 1 ? 'task' : 'tasks'}`;
-      const moves = sum(MOVES) > 0 ? `${sum(MOVES)} went to another thread` : 'none had to leave its thread';
-      text += obstacle ? `    not parallel (${tasks}): ${obstacle}\n` : `    parallel (${tasks}; ${moves})\n`;
-    }
+  const verdicts = explained.verdicts().sort((a, b) => byPlace(a.site, b.site));
+  let text = verdicts.length === 0 ? 'heddle: the program started no task\n' : 'heddle: where the tasks ran\n';
+  for (const [index, { site, reason, tasks, moves }] of verdicts.entries()) {
+    if (site !== verdicts[index - 1]?.site) text += `  ${site}\n`;
+    const count = `${tasks} ${tasks === 1 ? 'task' : 'tasks'}`;
+    const moved = moves > 0 ? `${moves} went to another thread` : 'none had to leave its thread';
+    text += reason ? `    not parallel (${count}): ${reason}\n` : `    parallel (${count}; ${moved})\n`;
   }
   writeWhole(2, text);
 }

@@ -8,6 +8,7 @@ import { dumpOnQuit } from '../diagnostics/quit.ts';
 import { mapStackTraces } from '../diagnostics/stack-traces.ts';
 import { watchStalls } from '../diagnostics/stalls.ts';
 import { noticeInspector, serveTools } from '../diagnostics/tools.ts';
+import { loadProbe } from '../observer/link.ts';
 import { blockMainOutput, writeWhole } from '../platform/output.ts';
 import { parseThreads, settings } from '../platform/settings.ts';
 import { deliverLastEvents } from '../process/events.ts';
@@ -52,6 +53,18 @@ export function trace(pattern: string): void {
   } catch (error) {
     refuse(`Cannot write the trace to "${path}": ${(error as Error).message}`);
   }
+}
+
+export async function observe(): Promise<void> {
+  if (!isMainThread) return;
+  const port = process.env.HEDDLE_OBSERVE_PORT || '0';
+  // A child process would find the port taken.
+  delete process.env.HEDDLE_OBSERVE_PORT;
+  if (!/^\d+$/.test(port) || Number(port) > 65_535)
+    refuse(`--observe-port or HEDDLE_OBSERVE_PORT must be a whole number from 0 to 65535, not "${port}"`);
+  const opening = await loadProbe().startObserver(Number(port));
+  if ('error' in opening) refuse(`The observer cannot start: ${opening.error}`);
+  writeWhole(2, `heddle: observer at ${opening.address}\n`);
 }
 
 export function readThreads(): void {

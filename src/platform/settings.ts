@@ -7,6 +7,8 @@ export interface Settings {
   /** 0 until it is first needed: the default takes some file reads. */
   threads: number;
   explain: boolean;
+  /** With `--observe`, the address of the observer's block of shared memory. */
+  observer: number;
   /** Suspend, serialise and resume at every point. For testing the compiler and the codec. */
   stress: boolean;
   /** Where the trace's shared memory is, or 0 if there is no trace. */
@@ -32,6 +34,7 @@ export const THREAD: number = workerStart?.thread ?? 0;
 export const settings: Settings = workerStart?.settings ?? {
   threads: 0,
   explain: false,
+  observer: 0,
   stress: process.env.HEDDLE_STRESS === '1',
   trace: 0,
   loaderActive: false,

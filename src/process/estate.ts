@@ -9,10 +9,10 @@ import { failVisitorsOf, rerouteParcelsOf } from '../scheduler/migration.ts';
 import { evictWaitersOf } from '../scheduler/shared-waiters.ts';
 import { sweepInbox } from '../threads/inbox.ts';
 import { workerHooks } from '../threads/workers.ts';
-import { publishCrash } from './events.ts';
 import { announceLosses } from './losses.ts';
 import type { Pid } from './pid.ts';
 import { endingFor } from './process.ts';
+import { noteCrash } from './reports.ts';
 import { closeRoster } from './roster.ts';
 
 const counted = (count: number, one: string, many: string): string => `${count} ${count === 1 ? one : many}`;
@@ -25,7 +25,7 @@ function settleDeath(thread: number, incarnation: number, records: number[], cau
   const { tasks, processes } = writeOffCounts(thread);
   const toll = `${counted(processes, 'process', 'processes')} and ${counted(tasks - processes, 'task', 'tasks')}`;
   writeWhole(2, `heddle: a worker thread has died, with ${toll}: ${cause.message}\n`);
-  publishCrash(undefined, error, thread);
+  noteCrash(undefined, error, thread);
   // Whoever hears of a process's end finds its locks free and its tables gone.
   evictWaitersOf(thread);
   for (const record of records) inheritRecord(record, estate);

@@ -55,7 +55,21 @@ export const isCrash = (ending: Ending | null): boolean =>
 /** Set by the nodes. */
 export const moveHooks = {} as { onOrder(pid: Pid, order: Signal): void };
 
-export type Belongings = [messages: unknown[], ties: Ties | null, self: Self | null];
+export type Belongings = [messages: unknown[], ties: Ties | null, self: Self | null, usage?: unknown];
+
+/** Keeps an account for each process of this thread. */
+export interface Bookkeeper {
+  open(process: Process): void;
+  close(process: Process): void;
+  charge(process: Process, ms: number, reductions: number): void;
+  /** What its account holds, to move with it. */
+  usageOf(process: Process): unknown;
+  restore(process: Process, usage: unknown): void;
+  onChildrenShown(process: Process): void;
+}
+
+/** Set by the observer. */
+export const processHooks: { bookkeeper?: Bookkeeper } = {};
 
 export class Process {
   readonly pid: Pid;
@@ -78,10 +92,16 @@ export class Process {
     this.body = body;
     this.mailbox = new Mailbox(pid.room);
     pid.settle(this);
+    processHooks.bookkeeper?.open(this);
   }
 
   get ties(): Ties {
     this.lazyTies ??= newTies();
+    return this.lazyTies;
+  }
+
+  /** For a look that must not make any. */
+  get tiesIfAny(): Ties | null {
     return this.lazyTies;
   }
 
@@ -287,6 +307,7 @@ export class Process {
     const { reason, threw, result } = ending;
     this.alarm?.cancel();
     counters[COUNTERS.processes]--;
+    processHooks.bookkeeper?.close(this);
     this.leaveTheLiving();
     const undelivered = pid.bury(ending);
     if (isCrash(ending) && body.flags & DETACHED) reportUnlessJoined(pid, this.label, result);
@@ -308,20 +329,23 @@ export class Process {
   belongings(maxMessages: number): Belongings | undefined {
     const ties = this.lazyTies;
     const isTied = this.ending !== null || ties?.resources !== undefined || ties?.threads?.length;
-    return isTied || this.mailbox.length > maxMessages ? undefined : [this.mailbox.contents(), ties, this.lazySelf];
+    if (isTied || this.mailbox.length > maxMessages) return undefined;
+    return [this.mailbox.contents(), ties, this.lazySelf, processHooks.bookkeeper?.usageOf(this)];
   }
 
   leaveThread(): void {
     this.leaveRoster();
     this.alarm?.cancel();
+    processHooks.bookkeeper?.close(this);
   }
 
   static restore(pid: Pid, body: Task, belongings: unknown): void {
     const process = new Process(pid, body);
-    const [contents, ties, self] = belongings as Belongings;
+    const [contents, ties, self, usage] = belongings as Belongings;
     process.mailbox.restore(contents);
     process.lazyTies = ties;
     process.lazySelf = self;
+    processHooks.bookkeeper?.restore(process, usage);
     if (ties?.deadline !== undefined) process.watchDeadline(ties.deadline);
   }
 }

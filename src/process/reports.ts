@@ -16,11 +16,11 @@ const describe = (label: string | undefined, error: unknown): string =>
   `heddle: ${label === undefined ? 'a process' : `the process ${JSON.stringify(label)}`} crashed\n${inspect(error)}\n`;
 
 /** Each hears of every crash, joined or not, on the thread where it happens and outside any interrupt. */
-export const crashListeners: ((label: string | undefined, error: unknown) => void)[] = [];
+export const crashListeners: ((label: string | undefined, error: unknown, thread: number) => void)[] = [];
 
-function noteCrash(label: string | undefined, error: unknown): void {
-  publishCrash(label, error);
-  for (const listener of crashListeners) listener(label, error);
+export function noteCrash(label: string | undefined, error: unknown, thread = THREAD): void {
+  publishCrash(label, error, thread);
+  for (const listener of crashListeners) listener(label, error, thread);
 }
 
 export function reportCrash(label: string | undefined, error: unknown): void {

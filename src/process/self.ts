@@ -14,7 +14,7 @@ import type { Match } from './mailbox.ts';
 import { currentPid } from './main-process.ts';
 import { register } from './names.ts';
 import { Pid } from './pid.ts';
-import type { Process } from './process.ts';
+import { type Process, processHooks } from './process.ts';
 import { link, type Monitor, monitor, unlink } from './ties.ts';
 import type * as api from './types.ts';
 import './unreachable.ts';
@@ -74,6 +74,12 @@ export class Self {
 
   register(name: string): void {
     register(this.process, name);
+  }
+
+  showChildren(children: ReadonlyMap<string, api.ShownChild>): void {
+    if (!(children instanceof Map)) throw new TypeError(`Expected a Map, not ${inspect(children, { depth: 0 })}`);
+    this.process.ties.children = children;
+    processHooks.bookkeeper?.onChildrenShown(this.process);
   }
 
   [STEP](): unknown {

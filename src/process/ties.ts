@@ -7,6 +7,7 @@ import type { Pid } from './pid.ts';
 import type { Process } from './process.ts';
 import type { Resources } from './resources.ts';
 import { Down, type Signal } from './signals.ts';
+import type { ShownChild } from './types.ts';
 
 export interface Ties {
   /** Its `name` option. */
@@ -30,6 +31,8 @@ export interface Ties {
   threads: number[] | undefined;
   /** Its copies of modules' data: see `heap/isolation.ts`. */
   copies: Copies | undefined;
+  /** Only a supervisor has this property. */
+  children?: ReadonlyMap<string, ShownChild>;
 }
 
 /** A process, or a stand-in for one. */

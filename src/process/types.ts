@@ -53,6 +53,14 @@ export interface Self<M> extends AsyncIterable<M> {
   monitor(other: Pid): Monitor;
   /** Throws if a living process has the name. */
   register(name: string): void;
+  /** Makes it a supervisor in the observer's tree. The observer reads this very map, whenever it looks. */
+  showChildren(children: ReadonlyMap<string, ShownChild>): void;
+}
+
+export interface ShownChild {
+  /** None while it is down. */
+  readonly pid: Pid | undefined;
+  readonly restarts: number;
 }
 
 export interface Monitor {

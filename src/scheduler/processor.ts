@@ -64,6 +64,8 @@ export const processorHooks: {
   onPreempt?: () => void;
   /** No task runs from this time on. */
   onPause?: (time: number) => void;
+  /** The observer's. It is told of each task that is about to run, and when no task runs any more. */
+  meter?: { start(task: Task): void; stop(isIdle: boolean): void };
 } = {};
 
 /**
@@ -158,7 +160,7 @@ function beat(): void {
   stopSpinning();
   attendToRole();
   const isWatched = settings.stress || placement.isPicky || placement.isAudited || processorHooks.onRun !== undefined;
-  period.care = isWatched ? -1 : NEEDS_CARE;
+  period.care = isWatched || processorHooks.meter !== undefined ? -1 : NEEDS_CARE;
 }
 
 function schedule(startTime: number): void {
@@ -173,6 +175,7 @@ function schedule(startTime: number): void {
     if (goingOn === undefined && needsGuard()) return processorHooks.guard?.(scheduleGuarded);
     const task = runTasks(goingOn ?? serving.queues.take());
     state.current = null;
+    processorHooks.meter?.stop(task === undefined);
     goingOn = undefined;
     if (task === undefined) {
       charge(pausePeriod());
@@ -291,6 +294,7 @@ function runWithCare(task: Task): boolean {
   processorHooks.onRun?.(task);
   state.current = task;
   state.mustYield = yieldsAtAwait(task);
+  processorHooks.meter?.start(task);
   if (placement.isAudited) placementHooks.audit(task, advanceInScope.bind(undefined, task));
   else advanceInScope(task);
   state.mustYield = false;

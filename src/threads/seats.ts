@@ -8,6 +8,11 @@ export class Seats<T> {
     return this.items.length - this.vacant.length;
   }
 
+  /** Every seat is below this. */
+  get end(): number {
+    return this.items.length;
+  }
+
   add(item: T): number {
     const seat = this.vacant.pop() ?? this.items.length;
     this.items[seat] = item;

@@ -34,6 +34,7 @@ interface Entry {
   asked: number;
   /** Why the last server ended, if that was a crash. */
   crash: ExitReason | undefined;
+  restarts: number;
   usedAt: number;
   intensity: Intensity;
 }
@@ -55,6 +56,7 @@ export class Manager {
   constructor(me: Self<unknown>, settings: Settings) {
     this.#me = me;
     this.#settings = settings;
+    me.showChildren(this.#entries);
   }
 
   /** Returns its exit reason. It takes jobs to the last, since those that it owes may need other keys. */
@@ -139,6 +141,7 @@ export class Manager {
       jobs: new Set(),
       asked: 0,
       crash: undefined,
+      restarts: 0,
       usedAt: 0,
       intensity: new Intensity(this.#settings.maxRestarts, RESTART_WINDOW),
     };
@@ -151,6 +154,7 @@ export class Manager {
     if (entry.intensity.isExceeded) return this.#refuseAll(entry);
     const pid = this.#settings.launch(entry.key, this.#me.pid);
     entry.pid = pid;
+    if (entry.crash) entry.restarts++;
     entry.usedAt = performance.now();
     this.#byPid.set(pid, entry);
     for (const job of [...entry.jobs]) void this.#forward(entry, pid, job);

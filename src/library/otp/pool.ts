@@ -101,7 +101,7 @@ export async function serverPool<K extends string, S extends object>(
     );
   const parent = self().pid;
   const pid = spawn(
-    async (me: Self<unknown>) => {
+    async function pool(me: Self<unknown>) {
       me.trapExits = true;
       if (!(await startedBy(me, parent, () => name === undefined || me.register(name)))) return;
       const manager = new Manager(me, { parent, launch, idle, maxRestarts });

@@ -100,7 +100,7 @@ export async function startServer<S extends object>(
     throw new TypeError(`startServer needs a function that makes the server, not ${typeof create}`);
   const name = options?.name;
   const parent = self().pid;
-  const pid = spawn(async (me: Self<unknown>) => {
+  const pid = spawn(async function server(me: Self<unknown>) {
     const started = await startedBy(me, parent, () => {
       if (name !== undefined) me.register(name);
       return createServer(create);

@@ -99,6 +99,7 @@ class Supervision {
     this.#parent = parent;
     this.#strategy = strategy;
     this.#intensity = new Intensity(maxRestarts, within);
+    me.showChildren(this.#children);
   }
 
   /** Returns its exit reason. */
@@ -236,7 +237,7 @@ export async function supervise(spec: SupervisorSpec & Omit<SpawnOptions, 'mailb
   if (!Array.isArray(children)) throw new TypeError('"children" must be an array');
   children.forEach(checkChild);
   const parent = self().pid;
-  const pid = spawn(async (me: Self<unknown>) => {
+  const pid = spawn(async function supervisor(me: Self<unknown>) {
     me.trapExits = true;
     const supervision = new Supervision(me, parent, { strategy, maxRestarts, within, children });
     let reason: ExitReason = 'normal';
