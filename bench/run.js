@@ -1,17 +1,19 @@
-// Runs Heddle beside its peers and prints Markdown tables; progress goes to stderr. `--help` lists the options.
-// Exits with 1 if a program failed or gave a wrong result. A missed goal only shows in the table.
-import { mkdirSync } from 'node:fs';
+// Runs Heddle beside its peers and prints Markdown tables and draws a chart; progress goes to stderr.
+// `--help` lists the options. Exits with 1 if a program failed or gave a wrong result. A missed goal only shows in the table.
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { GOAL_COLUMNS, goalRow } from './runner/goals.js';
 import { formatTable } from './runner/markdown.js';
 import { parseOptions } from './runner/options.js';
+import { overallComparisons } from './runner/overall.js';
 import { buildPath } from './runner/paths.js';
-import { PEERS, preparePeers } from './runner/peers.js';
+import { library, PEERS, preparePeers } from './runner/peers.js';
 import { hogSuite } from './suites/hogs.js';
 import { observerSuite } from './suites/observer.js';
 import { overheadSuite } from './suites/overhead.js';
 import { processSuite } from './suites/processes.js';
 import { projectSuite } from './suites/projects.js';
+import { savinaSuite } from './suites/savina.js';
 import { schedulerSuite } from './suites/scheduler.js';
 import { serverSuite } from './suites/servers.js';
 import { simulationSuite } from './suites/simulation.js';
@@ -20,6 +22,7 @@ import { wholeProgramSuite } from './suites/whole-programs.js';
 const SUITES = [
   schedulerSuite,
   processSuite,
+  savinaSuite,
   hogSuite,
   serverSuite,
   overheadSuite,
@@ -47,6 +50,15 @@ function describeSetup({ peers, runs, small, threads }) {
   };
 }
 
+async function writeChart(file, timings) {
+  const { findVersion, install } = library('echarts');
+  if (!findVersion()) return console.error(`Skipping the chart, because ECharts is missing. To get it: ${install}`);
+  const svg = (await import('./runner/chart.js')).drawChart(timings);
+  if (svg === undefined) return;
+  writeFileSync(file, `${svg}\n`);
+  console.error(`The chart is in ${file}`);
+}
+
 const options = parseOptions({ workloads: SUITES.flatMap((suite) => suite.workloads), peers: Object.keys(PEERS) });
 mkdirSync(buildPath(), { recursive: true });
 const peers = preparePeers(options.peers);
@@ -57,9 +69,12 @@ const results = SUITES.flatMap((suite) => {
   return names.length > 0 ? [suite.run(names, settings)] : [];
 });
 
+const timings = results.flatMap((result) => result.timings ?? []);
+const comparisons = [...overallComparisons(timings), ...results.flatMap((result) => result.comparisons)];
 const tables = [
-  { heading: 'Goals', columns: GOAL_COLUMNS, rows: results.flatMap(({ comparisons }) => comparisons.map(goalRow)) },
+  { heading: 'Goals', columns: GOAL_COLUMNS, rows: comparisons.map(goalRow) },
   ...results.flatMap(({ table }) => table ?? []),
   describeSetup(settings),
 ];
 console.log(tables.map(formatTable).join('\n\n'));
+await writeChart(options.chart, timings);

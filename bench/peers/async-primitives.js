@@ -125,3 +125,29 @@ export class Mutex {
     else this.waiters.shift().resolve();
   }
 }
+
+// An actor's queue: it has no bound and one reader, and copies nothing.
+export class Mailbox {
+  messages = [];
+  first = 0;
+  resolve = null;
+  send(message) {
+    const { resolve } = this;
+    if (resolve === null) return void this.messages.push(message);
+    this.resolve = null;
+    resolve(message);
+  }
+  receive() {
+    if (this.first === this.messages.length) {
+      return new Promise((resolve) => {
+        this.resolve = resolve;
+      });
+    }
+    const message = this.messages[this.first++];
+    if (this.first >= 256 && 2 * this.first >= this.messages.length) {
+      this.messages = this.messages.slice(this.first);
+      this.first = 0;
+    }
+    return message;
+  }
+}

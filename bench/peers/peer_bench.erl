@@ -19,7 +19,7 @@ workloads() ->
       "hog-memory" => beside(fun() -> exit(length(lists:seq(1, 100000000))) end), "hog-kill" => fun kill_stuck/1}.
 
 main([Name, WarmUpSize, Size]) ->
-    Workload = maps:get(Name, workloads()),
+    Workload = maps:get(Name, maps:merge(workloads(), savina:workloads())),
     measure(Workload, list_to_integer(WarmUpSize)),
     {Us, Result, Extra} = measure(Workload, list_to_integer(Size)),
     io:format("{\"ms\":~.3f,\"result\":~b~s}~n",

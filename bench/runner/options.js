@@ -1,5 +1,8 @@
 // The benchmark's command line.
 import { parseArgs } from 'node:util';
+import { buildPath, projectPath } from './paths.js';
+
+const CHART = 'benchmarks.svg';
 
 const usage = ({ workloads, peers }) => `Usage: npm run bench -- [options]
 
@@ -7,7 +10,8 @@ const usage = ({ workloads, peers }) => `Usage: npm run bench -- [options]
   --peers=a,b      ${peers.join(', ')}
   --runs=N         Runs of each, interleaved; the tables give medians (default 3)
   --threads=N      Threads for Heddle, Go, Erlang and Piscina (default: each one's own)
-  --small          Small sizes, to check results quickly; the figures mean little`;
+  --small          Small sizes, to check results quickly; the figures mean little
+  --chart=FILE     Where the chart goes (default: docs/benchmarks.svg, or with any option above bench/build/)`;
 
 function parseNames(flag, text, known) {
   const names = text?.split(',') ?? known;
@@ -29,9 +33,10 @@ export function parseOptions(known) {
       options: {
         workloads: { type: 'string' },
         peers: { type: 'string' },
-        runs: { type: 'string', default: '3' },
+        runs: { type: 'string' },
         threads: { type: 'string' },
         small: { type: 'boolean' },
+        chart: { type: 'string' },
         help: { type: 'boolean' },
       },
     });
@@ -42,9 +47,10 @@ export function parseOptions(known) {
     return {
       workloads: parseNames('workloads', values.workloads, known.workloads),
       peers: parseNames('peers', values.peers, known.peers),
-      runs: parseCount('runs', values.runs),
+      runs: parseCount('runs', values.runs) ?? 3,
       threads: parseCount('threads', values.threads),
       small: values.small,
+      chart: values.chart ?? (Object.keys(values).length === 0 ? projectPath('docs', CHART) : buildPath(CHART)),
     };
   } catch (error) {
     console.error(`${error.message}\n\n${usage(known)}`);

@@ -18,7 +18,7 @@ function toolOutput(file, ...args) {
   }
 }
 
-const library = (name) => ({
+export const library = (name) => ({
   install: 'npm ci --prefix bench',
   findVersion: () => packageVersion(benchPath('node_modules', name, 'package.json')),
 });
@@ -50,7 +50,7 @@ export const PEERS = {
     runs: ['spawn', 'skynet', 'pingpong', 'ring', 'select', 'timers', 'fib', 'fanout', 'latency', 'idle'],
     findVersion: () =>
       toolOutput('erl', '-noshell', '-eval', 'io:format("OTP ~s", [erlang:system_info(otp_release)]), halt().'),
-    build: () => execute({ file: 'erlc', args: ['-o', buildPath(), source('peer_bench.erl')] }),
+    build: () => execute({ file: 'erlc', args: ['-o', buildPath(), source('peer_bench.erl'), source('savina.erl')] }),
     command(args, threads) {
       const schedulers = threads ? ['+S', `${threads}:${threads}`] : [];
       return { file: 'erl', args: ['-noshell', '+P', '4000000', ...schedulers, '-run', 'peer_bench', 'main', ...args] };

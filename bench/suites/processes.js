@@ -24,7 +24,12 @@ const MESSAGE_PLANS = {
 
 const messageWorkloads = MESSAGE_WORKLOADS.map(({ name, kind, label, bytes }) => [
   name,
-  { ...MESSAGE_PLANS[label], entrants: { heddle, postmessage: {} }, answer: (n) => messageSum(kind, bytes, n) },
+  {
+    ...MESSAGE_PLANS[label],
+    entrants: { heddle, postmessage: {} },
+    boundBy: 'copying',
+    answer: (n) => messageSum(kind, bytes, n),
+  },
 ]);
 
 // From Linux's sched_prio_to_weight.
@@ -50,6 +55,7 @@ const WORKLOADS = {
   call: {
     size: 5e5,
     smallSize: 5003,
+    boundBy: 'messages',
     entrants: { heddle, go: {}, erlang: {}, async: {}, effect: {} },
     goals: { erlang: speedUpOf(4), go: speedUpOf(1.5) },
   },
@@ -66,6 +72,7 @@ const WORKLOADS = {
     size: 2e4,
     smallSize: 503,
     answer: (n) => sumBelow(n + 1),
+    boundBy: 'messages',
     ...againstPiscina(speedUpOf(2)),
   },
   'isolate-concurrent': {
@@ -73,6 +80,7 @@ const WORKLOADS = {
     size: 2e5,
     smallSize: 5003,
     answer: (n) => sumBelow(n + 1),
+    boundBy: 'messages',
     ...againstPiscina(speedUpOf(10)),
   },
   'parallel-map': {

@@ -6,8 +6,8 @@ import { PEERS } from '../runner/peers.js';
 import { percentile } from '../runner/statistics.js';
 import { fanoutSum, fibonacci, pipelineCents, sumBelow, sumOfPrimesBelow, treeSum } from './answers.js';
 
-const fourTimesGo = { goals: { go: speedUpOf(4) } };
-const twiceTheFastest = { goals: { [FASTEST]: speedUpOf(2) } };
+const fourTimesGo = { goals: { go: speedUpOf(4) }, boundBy: 'messages' };
+const twiceTheFastest = { goals: { [FASTEST]: speedUpOf(2) }, boundBy: 'messages' };
 
 // The small sizes are uneven on purpose, to catch work that is dealt out wrongly.
 export const SCHEDULER_WORKLOADS = {
@@ -18,12 +18,13 @@ export const SCHEDULER_WORKLOADS = {
   mpmc: { size: 2e6, smallSize: 20_011, answer: sumBelow, ...twiceTheFastest },
   select: { size: 1e6, smallSize: 10_007, answer: sumBelow, ...twiceTheFastest },
   timers: { size: 1e6, smallSize: 10_007, ...twiceTheFastest },
-  mutex: { size: 2e6, smallSize: 20_011, goals: { go: speedUpOf(1) } },
+  mutex: { size: 2e6, smallSize: 20_011, goals: { go: speedUpOf(1) }, boundBy: 'messages' },
   fib: {
     size: 42,
     smallSize: 30,
     warmUpSize: (n) => n - 8,
     answer: fibonacci,
+    boundBy: 'computation',
     goals: { sequential: speedUpOf(1.7) },
   },
   fanout: {
@@ -31,6 +32,7 @@ export const SCHEDULER_WORKLOADS = {
     size: 2e5,
     smallSize: 2003,
     answer: fanoutSum,
+    boundBy: 'computation',
     goals: { piscina: costAtMost(1.25) },
   },
   latency: {
@@ -50,9 +52,9 @@ export const SCHEDULER_WORKLOADS = {
     figureOf: ({ bytesPerTask }) => bytesPerTask,
     goals: { go: costAtMost(1 / 8) },
   },
-  pipeline: { size: 1e6, smallSize: 10_007, answer: pipelineCents },
-  sieve: { size: 30_000, smallSize: 2003, answer: sumOfPrimesBelow },
-  tree: { size: 2e5, smallSize: 2003, answer: treeSum },
+  pipeline: { size: 1e6, smallSize: 10_007, answer: pipelineCents, boundBy: 'messages' },
+  sieve: { size: 30_000, smallSize: 2003, answer: sumOfPrimesBelow, boundBy: 'messages' },
+  tree: { size: 2e5, smallSize: 2003, answer: treeSum, boundBy: 'computation' },
 };
 
 const entrantsOf = (workload) =>

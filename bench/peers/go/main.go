@@ -16,6 +16,9 @@ var workloads = map[string]func(size int, extra figures) int{
 	"timers": timers, "mutex": mutex, "fib": fib, "fanout": fanout, "latency": latency, "idle": idle,
 	"pipeline": pipeline, "sieve": sieve, "tree": tree, "call": call,
 	"hog-exec": beside(blockInExec), "hog-memory": beside(hoardAndCrash),
+	"banking": banking, "philosophers": philosophers, "big": big, "chameneos": chameneos, "counting": flood(1),
+	"throughput": flood(60), "bounded-buffer": boundedBuffer, "sorted-list": sortedList, "queens": nQueens,
+	"trapezoid": trapezoid, "shortest-paths": shortestPaths,
 }
 
 func usage() {
