@@ -18,6 +18,7 @@ import { schedulerSuite } from './suites/scheduler.js';
 import { serverSuite } from './suites/servers.js';
 import { simulationSuite } from './suites/simulation.js';
 import { wholeProgramSuite } from './suites/whole-programs.js';
+import { widthSuite } from './suites/width.js';
 
 const SUITES = [
   schedulerSuite,
@@ -30,6 +31,7 @@ const SUITES = [
   projectSuite,
   simulationSuite,
   observerSuite,
+  widthSuite,
 ];
 
 function describeSetup({ peers, runs, small, threads }) {

@@ -326,3 +326,17 @@ testCleanly("a process moves while it computes the arguments of one of Heddle's 
   });
   assert.deepEqual([await pid.join(), await results.recv(), await results.recv()], ['moved', 'moved', 'moved']);
 });
+
+testCleanly('tasks that share a mailbox take one message each, and a cancelled one passes its turn on', async () => {
+  const outcomes = await isolate(async () => {
+    const me = self();
+    const takers = [1, 2, 3].map(() => go(() => me.receive({ timeout: 60_000 })));
+    await sleep(1);
+    me.pid.send('first');
+    takers[0].cancel();
+    const first = await takers[1];
+    me.pid.send('second');
+    return [await takers[0].catch(({ name }) => name), first, await takers[2], me.tryReceive()];
+  });
+  assert.deepEqual(outcomes, ['Cancelled', 'first', 'second', undefined]);
+});

@@ -175,3 +175,14 @@ test('a callback that wakes a task on an idle worker keeps the program alive unt
     setTimeout(() => wake.trySend(1), 200);`);
   assert.deepEqual({ code, stdout }, { code: 0, stdout: 'finished\n' });
 });
+
+test('timers fire while a crowd of tasks shares the main heap', async () => {
+  const shared = { turns: 0, ticks: 0 };
+  const timer = setInterval(() => shared.ticks++, 1);
+  const work = async () => {
+    for (; shared.ticks < 20; shared.turns++) await yieldNow();
+  };
+  await Promise.all(Array.from({ length: 20_000 }, () => go(work)));
+  clearInterval(timer);
+  assert.ok(shared.turns > 0);
+});

@@ -8,7 +8,7 @@ import { Deadline, defineRepeat } from '../scheduler/repeat.ts';
 import { state } from '../scheduler/state.ts';
 import { PARKED, type Task } from '../scheduler/task.ts';
 import { setTimeoutLazily, Timeout } from '../scheduler/timers.ts';
-import { NOBODY, type Wait, WaitQueue } from '../scheduler/wait-queue.ts';
+import { Listener, NOBODY, type Wait, WaitQueue } from '../scheduler/wait-queue.ts';
 import type { Semaphore } from '../sync/semaphore.ts';
 import type { Pid } from './pid.ts';
 import { Question, refuseQuestion } from './questions.ts';
@@ -21,8 +21,9 @@ export class Mailbox extends WaitQueue {
   private messages: Deque<unknown> | null = null;
   /** Counts the messages taken, modulo 2³⁰. While it stays the same, a search may go on from where it stopped. */
   takings = 0;
-  /** The waits that have a `match` or a timeout. */
-  receptions: Reception[] | null = null;
+  /** The parked waits that have a `match`, and those that have only a timeout. A message rouses all of the first. */
+  matchers: WaitQueue | null = null;
+  takers: WaitQueue | null = null;
   /** The questions that it has given out. Nearly always all but the last have been answered. */
   private questions: Question[] | null = null;
   private readonly bound: { room: Semaphore; notices: Set<unknown> } | null;
@@ -40,7 +41,8 @@ export class Mailbox extends WaitQueue {
     if (this.exchange(message) !== NOBODY) return this.onTaken(message);
     this.messages ??= new Deque();
     this.messages.push(message);
-    if (this.receptions !== null) for (const reception of this.receptions) reception.rouse();
+    this.matchers?.wakeAll();
+    this.takers?.wakeOne();
   }
 
   /** An Exit or a Down, which takes no place of a bounded mailbox. */
@@ -78,7 +80,6 @@ export class Mailbox extends WaitQueue {
     if (message !== NOBODY) return message;
     const reception = new Reception(this, match, timeout);
     reception.isWeak = isWeak;
-    this.receptions = [...(this.receptions ?? []), reception];
     setTimeoutLazily(reception);
     return reception.park();
   }
@@ -152,6 +153,7 @@ class Reception extends Timeout implements Wait {
   private searched = 0;
   private takings = 0;
   private isOverdue = false;
+  private readonly listener = new Listener(() => this.rouse());
 
   constructor(mailbox: Mailbox, match: Match | undefined, timeout: number) {
     super(state.current as Task, timeout);
@@ -159,7 +161,14 @@ class Reception extends Timeout implements Wait {
     this.match = match;
   }
 
+  private get queue(): WaitQueue {
+    const key = this.match === undefined ? 'takers' : 'matchers';
+    this.mailbox[key] ??= new WaitQueue(REASON, null);
+    return this.mailbox[key];
+  }
+
   park(): typeof SUSPEND {
+    this.queue.add(this.listener, undefined);
     this.searched = this.mailbox.length;
     this.takings = this.mailbox.takings;
     this.waitingTask.wait = this;
@@ -167,7 +176,7 @@ class Reception extends Timeout implements Wait {
     return SUSPEND;
   }
 
-  rouse(): void {
+  private rouse(): void {
     if (this.waitingTask.flags & PARKED) this.waitingTask.wake(undefined);
   }
 
@@ -189,8 +198,9 @@ class Reception extends Timeout implements Wait {
   }
 
   withdraw(): boolean {
-    const others = this.mailbox.receptions?.filter((reception) => reception !== this);
-    this.mailbox.receptions = others?.length ? others : null;
+    const wasRoused = !this.queue.remove(this.listener);
+    // It may leave the message for which it alone was roused.
+    if (wasRoused && this.match === undefined && this.mailbox.length > 0) this.queue.wakeOne();
     this.disarm();
     return true;
   }

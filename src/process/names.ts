@@ -19,7 +19,8 @@ function checkName(name: string): string {
 export function register({ pid, ties }: Tied, name: string): void {
   deleteIf(checkName(name), ({ isLost }) => isLost);
   if (!names.set(name, pack(pid), ABSENT)) throw new Error(`The name ${JSON.stringify(name)} is already registered`);
-  ties.names = [...(ties.names ?? []), name];
+  ties.names ??= [];
+  ties.names.push(name);
   ties.label ??= name;
 }
 

@@ -149,7 +149,7 @@ export function offerBody(body: Task, lane: Lane, env: Environment, launch: unkn
   parcel.addLaunch(body, env, launch);
   offerTo(lane, [parcel.seal()]);
   if (THREAD === 0) watchProcesses();
-  wakeUpSoon();
+  if (!state.awake) wakeUpSoon();
 }
 
 /** Returns the body's task. A process that is `isolated` gets a pid only where it runs, unless it needs one here. */

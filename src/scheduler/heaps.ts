@@ -21,6 +21,9 @@ export class Heap {
   visible = false;
   readonly blocked = new Deque<Task>();
   blockedSince = 0;
+  /** How many tasks last had to wait for it, and the periods that its holder has been given for their sake. */
+  lastBlocked = 0;
+  overtime = 0;
 }
 
 /** On the main thread, the main program's heap. */
@@ -55,7 +58,9 @@ export function hold(task: Task): void {
   lockOf(task.heap as Heap).holders++;
 }
 
-export function unblock({ blocked }: Heap): void {
+export function unblock(lock: Heap): void {
+  const { blocked } = lock;
+  if (blocked.length > 0) lock.lastBlocked = blocked.length;
   // Ahead of the task that has just let go, which would otherwise hold the heap again before they ran.
   for (let task = blocked.pop(); task !== undefined; task = blocked.pop()) reopenQueues(task).woken.unshift(task);
 }

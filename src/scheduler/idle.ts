@@ -1,6 +1,6 @@
 // What a thread does when it has no task to run: it steals, spins for a moment, and then parks on its event loop.
 import { waitAsync } from '../platform/atomics.ts';
-import { clearTimeout, now, setInterval, setTimeout } from '../platform/clock.ts';
+import { clearTimeout, nextTick, now, setInterval, setTimeout } from '../platform/clock.ts';
 import { reals } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { hasLetters, inboxHooks } from '../threads/inbox.ts';
@@ -50,13 +50,15 @@ function look(): boolean {
 /** Returns whether there is a task to run now. */
 export function findWork(): boolean {
   let found = look();
-  if (!found && table.threadCount() > 1) {
+  if (!found && state.isCalledByPlainCode && table.threadCount() > 1) wakeUpSoon();
+  else if (!found && table.threadCount() > 1) {
     setHungry(true);
     if (THREAD === 0 && !state.promisesDue && !processQueue.isEmpty) found = spin(BRIEFLY);
     if (THREAD === 0 && !found) seeToProcesses();
     if (!state.promisesDue && !found) found = spin(SPIN);
   }
   if (found) setHungry(false);
+  else state.isCalledByPlainCode = false;
   return found;
 }
 
@@ -72,7 +74,6 @@ export function wakeUp(): void {
   if (state.awake === false) wakeScheduler();
 }
 
-const resolved = Promise.resolve();
 let isWakeUpDue = false;
 
 function wakeUpNow(): void {
@@ -80,11 +81,10 @@ function wakeUpNow(): void {
   wakeUp();
 }
 
-/** After the caller's `await`, which takes a microtask to reach `then`. Until then the scheduler would spin in its way. */
+/** After the microtasks of the code outside tasks. They may bring more work, and the scheduler would spin in their way. */
 export function wakeUpSoon(): void {
-  if (isWakeUpDue || state.awake) return;
+  if (!isWakeUpDue) nextTick(wakeUpNow);
   isWakeUpDue = true;
-  resolved.then(wakeUpNow);
 }
 
 /** Waking a thread takes microseconds, which must not make the sender look coarse. */

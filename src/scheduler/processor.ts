@@ -200,6 +200,10 @@ function schedule(startTime: number): void {
         continue;
       }
       if (task.flags & IN_HEAP) task.flags |= YIELD_AT_AWAIT;
+      if (task.flags & HOLDING && !isOutranked && mayFinishSection(task)) {
+        goingOn = task;
+        continue;
+      }
       counters[COUNTERS.preemptions]++;
       processorHooks.onPreempt?.();
       beginWait(task);
@@ -211,6 +215,15 @@ function schedule(startTime: number): void {
     else if (isSliceOver) goOnWithoutEventLoop(task, time);
   }
   goIdle(role);
+}
+
+/** Setting so many tasks aside behind a held heap, and bringing them back, takes a small part of a period. */
+const BLOCKED_PER_PERIOD = 128;
+
+/** A holder that steps aside would make all its heap's tasks queue again, so it first gets time in proportion to that. */
+function mayFinishSection(task: Task): boolean {
+  const lock = lockOf(task.heap as NonNullable<Task['heap']>);
+  return BLOCKED_PER_PERIOD * ++lock.overtime < Math.min(lock.lastBlocked, runnableCount());
 }
 
 const needsGuard = (): boolean =>
@@ -349,7 +362,8 @@ function leaveHeap(task: Task): void {
   if (lock.holders > 0) return;
   unblock(lock);
   // The event loop has been kept waiting. It goes before the next task that could hold it again.
-  if (lock === loopHeap && loopIsOverdue) limitFuel(-1);
+  if (lock.overtime > 0 || (lock === loopHeap && loopIsOverdue)) limitFuel(-1);
+  lock.overtime = 0;
   if (lock === loopHeap) loopIsOverdue = false;
 }
 

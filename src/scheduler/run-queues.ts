@@ -100,10 +100,15 @@ export function openQueues(task: Task): RunQueues {
 
 /** The same, for a task that has been runnable all along. */
 export function reopenQueues(task: Task): RunQueues {
-  if (state.awake === false) wakeScheduler();
+  if (state.awake === false) wakeForTask();
   const queues = queuesOf(task);
   if (queues !== serving.queues) contend(queues);
   return queues;
+}
+
+function wakeForTask(): void {
+  state.isCalledByPlainCode = true;
+  wakeScheduler();
 }
 
 function contend(queues: RunQueues): void {

@@ -68,7 +68,10 @@ export function taskFor(body: unknown, options: TaskOptions | undefined, detache
   const code = compiledCodeOf(body);
   if (code?.twin !== undefined) return taskForCode(code, envOf(body), options, detached);
   noticePatches();
-  return newTask(code ?? null, body, obstacleToSharing(body), options, detached);
+  // Only a function that names itself can reach its own properties.
+  const isBare = code !== undefined && code.info.selfKey === undefined && code.info.layout === undefined;
+  const obstacle = isBare ? obstacleToFreedom(code, envOf(body)) : obstacleToSharing(body);
+  return newTask(code ?? null, body, obstacle, options, detached);
 }
 
 export function taskForCode(code: Code, env: Environment, options: TaskOptions | undefined, detached: boolean): Task {

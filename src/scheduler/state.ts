@@ -19,6 +19,8 @@ export const state = {
   awake: false,
   /** Promise callbacks are due, which run only once the scheduler returns. */
   promisesDue: false,
+  /** Code outside tasks has woken the scheduler, by making a task runnable. */
+  isCalledByPlainCode: false,
   /** A task of some process has been on this thread. */
   hasProcesses: false,
   /** A task has given this thread's event loop a callback, or has awaited a promise. */
