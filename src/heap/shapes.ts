@@ -134,11 +134,12 @@ function fillExtras(target: object, extras: unknown[]): void {
   });
 }
 
+const mayBeEnvironment = (env: object): boolean =>
+  typeof env === 'object' && !builtinOf(env) && prototypeOf(Object(env.constructor)) !== env;
+
 /** Making a class, or a function that names itself, writes to its environment. */
 function linked(code: Code, env: Environment): Code {
-  expectSound(
-    code.info.selfKey === undefined || !(builtinOf(env) || prototypeOf(Object(env?.constructor)) === (env ?? null)),
-  );
+  expectSound(code.info.selfKey === undefined || env === undefined || mayBeEnvironment(env));
   code.module.link();
   return code;
 }

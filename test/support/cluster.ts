@@ -111,3 +111,12 @@ export const startAgent = (node) =>
     },
     { on: node },
   );
+
+/** Gives a function that returns whole numbers below its argument. */
+export function seeded(seed: number) {
+  let state = seed;
+  return (bound: number) => {
+    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+    return (state >>> 8) % bound;
+  };
+}
