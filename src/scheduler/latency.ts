@@ -48,11 +48,11 @@ export const timings = new WeakMap<Task, Timing>();
 
 /** The task has become runnable. */
 export function beginWait(task: Task): void {
-  state.untilTimed = (state.untilTimed - 1) | 0;
-  if (state.untilTimed < 0) timeWait(task);
+  if (--state.untilTimed < 0) timeWait(task);
 }
 
-function timeWait(task: Task): void {
+/** For the wait that has used up `state.untilTimed`. */
+export function timeWait(task: Task): void {
   if (task.flags & TIMED || simulation.current !== null) {
     state.untilTimed = 0;
     return;

@@ -1,7 +1,7 @@
 // This processor's private queues. It has one set for each priority and group in use, and serves one set at a time.
 import { Deque } from './deque.ts';
 import { defaultGroup, type Group, PRIORITIES } from './fair-group.ts';
-import { beginWait } from './latency.ts';
+import { beginWait, timeWait } from './latency.ts';
 import { wakeScheduler } from './processor.ts';
 import { limitFuel, state } from './state.ts';
 import { OUTSIDE, RANKED, type Task } from './task.ts';
@@ -116,15 +116,27 @@ function contend(queues: RunQueues): void {
   if (queues.priority < serving.queues.priority && queues.priority < NORMAL) limitFuel(-1);
 }
 
+/** V8 inlines it into each channel operation only while it is small, so it counts the wait itself and makes one call. */
 export function ready(task: Task): void {
   const { queues } = serving;
-  const isNext = queues.next === null && state.current !== null && state.awake === true;
-  beginWait(task);
-  if (isNext && queuesOf(task) === queues) queues.next = task;
+  if (
+    --state.untilTimed >= 0 &&
+    queues.next === null &&
+    state.current !== null &&
+    state.awake === true &&
+    queuesOf(task) === queues
+  )
+    queues.next = task;
   else readySlowly(task);
 }
 
 function readySlowly(task: Task): void {
+  if (state.untilTimed < 0) {
+    timeWait(task);
+    // Timing must not change the order, so the task goes the way that it would have gone.
+    state.untilTimed++;
+    return ready(task);
+  }
   const queues = reopenQueues(task);
   if (state.current === null || state.current.flags & OUTSIDE || queues !== serving.queues)
     return queues.woken.push(task);
