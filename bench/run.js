@@ -17,6 +17,7 @@ import { savinaSuite } from './suites/savina.js';
 import { schedulerSuite } from './suites/scheduler.js';
 import { serverSuite } from './suites/servers.js';
 import { simulationSuite } from './suites/simulation.js';
+import { toolSuite } from './suites/tools.js';
 import { wholeProgramSuite } from './suites/whole-programs.js';
 import { widthSuite } from './suites/width.js';
 
@@ -28,6 +29,7 @@ const SUITES = [
   serverSuite,
   overheadSuite,
   wholeProgramSuite,
+  toolSuite,
   projectSuite,
   simulationSuite,
   observerSuite,

@@ -3,6 +3,7 @@ import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
+import { openPage } from './open-page.js';
 
 const [scenario, seconds, file, ...args] = process.argv.slice(2);
 const SCRIPT = `${import.meta.dirname}/wrk.lua`;
@@ -43,7 +44,8 @@ function parentOf(pid) {
   }
 }
 
-const server = spawn(file, args, { stdio: ['ignore', 'pipe', 'inherit'], timeout: 100_000, killSignal: 'SIGKILL' });
+const server = spawn(file, args, { stdio: ['ignore', 'pipe', 'pipe'], timeout: 100_000, killSignal: 'SIGKILL' });
+const page = openPage(server);
 try {
   const port = parseInt(await once(server.stdout, 'data'), 10);
   await load(port, Math.ceil(seconds / 3));
@@ -55,6 +57,7 @@ try {
     JSON.stringify({
       result: `${errors} errors`,
       ...loads,
+      pageAnswers: page.answers,
       rss: memoryOf(server.pid, 'Rss'),
       pss: memoryOf(server.pid, 'Pss'),
     }),

@@ -93,13 +93,16 @@ function runWorkload(name, settings) {
   };
 }
 
+export function hasWrk() {
+  const isMissing = spawnSync('wrk').error !== undefined;
+  if (isMissing) console.error('Skipping the servers, because wrk is missing. To get it: apt-get install wrk');
+  return !isMissing;
+}
+
 export const serverSuite = {
   workloads: Object.keys(WORKLOADS),
   run(names, settings) {
-    if (spawnSync('wrk').error) {
-      console.error('Skipping the servers, because wrk is missing. To get it: apt-get install wrk');
-      return { comparisons: [] };
-    }
+    if (!hasWrk()) return { comparisons: [] };
     const results = names.map((name) => runWorkload(name, settings));
     const columns = ['Workload', 'Server', ...Object.values(FIGURES).map(({ title }) => title)];
     return {

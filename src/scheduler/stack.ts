@@ -11,7 +11,7 @@ const MAX_TRACED_FRAMES = 10;
 /** The depth of a call that is awaited and has the native stack to itself. */
 export const AWAITED = 1;
 
-/** Returns when the task has finished, parked or run out of fuel. */
+/** Returns when the task has finished, parked or run out of fuel. V8 inlines it only up to 460 bytes of bytecode. */
 export function advance(task: Task): void {
   let input = task.value;
   let throws = false;
@@ -54,6 +54,10 @@ export function advance(task: Task): void {
     task.frame = frame.parent;
     task.depth--;
   }
+  suspend(task);
+}
+
+function suspend(task: Task): void {
   if (unwinding.frames !== null) takeFrames(task);
   else stampWait(task);
 }
