@@ -159,3 +159,32 @@ test('a function that cuts the stack at itself keeps its callers', async () => {
     console.log(await go(() => caller()));`;
   assert.match((await runProgram(source)).stdout, /^Error: cut\n +at caller /);
 });
+
+test("the files that a process has opened are closed with it, and a package's stay open", async () => {
+  const source = `import { open } from 'node:fs/promises';
+    import { chan, perThread, sleep, spawn } from 'heddle';
+    import { openLog } from 'logger';
+    const kept = perThread(() => []);
+    const opened = chan();
+    const pid = spawn(async (me) => {
+      kept().push(await open('app.ts'), await openLog());
+      await opened.send(0);
+      await me.receive();
+    });
+    await opened.recv();
+    pid.kill();
+    await pid.join().catch(() => {});
+    const use = (handle) => handle.stat().then(() => 'open', () => 'closed');
+    console.log((await kept.each(async (handles) => { await sleep(50); return Promise.all(handles.map(use)); })).join());`;
+  const files = packageOf(
+    'logger',
+    {},
+    { 'index.js': "exports.openLog = () => require('fs').promises.open('app.ts');" },
+  );
+  assert.deepEqual(await runProgram(source, { files }), {
+    code: 0,
+    signal: null,
+    stdout: 'closed,open\n',
+    stderr: '',
+  });
+});

@@ -67,6 +67,9 @@ function plainNameAt(site: NodeJS.CallSite): string {
 
 const scriptOf = (site: NodeJS.CallSite): Script | undefined => scriptAt(site.getScriptNameOrSourceURL() ?? '');
 
+/** It is in a compiled module, in either form. */
+export const isCompiled = (site: NodeJS.CallSite): boolean => scriptOf(site) !== undefined;
+
 export function isRuntime(site: NodeJS.CallSite): boolean {
   const file = site.getFileName() ?? site.getScriptNameOrSourceURL() ?? '';
   const isPrivateAccessor = site.getTypeName() === 'Kit' && site.getFunctionName()?.includes('_') === true;

@@ -2,11 +2,10 @@
 //
 // The thread first gives up its processor. If it has other tasks, the call itself is made on a `dirty-io` thread, and
 // this one waits for the result as a stuck thread that can still be rescued. Its caller sees an ordinary call.
-import { syncBuiltinESMExports } from 'node:module';
 import { Frame, NativeCode } from '../code/frames.ts';
 import { IsolationError } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
-import { standIns } from '../heap/originals.ts';
+import { type Wrapper, wrapExports } from '../heap/originals.ts';
 import { loading } from '../heap/packages.ts';
 import { wait } from '../platform/atomics.ts';
 import { THREAD } from '../platform/settings.ts';
@@ -61,23 +60,15 @@ const BLOCKERS: Record<string, Record<string, Blocker>> = {
 /** In milliseconds. Letters do not wake a thread that counts as running. */
 const POLL = 0.5;
 
-const wrapped = new Set<string>();
-
 /** With no name, all of them. */
 export function wrapBlockers(name?: string): void {
-  const names = Object.keys(BLOCKERS).filter((each) => (name ?? each) === each && !wrapped.has(each));
-  for (const module of names) {
-    wrapped.add(module);
-    const exports = process.getBuiltinModule(module) as Record<string, (...args: unknown[]) => unknown>;
-    for (const key of Object.keys(BLOCKERS[module])) {
-      const apply = (original: () => unknown, self: unknown, args: unknown[]): unknown =>
+  for (const module of Object.keys(BLOCKERS).filter((each) => (name ?? each) === each)) {
+    const wrapperFor =
+      (key: string): Wrapper =>
+      (original, self, args) =>
         call(module, key, args, () => Reflect.apply(original, self, args));
-      const standIn = new Proxy(exports[key], { apply });
-      standIns.add(standIn);
-      Object.defineProperty(exports, key, { value: standIn });
-    }
+    wrapExports(module, Object.fromEntries(Object.keys(BLOCKERS[module]).map((key) => [key, wrapperFor(key)])));
   }
-  if (names.length > 0) syncBuiltinESMExports();
 }
 
 function call(module: string, key: string, args: unknown[], callHere: () => unknown): unknown {

@@ -14,6 +14,7 @@ import { wrapBlockers } from './blocking.ts';
 import { guardCallback } from './callbacks.ts';
 import { acceptInterrupts } from './interrupt.ts';
 import { audited, endTenancy, hostPrivately, noteRunning } from './memory.ts';
+import { wrapOpeners } from './opened-files.ts';
 import { warmUp } from './standby.ts';
 import { runInTick } from './termination.ts';
 
@@ -29,6 +30,7 @@ if (THREAD === 0) {
   builtinHooks.beforeUse = (name) => {
     wrapBlockers(name);
     if (name === 'timers/promises') wrapPromisedTimers();
+    if (name === 'fs' || name === 'fs/promises') wrapOpeners();
   };
   placementHooks.onTenant = hostPrivately;
   placementHooks.onTenantGone = endTenancy;

@@ -1,5 +1,6 @@
 // Tells Node's own functions from replacements that were already in place when Heddle first looked: those of a
 // preloaded tracer, or of a package that was imported before any task needed the module.
+import { syncBuiltinESMExports } from 'node:module';
 import { types } from 'node:util';
 
 const { toString: sourceOf } = Function.prototype;
@@ -21,7 +22,24 @@ function readNodeSources(): string[] {
 }
 
 /** The runtime's own wrappers, which behave as Node's functions do. */
-export const standIns = new WeakSet<object>();
+const standIns = new WeakSet<object>();
+
+export type Wrapper = (original: () => unknown, self: unknown, args: unknown[]) => unknown;
+
+/** Wraps functions of one of Node's modules, each only once. */
+export function wrapExports(module: string, wrappers: Record<string, Wrapper>): void {
+  const exports = process.getBuiltinModule(module) as Record<string, () => unknown>;
+  const unwrapped = Object.entries(wrappers).filter(([key]) => !wrapped.has(`${module} ${key}`));
+  for (const [key, apply] of unwrapped) {
+    wrapped.add(`${module} ${key}`);
+    const standIn = new Proxy(exports[key], { apply });
+    standIns.add(standIn);
+    Object.defineProperty(exports, key, { value: standIn });
+  }
+  if (unwrapped.length > 0) syncBuiltinESMExports();
+}
+
+const wrapped = new Set<string>();
 
 export function isPartOfNode(target: object): boolean {
   if (standIns.has(target)) return true;

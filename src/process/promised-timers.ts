@@ -1,6 +1,5 @@
 // The timers of `node:timers/promises`, which give out no handle, and would outlive their process. Rule 10.
-import { syncBuiltinESMExports } from 'node:module';
-import { standIns } from '../heap/originals.ts';
+import { wrapExports } from '../heap/originals.ts';
 import { clearTimeout, setTimeout } from '../platform/clock.ts';
 import type { Pid } from './pid.ts';
 
@@ -9,13 +8,9 @@ const LONG_DELAY = 100;
 
 let last: { promise: Promise<unknown>; timer: NodeJS.Timeout } | undefined;
 const timersByProcess = new WeakMap<Pid, Set<NodeJS.Timeout>>();
-let isWrapped = false;
 
 /** On a worker. The stand-in does what the original does, and remembers its timer. */
 export function wrapPromisedTimers(): void {
-  if (isWrapped) return;
-  isWrapped = true;
-  const exports = process.getBuiltinModule('node:timers/promises');
   const apply = (original: () => unknown, self: unknown, args: unknown[]): unknown => {
     const [delay, value, options] = args;
     if (typeof delay !== 'number' || delay < LONG_DELAY || options !== undefined)
@@ -27,10 +22,7 @@ export function wrapPromisedTimers(): void {
     last = { promise, timer };
     return promise;
   };
-  const standIn = new Proxy(exports.setTimeout, { apply });
-  standIns.add(standIn);
-  Object.defineProperty(exports, 'setTimeout', { value: standIn });
-  syncBuiltinESMExports();
+  wrapExports('timers/promises', { setTimeout: apply });
 }
 
 /** The process's own code has just been given the promise. A package's timers belong to the thread. */

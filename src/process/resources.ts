@@ -42,11 +42,15 @@ export function own<T>(value: T): unknown {
 function adopt(value: object, context: Context): void {
   if (!(value instanceof EventEmitter || 'hasRef' in value) || closerOf(value) === undefined) return;
   const pid = context.process as Pid;
-  // A callback's async function goes on after its process has died.
-  if (pid.isDead) return close(value);
-  if (pid.process === null || isWatched(value)) return;
-  closeAtEnd(pid.process.ties, value);
-  if (value instanceof EventEmitter) watchEvents(value, context);
+  if (!pid.isDead && (pid.process === null || isWatched(value))) return;
+  closeWith(pid, value);
+  if (pid.process !== null && value instanceof EventEmitter) watchEvents(value, context);
+}
+
+/** It may have come too late: a callback's async function goes on after its process has died. */
+export function closeWith(pid: Pid, value: object): void {
+  if (pid.process !== null) closeAtEnd(pid.process.ties, value);
+  else if (pid.isDead || pid.resident !== null) close(value);
 }
 
 export function closeAtEnd(ties: Ties, value: object): void {

@@ -118,7 +118,9 @@ function describe({ path: [first = '', ...rest], problem }: Obstacle): string {
 
 /** Undocumented: `_destroyed`, of a timer that has rung or has been cleared. */
 const isActive = (resource: object | undefined): resource is object =>
-  resource !== undefined && !['destroyed', '_destroyed', 'closed'].some((key) => Reflect.get(resource, key) === true);
+  resource !== undefined &&
+  Reflect.get(resource, 'fd') !== -1 &&
+  !['destroyed', '_destroyed', 'closed'].some((key) => Reflect.get(resource, key) === true);
 
 class Freezing implements Origin {
   readonly scopeMethods: Origin['scopeMethods'] = new Map();
