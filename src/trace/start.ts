@@ -10,6 +10,9 @@ import { CONTROL_WORDS, DESCRIPTOR, FILE_END, FINISHING, fileStart, RECORDING, S
 import { closeSlice, startRecording } from './recorder.ts';
 import { awaitWriter, Ring } from './ring.ts';
 
+/** The writer keeps nothing for long. */
+const YOUNG_GENERATION_MB = 6;
+
 function createFile(path: string): number {
   // As in `heddle run --trace app.ts input.txt`.
   if (/\.[cm]?[jt]sx?$/.test(path)) throw new Error('that is the name of a program. Name a file such as trace.json');
@@ -25,7 +28,8 @@ export function startTrace(path: string): void {
   const control = allocateZeroed(CONTROL_WORDS);
   words[control + DESCRIPTOR] = descriptor;
   settings.trace = control;
-  startWorker('./trace-writer.js', 0, { name: 'heddle trace' }).on('error', (error) => {
+  const resourceLimits = { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB };
+  startWorker('./trace-writer.js', 0, { name: 'heddle trace', resourceLimits }).on('error', (error) => {
     store(control + STATE, STOPPED);
     writeWhole(2, `heddle: the trace has stopped: ${error.message}\n`);
   });
