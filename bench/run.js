@@ -8,6 +8,7 @@ import { parseOptions } from './runner/options.js';
 import { overallComparisons } from './runner/overall.js';
 import { buildPath } from './runner/paths.js';
 import { library, PEERS, preparePeers } from './runner/peers.js';
+import { clusterSuite } from './suites/cluster.js';
 import { hogSuite } from './suites/hogs.js';
 import { observerSuite } from './suites/observer.js';
 import { overheadSuite } from './suites/overhead.js';
@@ -27,6 +28,7 @@ const SUITES = [
   savinaSuite,
   hogSuite,
   serverSuite,
+  clusterSuite,
   overheadSuite,
   wholeProgramSuite,
   toolSuite,

@@ -56,6 +56,21 @@ export const PEERS = {
       return { file: 'erl', args: ['-noshell', '+P', '4000000', ...schedulers, '-run', 'peer_bench', 'main', ...args] };
     },
   },
+  distributed: {
+    title: 'distributed Erlang',
+    install: 'apt-get install erlang-base',
+    runs: [],
+    findVersion: () => PEERS.erlang.findVersion(),
+    build: () => execute({ file: 'erlc', args: ['-o', buildPath(), source('cluster/cluster_bench.erl')] }),
+    command: (args, threads) => ({ ...nodeCommand(source('cluster/erlang.js'), ...args), env: { SCHEDULERS: threads } }),
+  },
+  nats: {
+    title: 'NATS requests',
+    install: 'npm ci',
+    runs: [],
+    findVersion: () => packageVersion(projectPath('node_modules/@nats-io/transport-node/package.json')),
+    command: (args) => nodeCommand(source('cluster/nats.js'), ...args),
+  },
   async: {
     title: 'async',
     findVersion: nodeVersion,
