@@ -62,7 +62,10 @@ export const PEERS = {
     runs: [],
     findVersion: () => PEERS.erlang.findVersion(),
     build: () => execute({ file: 'erlc', args: ['-o', buildPath(), source('cluster/cluster_bench.erl')] }),
-    command: (args, threads) => ({ ...nodeCommand(source('cluster/erlang.js'), ...args), env: { SCHEDULERS: threads } }),
+    command: (args, threads) => ({
+      ...nodeCommand(source('cluster/erlang.js'), ...args),
+      env: { SCHEDULERS: threads },
+    }),
   },
   nats: {
     title: 'NATS requests',

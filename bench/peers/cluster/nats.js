@@ -12,7 +12,8 @@ if (BROKER) {
   await nats.flush();
   console.error('joined');
 } else {
-  const startNode = (name) => start(process.execPath, [import.meta.filename], /joined/, { BROKER: servers, NAME: name });
+  const startNode = (name) =>
+    start(process.execPath, [import.meta.filename], /joined/, { BROKER: servers, NAME: name });
   await Promise.all(OTHER_NODES.map(startNode));
   const callFrom = (lanes, n) =>
     sumInLanes(n, lanes, async (i) => {
