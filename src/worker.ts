@@ -2,6 +2,7 @@
 import { getEnvironmentData, parentPort } from 'node:worker_threads';
 import './runtime.ts';
 import { startExplaining } from './diagnostics/explain.ts';
+import { startPatrol } from './diagnostics/patrol.ts';
 import { mapStackTraces } from './diagnostics/stack-traces.ts';
 import { watchStalls } from './diagnostics/stalls.ts';
 import { serveTools } from './diagnostics/tools.ts';
@@ -38,6 +39,7 @@ process.on('beforeExit', () => {
   considerRetiring();
 });
 watchStalls();
+startPatrol();
 
 words[systemIdOf(THREAD)] = ownSystemId();
 listenForBuffers();

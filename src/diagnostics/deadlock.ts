@@ -45,7 +45,7 @@ export function describeMainWaits(report: (waits: Group[]) => void): void {
     const probe = Promise.resolve()
       .then()
       .then(() => {
-        waits.push({ ...view, stack: describeCompiledSites(callSites()) });
+        waits.push({ ...view, kind: 'main', stack: view.stack + describeCompiledSites(callSites()) });
         return new Promise(() => {});
       });
     fiber.joiners?.wakeAll(probe);

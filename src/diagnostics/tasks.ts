@@ -16,8 +16,8 @@ const MAX_BRANCHES = 20_000;
 
 const OUTSIDE_KIND = THREAD === 0 ? 'main' : 'callback';
 
-const kindOf = ({ flags }: Task): Group['kind'] =>
-  flags & OUTSIDE ? OUTSIDE_KIND : flags & FIBER ? 'call' : flags & BODY ? 'process' : 'task';
+const kindOf = ({ flags, heap }: Task): Group['kind'] =>
+  flags & OUTSIDE && heap === null ? OUTSIDE_KIND : flags & FIBER ? 'call' : flags & BODY ? 'process' : 'task';
 
 const DOINGS = {
   running: 'is running',

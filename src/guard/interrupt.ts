@@ -1,5 +1,6 @@
 // What a stuck thread does when the monitor interrupts it. Nothing here may use a regular expression.
 import { stamping } from '../code/code.ts';
+import { isFirstReport } from '../diagnostics/first-report.ts';
 import {
   aboveScheduler,
   describeSites,
@@ -10,12 +11,12 @@ import {
   withFormat,
 } from '../diagnostics/stack-traces.ts';
 import { checkWatched } from '../heap/patches.ts';
-import { exchange, load, store } from '../platform/atomics.ts';
+import { load, store } from '../platform/atomics.ts';
 import { now } from '../platform/clock.ts';
 import { processorCount } from '../platform/cpus.ts';
 import { interrupt, outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
-import { reserve, words } from '../platform/region.ts';
+import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { publishStall } from '../process/events.ts';
 import { processBehindCallback } from '../process/first-touch.ts';
@@ -71,9 +72,6 @@ const stall = {
 };
 /** When the thread was last seen loading a module or making a per-thread value. */
 let makingAt = Number.NEGATIVE_INFINITY;
-/** The hashes of places that have been reported, by any thread. */
-const REPORTED_SLOTS = 64;
-const REPORTED = reserve(REPORTED_SLOTS);
 
 export function acceptInterrupts(): void {
   Object.defineProperty(globalThis, Symbol.for(INTERRUPT_KEY), { value: onInterrupt, configurable: true });
@@ -228,8 +226,7 @@ function report(sites: NodeJS.CallSite[], label: string | undefined): void {
     '\n',
   );
   publishStall('stuck', label ?? state.current?.extras?.name, place);
-  const hash = Buffer.from(lines.at(-1) as string).reduce((sum, byte) => (Math.imul(sum, 31) + byte) | 0, 1);
-  if (exchange(REPORTED + ((hash >>> 0) % REPORTED_SLOTS), hash) === hash) return;
+  if (!isFirstReport(lines.at(-1) as string)) return;
   const who = label === undefined ? (state.current ? 'a task' : 'a callback') : `the process ${JSON.stringify(label)}`;
   writeWhole(2, `heddle: ${who} has been stuck for a second in code that cannot be preempted${place}\n`);
 }

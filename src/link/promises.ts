@@ -88,6 +88,10 @@ class Combination extends WaitQueue {
     return this.isEmpty ? undefined : combineAgain(task, this.#name, this.#outcomes, this.#pending);
   }
 
+  override awaits(): object[] | undefined {
+    return this.#name.startsWith('all') ? this.#listeners.map(([task]) => task) : undefined;
+  }
+
   #stopListening(): void {
     for (const [task, listener] of this.#listeners) task.joiners?.remove(listener);
   }

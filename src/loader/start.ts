@@ -3,6 +3,7 @@ import '../runtime.ts';
 import { isMainThread } from 'node:worker_threads';
 import { watchEnding } from '../diagnostics/ending.ts';
 import { startExplaining } from '../diagnostics/explain.ts';
+import { patrolFromFirstWait, startPatrol } from '../diagnostics/patrol.ts';
 import { followSourceMaps } from '../diagnostics/places.ts';
 import { dumpOnQuit } from '../diagnostics/quit.ts';
 import { mapStackTraces } from '../diagnostics/stack-traces.ts';
@@ -79,12 +80,14 @@ export function startLoader(): void {
   if (process.sourceMapsEnabled) followSourceMaps();
   watchStalls();
   watchEnding();
+  patrolFromFirstWait();
   // Until its first task, a program's output and signals are as under plain Node.
   spawnHooks.onFirstUse = () => {
     spawnHooks.onFirstUse = undefined;
     blockMainOutput();
     handleSignals();
     dumpOnQuit();
+    startPatrol();
     process.on('exit', deliverLastEvents);
     noticeInspector();
   };

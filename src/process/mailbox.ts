@@ -112,12 +112,15 @@ export class Mailbox extends WaitQueue {
     return task.flags & PARKED ? receiveAgain(task, undefined) : undefined;
   }
 
-  /** Those that it holds, and those that it has given out. */
-  unanswered(): Question[] {
+  /** The questions that it holds. */
+  unread(): Question[] {
     const [messages] = this.contents() as [unknown[]];
-    return [...(this.questions ?? []), ...messages.filter((message) => message instanceof Question)].filter(
-      ({ isAnswered }) => !isAnswered,
-    );
+    return messages.filter((message) => message instanceof Question);
+  }
+
+  /** Those, and the ones that it has given out. */
+  unanswered(): Question[] {
+    return [...(this.questions ?? []), ...this.unread()].filter(({ isAnswered }) => !isAnswered);
   }
 
   /** The process has died: no question will be answered. */

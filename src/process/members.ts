@@ -42,6 +42,13 @@ export function adoptMember(pid: Pid, task: Task): void {
   if (pid.fate === KILL || (pid.fate !== null && !isExempt)) end(pid, task);
 }
 
+/** For whoever will do more than count them. */
+export function membersOf({ members }: Pid): Task[] {
+  if (members === null) return [];
+  for (const task of [...members]) task.wait?.recall?.();
+  return [...members];
+}
+
 export function releaseMember(pid: Pid, task: Task): void {
   if (!pid.members?.delete(task)) return;
   if (pid.resident !== null) pid.resident.endIfEmpty();
@@ -60,14 +67,14 @@ function end(pid: Pid, task: Task): void {
 export function endMembers(pid: Pid, fate: Fate): void {
   if (pid.fate === KILL) return;
   pid.fate = fate;
-  for (const task of [...(pid.members ?? [])]) if (fate === KILL || !isSpared(task)) end(pid, task);
+  for (const task of membersOf(pid)) if (fate === KILL || !isSpared(task)) end(pid, task);
 }
 
 /** Once the clean-up that started them is over. */
 export function endSparedMembers(pid: Pid): void {
   if (!sparing.has(pid)) return;
   for (const task of pid.members ?? []) if (!isSpared(task) || task.flags & CANCELLED) return;
-  for (const task of [...(pid.members ?? [])]) end(pid, task);
+  for (const task of membersOf(pid)) end(pid, task);
 }
 
 export function endMembersOn(thread: number, pid: Pid, fate: Fate): void {

@@ -315,6 +315,10 @@ export class Pid extends Primitive implements Owner {
     if (isDead) action();
   }
 
+  awaits(): object[] {
+    return [this];
+  }
+
   override interpret(): unknown {
     const outcome = this.outcome();
     if (outcome instanceof Failure) throw outcome.error;

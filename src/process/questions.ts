@@ -43,6 +43,10 @@ export class Asking extends Timeout implements Wait {
     this.target = target;
   }
 
+  awaits(): object[] {
+    return [this];
+  }
+
   idAbroad(): number {
     if (this.id === 0 && !this.isOver) {
       do words[LAST_ID] = (words[LAST_ID] % 2 ** 30) + 1;

@@ -128,6 +128,10 @@ class Joining implements QueueOwner {
   leave(): void {}
   afterWithdrawal(): void {}
 
+  awaits(): object[] {
+    return [this.#task];
+  }
+
   interpret(joiner: Task, signal: symbol): unknown {
     return signal === ENDED ? outcomeFor(this.#task, heapOf(joiner)) : signal;
   }

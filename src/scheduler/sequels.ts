@@ -61,6 +61,8 @@ interface Unsaved {
 /** Its `outer` is the innermost. */
 const unsaved: Pick<Unsaved, 'outer'> = { outer: null };
 
+export const hasUnsavedCleanUps = (): boolean => unsaved.outer !== null;
+
 /** For a task that is being reaped. It has any only if its code was terminated. */
 export function abandonUnsaved(task: Task, notHeld: Set<unknown>): void {
   for (let inner = unsaved, entry = inner.outer; entry !== null; entry = inner.outer) {

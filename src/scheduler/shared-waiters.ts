@@ -17,7 +17,7 @@ import { defineLetter, NEXT, postLetter, TYPE } from '../threads/inbox.ts';
 import { Seats } from '../threads/seats.ts';
 import { noteRemoteWake } from './balance.ts';
 import { Deque } from './deque.ts';
-import type { Task } from './task.ts';
+import { PARKED, type Task } from './task.ts';
 import type { SharedOwner, Waiter, WaitQueue } from './wait-queue.ts';
 
 const HEAD = 0;
@@ -49,6 +49,31 @@ const seats = new Seats<Waiter>();
 const nodes = new Ledger();
 
 export const forEachWaiter = (visit: (waiter: Waiter) => void): void => seats.forEach(visit);
+
+export const isQueued = ({ waitingTask, value }: Waiter): boolean =>
+  waitingTask !== undefined && (waitingTask.flags & PARKED) !== 0 && words[(value as number) + STATUS] === QUEUED;
+
+export const sampleWaiters = (count: number): Waiter[] => seats.sample(count).filter(isQueued);
+
+export const recordAwaitedBy = ({ value }: Waiter): number => words[(value as number) + OWNER];
+
+/** Returns its node. Nothing may wake or remove the waiter until it has its seat again. */
+export function unseat({ value }: Waiter): number {
+  seats.put(words[(value as number) + SEAT], undefined);
+  return value as number;
+}
+
+export const reseat = (waiter: Waiter): void => seats.put(words[(waiter.value as number) + SEAT], waiter);
+
+/** For the nodes of one wait, in queues that no thread can reach any more. */
+export function freeNodes(unreachable: number[]): void {
+  const claim = unreachable.length > 0 ? words[unreachable[0] + CLAIM] : 0;
+  for (const node of unreachable) {
+    takeOut(words[node + QUEUE], node);
+    retire(node);
+  }
+  if (claim !== 0) free(claim);
+}
 
 export const hasWaiters = (): boolean => seats.size > 0;
 

@@ -181,6 +181,7 @@ export class Task extends Handle implements Waiter {
   }
 
   toRecord(): number {
+    this.wait?.recall?.();
     return futureOf(this);
   }
 

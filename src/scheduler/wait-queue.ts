@@ -6,6 +6,7 @@
 // Here and in the other hottest classes members are `private`, not `#private`: that is less bytecode, so V8 inlines more.
 import { type Frame, SUSPEND } from '../code/frames.ts';
 import { discard, type Packed, pack, unpack } from '../heap/pack.ts';
+import { samplePlaces } from '../platform/random.ts';
 import type { Deque } from './deque.ts';
 import * as shared from './shared-waiters.ts';
 import { state } from './state.ts';
@@ -32,6 +33,10 @@ export interface Wait {
   readonly reason: string;
   /** The tasks that it keeps from starting. */
   readonly heldBack?: Deque<Task>;
+  /** The tasks, locks, processes and questions that must all end, be released or be answered first, if that is known. */
+  awaits?(): object[] | undefined;
+  /** The task may be in doubt: see `diagnostics/doubts.ts`. This ends that, and gives it its own wait again. */
+  recall?(): void;
   /** Ends the wait early. False if the task will be woken anyway. */
   withdraw(task: Task): boolean;
   /** Runs as the task resumes, and gives its input. It may throw, or park the task again. */
@@ -59,6 +64,7 @@ export interface QueueOwner {
   /** A waiter that this queue woke with the value has been killed. */
   takeBack?(queue: WaitQueue, value: unknown): void;
   repeat?(task: Task): Frame;
+  awaits?(): object[];
 }
 
 /** The owner of queues that are in shared memory. */
@@ -68,6 +74,9 @@ export interface SharedOwner extends QueueOwner {
   /** The thread of a waiter that this queue woke with the message has died. The message is now the owner's. */
   reclaim(queue: WaitQueue, message: Packed): void;
 }
+
+/** Set by the diagnostics. */
+export const waitHooks: { onListed?: () => void; recallAll?: () => void } = {};
 
 export const NOBODY = Symbol('nobody');
 
@@ -126,16 +135,15 @@ export class WaitQueue implements Wait {
   private addSlowly(waiter: Waiter, message: unknown, atFront: boolean): void {
     if (this.address !== 0) return this.addShared(waiter, message as Packed, atFront);
     const tail = this.tail;
-    if (tail === null) {
-      this.head = this.tail = waiter;
-      this.list();
-    } else if (atFront) {
+    if (tail === null) this.head = this.tail = waiter;
+    else if (atFront) {
       waiter.next = this.head;
       this.head = (this.head as Waiter).previous = waiter;
     } else {
       waiter.previous = tail;
       this.tail = tail.next = waiter;
     }
+    if (this.listed === false) this.list();
   }
 
   private addShared(waiter: Waiter, message: Packed, atFront: boolean): void {
@@ -197,6 +205,10 @@ export class WaitQueue implements Wait {
     return this.owner?.repeat?.(task);
   }
 
+  awaits(): object[] | undefined {
+    return this.owner?.awaits?.();
+  }
+
   abandon(task: Task): void {
     shared.useGrant(task);
     this.owner?.takeBack?.(this, task.value);
@@ -232,6 +244,7 @@ export class WaitQueue implements Wait {
 
   private list(): void {
     this.listed = true;
+    waitHooks.onListed?.();
     if (WaitQueue.inUse.push(this) < WaitQueue.sweepAt) return;
     WaitQueue.inUse = WaitQueue.inUse.filter((queue) => {
       queue.listed = queue.head !== null;
@@ -240,11 +253,40 @@ export class WaitQueue implements Wait {
     WaitQueue.sweepAt = 64 + 2 * WaitQueue.inUse.length;
   }
 
+  /** Some places in the list: the newest, and as many others. They are good until a queue is next listed. */
+  static sample(count: number): number[] {
+    return samplePlaces(WaitQueue.inUse.length, count);
+  }
+
+  static at(place: number): WaitQueue {
+    return WaitQueue.inUse[place];
+  }
+
+  /** The queue then lives only through its owner, until it gets a new waiter or is listed again. */
+  static letGo(place: number): void {
+    WaitQueue.inUse[place].listed = false;
+    WaitQueue.inUse[place] = new WaitQueue('nothing', null);
+  }
+
+  listAgain(): void {
+    if (this.listed === false && this.head !== null) this.list();
+  }
+
+  /** Nothing, if it has more. For a queue that is not shared. */
+  waiters(most: number): Waiter[] | undefined {
+    const waiters: Waiter[] = [];
+    for (let waiter = this.head; waiter !== null; waiter = waiter.next)
+      if (waiters.push(waiter) > most) return undefined;
+    return waiters;
+  }
+
   static hasWaiters(): boolean {
+    waitHooks.recallAll?.();
     return shared.hasWaiters() || WaitQueue.inUse.some(({ head }) => head !== null);
   }
 
   static forEachWaiter(visit: (waiter: Waiter) => void): void {
+    waitHooks.recallAll?.();
     shared.forEachWaiter(visit);
     for (const queue of WaitQueue.inUse)
       for (let waiter = queue.head; waiter !== null; waiter = waiter.next) visit(waiter);

@@ -202,6 +202,14 @@ export class Channel extends Source {
     return [this.receivers, this.senders];
   }
 
+  /** One with the same values, and no waiters. A shared one has none, unless it is empty. */
+  double(): Channel | undefined {
+    if (this.address !== 0 && this.length > 0) return undefined;
+    const double = new (this.constructor as typeof Channel)(this.bound);
+    for (let index = 0; index < this.count; index++) double.push(this.buffer?.at(index));
+    return double;
+  }
+
   override seed(): unknown[] {
     return [this.bound];
   }

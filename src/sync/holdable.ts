@@ -31,6 +31,11 @@ export abstract class Holdable extends Primitive {
     return this;
   }
 
+  /** @internal */
+  awaits(): object[] {
+    return [this];
+  }
+
   /**
    * Its holder will never run again.
    * @internal

@@ -29,6 +29,9 @@ const RECORD_WORDS = HOLDER + 1;
 const inflating: Primitive[] = [];
 const kinds = new Map<unknown, number>();
 
+/** By record, what must be done before this thread uses it or lets another: see `diagnostics/doubts.ts`. */
+export const doubtedRecords = new Map<number, (primitive: Primitive) => void>();
+
 export abstract class Primitive extends Handle {
   /**
    * Its record, or 0.
@@ -96,6 +99,7 @@ export abstract class Primitive extends Handle {
 
   /** @internal */
   toRecord(): number {
+    if (doubtedRecords.size !== 0) doubtedRecords.get(this.address)?.(this);
     if (this.address !== 0) return this.address;
     let type = this.constructor;
     while (!kinds.has(type)) type = Object.getPrototypeOf(type);
@@ -124,6 +128,7 @@ export abstract class Primitive extends Handle {
 
 function load(primitive: Primitive): void {
   const { address } = primitive;
+  if (doubtedRecords.size !== 0) doubtedRecords.get(address)?.(primitive);
   lockOwner(address + LOCK);
   primitive.count = words[address + COUNT];
   primitive.mode = words[address + MODE];

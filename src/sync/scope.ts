@@ -79,6 +79,10 @@ export class Nursery extends WaitQueue {
     return Array.from({ length: this.heldBack.length }, (_, index) => this.heldBack.at(index));
   }
 
+  override awaits(): object[] {
+    return [...this.#members];
+  }
+
   save(): SavedNursery {
     const cancelled: SavedNursery[4] = this.#cancelled && [this.#cancelled.failure.error, this.#cancelled.reason];
     return [this.#body, [...this.#members], this.held, this.#room, cancelled, this.#limit];

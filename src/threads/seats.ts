@@ -1,5 +1,7 @@
 // Numbers for this thread's objects, by which shared memory can name them.
 // A Map would do, but each table that it outgrows points to the next, so one old table makes V8 promote them all.
+import { samplePlaces } from '../platform/random.ts';
+
 export class Seats<T> {
   private readonly items: (T | undefined)[] = [];
   private readonly vacant: number[] = [];
@@ -28,6 +30,17 @@ export class Seats<T> {
     this.items[seat] = undefined;
     this.vacant.push(seat);
     return item;
+  }
+
+  /** An empty seat stays taken. */
+  put(seat: number, item: T | undefined): void {
+    this.items[seat] = item;
+  }
+
+  sample(count: number): T[] {
+    return samplePlaces(this.items.length, count)
+      .map((seat) => this.items[seat])
+      .filter((item) => item !== undefined);
   }
 
   forEach(visit: (item: T) => void): void {

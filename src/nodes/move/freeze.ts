@@ -13,6 +13,7 @@ import { allocateForMessage } from '../../platform/allocator.ts';
 import { now } from '../../platform/clock.ts';
 import { THREAD } from '../../platform/settings.ts';
 import { Mailbox } from '../../process/mailbox.ts';
+import { membersOf } from '../../process/members.ts';
 import { Pid } from '../../process/pid.ts';
 import type { Process } from '../../process/process.ts';
 import { Asking, type ReturnAddress } from '../../process/questions.ts';
@@ -177,7 +178,7 @@ class Freezing implements Origin {
 
   #gatherTasks(): void {
     const { pid, body, ties } = this.#process;
-    const handles = [body as Task, ...(pid.members ?? [])];
+    const handles = [body as Task, ...membersOf(pid)];
     for (const handle of handles) {
       const runner = handle.flags & AWAY ? visitorWith(handle.more.ticket) : handle;
       if (handle !== body && handle.flags & BODY) throw forNow('it awaits a process that it has isolated');
