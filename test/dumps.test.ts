@@ -123,6 +123,14 @@ describe('a dump of a program', { concurrency: 3 }, () => {
     });
   });
 
+  test('counts the processes that no thread has taken yet', () =>
+    watched('for (let i = 0; i < 3; i++) spawn(() => {}); dump();', {}, (program) =>
+      program.until(
+        'stderr',
+        /^heddle: dump of 3 tasks on 1 thread\n.*\n3 × a task is queued for a thread to take\n$/s,
+      ),
+    ));
+
   test('from a process has a stuck worker and a stuck main thread, and names a thread in a native call', () => {
     const source = `import { pbkdf2Sync } from 'node:crypto';
       function stick() { return ${STICK}; }

@@ -11,9 +11,9 @@ import { processorHooks } from '../scheduler/processor.ts';
 import { AWAY, DONE, RETURNED, type Task } from '../scheduler/task.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { presentThreads } from '../threads/table.ts';
+import { forEachProcess } from './census.ts';
 import { mainPid } from './main-process.ts';
 import { disposals } from './per-thread.ts';
-import type { Pid } from './pid.ts';
 import type { Process } from './process.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
@@ -21,10 +21,13 @@ type ExitSignal = (typeof SIGNALS)[number];
 const POLL_MS = 2;
 
 const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
-const processesHere = (): Process[] =>
-  [...new Set(allTasks().map((task) => (task.context?.process as Pid | undefined)?.process))].filter(
-    (found) => !!found,
-  );
+
+/** Without the main program, and those that have been killed. */
+function processesHere(): Process[] {
+  const processes: Process[] = [];
+  forEachProcess((process) => process.body && process.pid.process && processes.push(process));
+  return processes;
+}
 
 async function until(isDone: () => boolean): Promise<void> {
   while (!isDone()) await pause(POLL_MS);

@@ -4,7 +4,7 @@ import { type Heap, loopHeap } from './heaps.ts';
 import { hasHandlesAway } from './migration.ts';
 import { contenders, runnableCount } from './run-queues.ts';
 import { state } from './state.ts';
-import { DONE, HOLDING, PARKED, RETURNED, type Task } from './task.ts';
+import { AWAY, DONE, HOLDING, PARKED, RETURNED, type Task } from './task.ts';
 import { WaitQueue } from './wait-queue.ts';
 
 /** A `blocked` task could run, but another holds its heap. A `held` one has not started, by its scope's limit. */
@@ -22,7 +22,7 @@ export function runningTasks(): Task[] {
 export function forEachTask(visitor: TaskVisitor): void {
   const heldHeaps = new Set<Heap>([loopHeap]);
   function visit(task: Task, state: TaskState): void {
-    if (task.flags & (DONE | RETURNED)) return;
+    if (task.flags & (DONE | RETURNED | AWAY)) return;
     visitor(task, state);
     if (task.heap !== null && (task.flags & HOLDING || state === 'running')) heldHeaps.add(task.heap);
     if (task.extras?.caller) visit(task.extras.caller, 'blocked');
