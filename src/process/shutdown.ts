@@ -14,6 +14,7 @@ import { presentThreads } from '../threads/table.ts';
 import { forEachProcess } from './census.ts';
 import { mainPid } from './main-process.ts';
 import { disposals } from './per-thread.ts';
+import type { Pid } from './pid.ts';
 import type { Process } from './process.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
