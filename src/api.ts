@@ -4,7 +4,8 @@ export { Cancelled, ChannelClosed, Exited, type ExitReason, IsolationError, Time
 export { type Frozen, freeze } from './heap/freeze.ts';
 export { Binary } from './process/binary.ts';
 export type { CrashEvent, StallEvent } from './process/events.ts';
-export { registered, whereis } from './process/names.ts';
+export { sendTo, whereis } from './process/global-names.ts';
+export { registered } from './process/names.ts';
 export { type PerThread, perThread } from './process/per-thread.ts';
 export { Question } from './process/questions.ts';
 export { self } from './process/self.ts';

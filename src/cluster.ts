@@ -3,5 +3,6 @@
 import './runtime.ts';
 
 export { type Cluster, type ClusterEvents, joinCluster } from './cluster/cluster.ts';
+export type { Drained } from './cluster/drain.ts';
 export type { ClusterOptions } from './cluster/options.ts';
 export type { ClusterNode } from './process/types.ts';

@@ -13,6 +13,7 @@ import { Channel, Source } from './sync/channel.ts';
 import { Key } from './sync/task-local.ts';
 import './link/modules.ts';
 import './guard/index.ts';
+import './nodes/fence.ts';
 import './nodes/move/orders.ts';
 import './nodes/subprocess/abort.ts';
 import './nodes/start.ts';

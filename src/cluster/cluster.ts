@@ -1,17 +1,22 @@
 // The public face of a membership.
 import { EventEmitter } from 'node:events';
+import { inspect } from 'node:util';
 import { TimedOut } from '../errors.ts';
 import { freeze } from '../heap/freeze.ts';
 import { clearTimeout, nextTick, now, setTimeout } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { settings, THREAD } from '../platform/settings.ts';
 import { disposals } from '../process/per-thread.ts';
+import { Pid } from '../process/pid.ts';
+import type * as api from '../process/types.ts';
 import type { ClusterNode } from '../process/types.ts';
 import { MAX_DELAY } from '../scheduler/idle.ts';
-import { checkOptions, DELAY_RULE, type OptionRules } from '../scheduler/options.ts';
+import { BOOLEAN_RULE, checkOptions, DELAY_RULE, type OptionRules } from '../scheduler/options.ts';
 import { spawnHooks } from '../scheduler/spawn.ts';
+import { type Drained, drain } from './drain.ts';
 import { join } from './join.ts';
 import type { LocalNode } from './local-node.ts';
+import { move } from './moves.ts';
 import { type ClusterOptions, settingsFrom } from './options.ts';
 
 export interface ClusterEvents {
@@ -31,6 +36,8 @@ const PEERS_OPTIONS: OptionRules = {
 /** In milliseconds, between two faults on stderr. A stream of bad packets must not fill a disk. */
 const QUIET_TIME = 1000;
 
+const MOVE_TIMEOUT = 5000;
+
 let isInCluster = false;
 
 export class Cluster extends EventEmitter<ClusterEvents> {
@@ -40,7 +47,7 @@ export class Cluster extends EventEmitter<ClusterEvents> {
   readonly #nodes = new Map<string, ClusterNode>();
   /** The calls of `peers` that wait. */
   readonly #waiting = new Set<() => void>();
-  #leaving: Promise<void> | undefined;
+  #leaving: Promise<Drained> | undefined;
   #quietUntil = 0;
   #unreported = 0;
 
@@ -59,7 +66,7 @@ export class Cluster extends EventEmitter<ClusterEvents> {
       this.#report(new Error(`Cannot join again: another node is now named "${local.name}"`)),
     );
     local.on('up', () => this.#lookAgain());
-    disposals.push(() => this.leave());
+    disposals.push(() => this.leave({ drain: false }));
   }
 
   #nodeNamed(name: string): ClusterNode {
@@ -104,9 +111,32 @@ export class Cluster extends EventEmitter<ClusterEvents> {
     });
   }
 
-  /** Delivers what has been sent, and tells the others. From then on this node keeps the program alive no longer. */
-  leave(): Promise<void> {
-    this.#leaving ??= this.#local.leave().finally(() => {
+  /**
+   * Moves a running process, with its stack and mailbox, from any node to that one. Its pid stays good. If it throws, the
+   * process goes on where it was, or its links and monitors are told of its loss.
+   */
+  async move(pid: api.Pid, to: ClusterNode, options: { timeout?: number } = {}): Promise<void> {
+    if (!(pid instanceof Pid)) throw new TypeError(`Expected a Pid, not ${inspect(pid, { depth: 0 })}`);
+    if (typeof to?.name !== 'string') throw new TypeError(`Expected a node of the cluster, not ${inspect(to)}`);
+    checkOptions(options, { timeout: DELAY_RULE });
+    const deadline = now() + (options.timeout ?? MOVE_TIMEOUT);
+    // A little is left for the move itself.
+    await move(this.#local, pid, to.name, { deadline, patience: deadline - (options.timeout ?? MOVE_TIMEOUT) / 5 });
+  }
+
+  /**
+   * Moves this node's processes to the others, delivers what has been sent, and tells the others. From then on this node
+   * keeps the program alive no longer.
+   */
+  async leave(options: { drain?: boolean; timeout?: number } = {}): Promise<Drained> {
+    checkOptions(options, { drain: BOOLEAN_RULE, timeout: DELAY_RULE });
+    const prepare = async (): Promise<Drained> => {
+      if (options.drain === false) return { moved: 0, stranded: [] };
+      const drained = await drain(this.#local, options.timeout ?? MOVE_TIMEOUT);
+      for (const { error } of drained.stranded) this.#report(error);
+      return drained;
+    };
+    this.#leaving ??= this.#local.leave(prepare).finally(() => {
       isInCluster = false;
       this.#lookAgain();
     });

@@ -20,6 +20,7 @@ import type { Application } from './application.ts';
 import { type Incarnation, inboxSubject, isMember, nameOf, openBucket } from './broker.ts';
 import { directory } from './directory.ts';
 import { Link } from './link.ts';
+import { Names } from './names.ts';
 import type { Settings } from './options.ts';
 import { letterhead, readPacket } from './packet.ts';
 import { ClusterPeer } from './peer.ts';
@@ -58,9 +59,10 @@ export class LocalNode extends EventEmitter<Events> {
   readonly directory = directory;
   /** The other nodes that are up, by name. */
   readonly members = new Map<string, Incarnation>();
-  /** `leave` awaits each, in order, while the node is still a member. */
-  readonly beforeLeave: (() => Promise<unknown>)[] = [];
+  readonly names = new Names(this);
   incarnation: Incarnation = NOBODY;
+  /** It takes no more processes. */
+  isLeaving = false;
   #isJoined = false;
   #hasLeft = false;
   readonly #bucket: KV;
@@ -98,6 +100,11 @@ export class LocalNode extends EventEmitter<Events> {
   /** Asks the broker. Once false, that incarnation's lease is over for ever. */
   isMember(incarnation: Incarnation): Promise<boolean> {
     return isMember(this.#bucket, incarnation);
+  }
+
+  /** The open connections. */
+  get peers(): ClusterPeer[] {
+    return [...this.#peers.values()];
   }
 
   mayReach(incarnation: Incarnation): boolean {
@@ -245,10 +252,13 @@ export class LocalNode extends EventEmitter<Events> {
     }
   }
 
-  async leave(): Promise<void> {
+  /** `prepare` runs while the node is still a member. */
+  async leave<R>(prepare: () => Promise<R>): Promise<R> {
+    this.isLeaving = true;
     try {
-      for (const prepare of this.beforeLeave) await prepare();
+      return await prepare();
     } finally {
+      await this.names.close();
       await this.#settle();
       this.#hasLeft = true;
       this.#order('leave');

@@ -10,7 +10,7 @@ import { expect, type Operation } from '../nodes/frames.ts';
 import { BODY, startLaunched, TERMS, type Terms } from '../nodes/launch.ts';
 import { Peer } from '../nodes/peer.ts';
 import { packForNode } from '../nodes/sealed.ts';
-import { RemotePid } from '../nodes/stand-in.ts';
+import { RemotePid, type StandIn } from '../nodes/stand-in.ts';
 import { THREAD } from '../platform/settings.ts';
 import { Pid } from '../process/pid.ts';
 import { type Ending, endingFor, isCrash, refuse } from '../process/process.ts';
@@ -28,13 +28,16 @@ import { handlers, refusers } from './operations.ts';
 import { expectCode, vet } from './vetting.ts';
 
 /** Asks the host to tell of the end. The answer only defines the pid, which has that effect. */
-const WATCH = 'watch';
+export const WATCH = 'watch';
 const WATCHED = 'watched';
 /** The sender has done with its address for a process that is not its own. */
 const DROP = 'drop';
 /** To the node that gave the id. When the answer comes, so has any spawn of the process. */
 const SYNC = 'sync';
 const SYNCED = 'synced';
+
+/** Set by the moves. */
+export const watchHooks = { onWatch(_peer: ClusterPeer, _pid: Pid): void {} };
 
 /** Pids that are said to be of this node, which has no such process: it is long gone, or its spawn is on its way. */
 const unborn = new Set<Pid>();
@@ -48,6 +51,9 @@ export class ClusterPeer extends Peer {
   declare readonly transport: Link;
   readonly node: LocalNode;
   readonly incarnation: Incarnation;
+  readonly closeListeners = new Set<() => void>();
+  /** The processes whose host the other node takes this one for, though it is not. */
+  readonly misled = new Set<Pid>();
   /** The living processes that this node has spawned there. */
   readonly #spawned = new Map<Pid, Terms>();
   /** The bodies of those that the other node has isolated here. */
@@ -160,8 +166,10 @@ export class ClusterPeer extends Peer {
       case BODY:
         return this.#start(pid, packed);
       case WATCH:
+        watchHooks.onWatch(this, pid);
+        return this.send(WATCHED, pid, packed);
       case SYNC:
-        return this.send(kind === SYNC ? SYNCED : WATCHED, pid, packed);
+        return this.send(SYNCED, pid, packed);
       case SYNCED:
       case WATCHED:
       case DROP:
@@ -196,16 +204,21 @@ export class ClusterPeer extends Peer {
   protected override sendEnding(pid: Pid): void {
     this.#isolated.delete(pid);
     if (!this.isOpen) return;
-    if (directory.entryOf(pid).host === undefined) super.sendEnding(pid);
+    if (this.misled.delete(pid) || directory.entryOf(pid).host === undefined) super.sendEnding(pid);
     else this.send(DROP, pid);
     this.exporter.forget(pid.address);
   }
 
   protected override onEnded(pid: RemotePid, ending: Ending, wasReported = true): void {
-    super.onEnded(pid, ending, wasReported);
     const terms = this.#spawned.get(pid);
-    this.#spawned.delete(pid);
+    super.onEnded(pid, ending, wasReported);
     if (terms?.isolated === false && isCrash(ending)) reportUnlessJoined(pid, terms.label, ending.result);
+  }
+
+  /** The crash of a process that has moved on is reported by its last node. */
+  override disown(standIn: StandIn): void {
+    super.disown(standIn);
+    this.#spawned.delete(standIn.pid);
   }
 
   protected onFault(error: Error): void {
@@ -214,6 +227,7 @@ export class ClusterPeer extends Peer {
 
   override onClose(cause: Error): void {
     super.onClose(cause);
+    for (const listener of this.closeListeners) listener();
     for (const pid of this.#syncing) giveUp(pid);
     // Nobody is left to take their results.
     for (const body of this.#isolated.values()) body.cancel('noconnection');

@@ -21,7 +21,7 @@ export const lacking = { isAnySlot: false };
 
 const SIGNAL = RUNTIME_TAGS.get(Signal.prototype) as typeof FRAME;
 /** Only a heap that moves has these. */
-const HEAP_TAGS = [FRAME, CARRIED, ...[...RUNTIME_TAGS.values()].filter(({ shape }) => shape.movesOnly)];
+export const HEAP_TAGS = [FRAME, CARRIED, ...[...RUNTIME_TAGS.values()].filter(({ shape }) => shape.movesOnly)];
 const NO_DATA = [SIGNAL, ...HEAP_TAGS];
 
 const isList = (packed: Packed): boolean => isBlock(packed) && words[packed] !== TREE;
@@ -34,12 +34,12 @@ const mayBe = (value: unknown, type: string): boolean =>
   value === undefined || (typeof value === type && !Number.isNaN(value));
 const mayBePid = (value: unknown): boolean => value === undefined || value instanceof Pid;
 
-function isSignal(value: unknown): boolean {
+export function isSignal(value: unknown): boolean {
   if (!(value instanceof Signal)) return false;
   const { kind, from, detail } = value;
   if (kind === 'kill') return detail === undefined || isExitReason(detail);
   if (kind === 'exit') return from instanceof Pid && isExitReason(detail);
-  return kind === 'cancel' || ((kind === 'link' || kind === 'unlink') && from instanceof Pid);
+  return kind === 'cancel' || kind === 'fail' || ((kind === 'link' || kind === 'unlink') && from instanceof Pid);
 }
 
 function isEnding(value: unknown): boolean {

@@ -57,6 +57,22 @@ const noteEnums: Babel.PluginObj = {
   },
 };
 
+/** Babel's helper for `using` holds bound functions, which cannot be copied. Closures can, so a task may move in its block. */
+const unbindUsing = ({ template }: typeof Babel): Babel.PluginObj => ({
+  visitor: {},
+  post(file) {
+    const name = Reflect.get(file, 'declarations').usingCtx?.name;
+    const helper = file.path.get('body').find((path) => path.isFunctionDeclaration() && path.node.id?.name === name);
+    helper?.traverse({
+      ObjectProperty({ node }) {
+        if (node.value.type !== 'CallExpression' || node.value.callee.type !== 'MemberExpression') return;
+        const [add, isAsync] = [node.value.callee.object, node.value.arguments[1]];
+        node.value = template.expression.ast`(resource) => ${add}(${isAsync}, resource)`;
+      },
+    });
+  },
+});
+
 /** Babel sets its plugins up again for each list that it has not seen. */
 const pluginLists = new Map<string, Babel.PluginItem[]>();
 
@@ -71,7 +87,7 @@ function pluginsFor(text: string, filename: string, options: CompileOptions): Ba
   const plugins = pluginLists.get(key) ?? [
     ...(isTyped ? typeScriptPlugins(syntax, hasJsx, mayDecorate) : []),
     ...(hasJsx ? [jsxPlugin(syntax)] : []),
-    ...(mayDispose ? [require('@babel/plugin-transform-explicit-resource-management')] : []),
+    ...(mayDispose ? [require('@babel/plugin-transform-explicit-resource-management'), unbindUsing] : []),
     ...((isTyped || hasJsx) && options.format === 'commonjs' ? [commonJsWhereNeeded] : []),
   ];
   pluginLists.set(key, plugins);

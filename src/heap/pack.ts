@@ -352,5 +352,12 @@ export function lengthOf(block: Packed): number {
   return recordsOf(block) - block + words[block + RECORD_COUNT] + Math.ceil((words[block + RAW_BYTES] + textBytes) / 4);
 }
 
+export function duplicate(original: Packed): Packed {
+  const block = allocateForMessage(lengthOf(original));
+  words.copyWithin(block, original, original + lengthOf(original));
+  for (let i = 0; i < words[block + RECORD_COUNT]; i++) retain(words[recordsOf(block) + i]);
+  return block;
+}
+
 export const detach = (packed: Packed): Detached =>
   isBlock(packed) ? words.slice(packed, packed + lengthOf(packed)) : packed;

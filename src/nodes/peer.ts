@@ -8,10 +8,12 @@ import { consume, discard, type Packed } from '../heap/pack.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { type Ending, endingFor } from '../process/process.ts';
-import type { Signal } from '../process/signals.ts';
+import { Signal } from '../process/signals.ts';
+import { Failure } from '../scheduler/task.ts';
 import { takeFromBacklog } from './backlog.ts';
 import type { Identities, Preamble } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
+import { type Creditor, Debt } from './debt.ts';
 import { addErrand, afterLetters } from './errands.ts';
 import { Exporter } from './exporter.ts';
 import { Forgetting } from './forgetting.ts';
@@ -30,7 +32,7 @@ const asValue = (address: number): Packed => (address << 1) | 1;
 /** By each living pid that has been sent, the connections to tell of its end. The pid may outlive many of them. */
 const audiences = new Map<Pid, Set<Peer>>();
 
-export abstract class Peer implements Receiver, Route {
+export abstract class Peer implements Creditor, Receiver, Route {
   readonly transport: Transport;
   /** Of operations. */
   protected sentCount = 0;
@@ -76,6 +78,17 @@ export abstract class Peer implements Receiver, Route {
     const standIn = new StandIn(pid, this);
     this.#standIns.add(standIn);
     return standIn;
+  }
+
+  /** For a process that has moved to the other node. */
+  adopt(standIn: StandIn): void {
+    standIn.route = this;
+    this.#standIns.add(standIn);
+    if (!this.#isOpen) this.onEnded(standIn.pid, endingFor('noconnection'), false);
+  }
+
+  disown(standIn: StandIn): void {
+    this.#standIns.delete(standIn);
   }
 
   /** For a pid that both nodes have made for themselves, as the two halves of a spawn. Each side calls both. */
@@ -192,38 +205,47 @@ export abstract class Peer implements Receiver, Route {
     const { kind, from } = signal;
     if (kind === 'link' || kind === 'unlink') {
       const { standIn } = from as RemotePid;
-      if (standIn === null) return;
-      standIn.noteLink(to, kind === 'link');
+      if (standIn === null && (from as Pid).isDead) return;
+      standIn?.noteLink(to, kind === 'link');
     }
     to.post(signal);
   }
 
   protected onEnded({ standIn }: RemotePid, ending: Ending, wasReported = true): void {
     if (standIn === null) return;
-    this.#standIns.delete(standIn);
+    (standIn.route as Peer).disown(standIn);
     standIn.end(ending, wasReported);
     for (const record of this.#isOpen ? this.#forgetting.noteEnded(standIn.pid) : [])
       this.enqueue('forget', record, this.receivedCount, asValue(this.importer.origins.get(record) as number));
   }
 
   #ask(pid: Pid, id: number, message: Packed): void {
-    if (pid.isDead) {
-      discard(message);
-      return this.#sendAnswer('rejection', pid, id, Object.assign(new Exited('noproc'), { unread: true }));
+    const debt = this.owe(pid, id);
+    if (pid.room !== undefined && !pid.isDead) {
+      // It waits for a place in the mailbox.
+      const fail = (error: unknown): void => debt.end(new Failure(error));
+      return void pid.ask(new Sealed(message)).then((value) => debt.end(value), fail);
     }
+    if (pid.reach() !== null) pid.post(new Signal('ask', THREAD, debt.id, consume(message)));
+    else if (!pid.postAbroad(new Signal('ask', THREAD, debt.id, new Sealed(message)))) {
+      discard(message);
+      debt.end(new Failure(Object.assign(new Exited('noproc'), { unread: true })));
+    }
+  }
+
+  owe(pid: Pid, theirId: number): Debt {
     this.#unanswered.set(pid, (this.#unanswered.get(pid) ?? 0) + 1);
-    const settle =
-      (kind: string) =>
-      (value: unknown): void =>
-        // What the process sent before its answer is among the errands by now.
-        addErrand(() => {
-          this.#sendAnswer(kind, pid, id, value);
-          const left = (this.#unanswered.get(pid) as number) - 1;
-          if (left > 0) return void this.#unanswered.set(pid, left);
-          this.#unanswered.delete(pid);
-          if (this.#ending.delete(pid)) this.sendEnding(pid);
-        });
-    pid.ask(new Sealed(message)).then(settle('reply'), settle('rejection'));
+    return new Debt(this, pid, theirId);
+  }
+
+  settle({ target: pid, theirId }: Debt, ...answer: [] | [unknown]): void {
+    const [input] = answer;
+    if (input instanceof Failure) this.#sendAnswer('rejection', pid, theirId, input.error);
+    else if (answer.length > 0) this.#sendAnswer('reply', pid, theirId, input);
+    const left = (this.#unanswered.get(pid) as number) - 1;
+    if (left > 0) return void this.#unanswered.set(pid, left);
+    this.#unanswered.delete(pid);
+    if (this.#ending.delete(pid)) this.sendEnding(pid);
   }
 
   #sendAnswer(kind: string, pid: Pid, id: number, value: unknown): void {

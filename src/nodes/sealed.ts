@@ -26,6 +26,12 @@ defineRuntimeShape(Sealed, [], {
   isBoundToNode: true,
 });
 
+/** For a message or a signal that will not be delivered. */
+export function discardSealed(value: unknown): void {
+  const content = value instanceof Signal ? value.detail : value;
+  if (content instanceof Sealed) discard(content.packed);
+}
+
 /** 0 unless it is a tree whose only handles are pids. */
 function packTreeOfPids(value: unknown): Packed {
   const block = value instanceof Signal ? 0 : packTree(value);

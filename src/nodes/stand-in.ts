@@ -17,7 +17,7 @@ import { definePrimitive } from '../sync/primitive.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { addToBacklog, checkRoom, takeFromBacklog, weightOf } from './backlog.ts';
 import { addErrand } from './errands.ts';
-import { packForNode, Sealed } from './sealed.ts';
+import { discardSealed, packForNode, Sealed } from './sealed.ts';
 
 const SEND = 'send this message';
 
@@ -78,6 +78,9 @@ export interface Route {
   sendQuestion(to: RemotePid, id: number, message: Packed): void;
 }
 
+/** An id is never used again, so an answer finds its question whichever node it comes from. */
+let lastQuestionId = 0;
+
 /** The main thread's side of a RemotePid. */
 export class StandIn {
   readonly pid: RemotePid;
@@ -86,9 +89,11 @@ export class StandIn {
   readonly process: Tied;
   /** While its process moves: what has been sent to it, as `Pid.post` takes it. */
   held: unknown[] | null = null;
+  /** What that adds to the pid's backlog, so that a fast sender is braked meanwhile. */
+  heldWeight = 0;
   /** By id, those that wait for an answer. */
   readonly #questions = new Map<number, Question>();
-  #lastId = 0;
+  #onHoldEnded: (() => void)[] = [];
 
   constructor(pid: RemotePid, route: Route) {
     this.pid = pid;
@@ -100,12 +105,17 @@ export class StandIn {
 
   /** Each side keeps a link, and breaks it when the other's process ends. Only this side knows of a monitor. */
   onSignal(signal: Signal, packed: Packed): void {
+    const { kind } = signal;
+    this.noteTie(signal);
+    if (kind === 'linked-exit' || kind === 'down' || kind === 'monitor' || kind === 'demonitor') discard(packed);
+    else this.route.sendSignal(this.pid, signal, packed);
+  }
+
+  noteTie(signal: Signal): void {
     const { kind, from } = signal;
     if (kind === 'linked-exit') this.noteLink(from as Pid, false);
     else if (kind === 'link' || kind === 'unlink') this.noteLink(from as Pid, kind === 'link');
     else if (kind === 'monitor' || kind === 'demonitor') handleTieSignal(this.process, signal);
-    if (kind === 'linked-exit' || kind === 'down' || kind === 'monitor' || kind === 'demonitor') discard(packed);
-    else this.route.sendSignal(this.pid, signal, packed);
   }
 
   noteLink(other: Pid, isLinked: boolean): void {
@@ -118,8 +128,8 @@ export class StandIn {
 
   /** Returns the id that the answer will have. */
   expectAnswer(question: Question): number {
-    this.#questions.set(++this.#lastId, question);
-    return this.#lastId;
+    this.#questions.set(++lastQuestionId, question);
+    return lastQuestionId;
   }
 
   takeQuestion(id: number): Question | undefined {
@@ -128,11 +138,31 @@ export class StandIn {
     return question;
   }
 
-  /** Sends on what has been held. */
-  release(): void {
+  /** Until it is released, retires or ends. */
+  hold(onEnded: () => void): void {
+    this.held ??= [];
+    this.#onHoldEnded.push(onEnded);
+  }
+
+  #takeHeld(): unknown[] {
     const held = this.held ?? [];
     this.held = null;
-    for (const value of held) {
+    takeFromBacklog(this.pid, this.heldWeight);
+    this.heldWeight = 0;
+    for (const onEnded of this.#onHoldEnded.splice(0)) onEnded();
+    return held;
+  }
+
+  /** Its process is now this node's. Returns what has been held. */
+  retire(): unknown[] {
+    this.pid.standIn = null;
+    for (const question of this.#questions.values()) refuseQuestion(question, 'noconnection', false);
+    return this.#takeHeld();
+  }
+
+  /** Sends on what has been held. */
+  release(): void {
+    for (const value of this.#takeHeld()) {
       if (!(value instanceof Signal)) this.route.sendMessage(this.pid, packForNode(value, SEND));
       else if (value.kind !== 'ask') this.onSignal(value, packForNode(value, SEND));
       else this.ask(new Question(undefined, null, value.from as number, value.id), packForNode(value.detail, SEND));
@@ -155,12 +185,10 @@ export class StandIn {
     pid.bury(ending);
     breakTies(pid, ties, ending.reason);
     for (const question of this.#questions.values()) refuseQuestion(question, ending.reason, wasReported);
-    for (const value of this.held ?? []) {
-      const content = value instanceof Signal ? value.detail : value;
-      if (content instanceof Sealed) discard(content.packed);
+    for (const value of this.#takeHeld()) {
+      discardSealed(value);
       refuse(pid, ending.reason, undefined, value);
     }
-    this.held = null;
   }
 }
 
@@ -182,9 +210,12 @@ const postMessage = defineLetterTo((pid, message, weight) => {
     standIn.route.sendMessage(pid, message);
     return standIn.route.noteSent(pid, weight);
   }
+  if (standIn !== null) {
+    standIn.heldWeight += weight;
+    return void standIn.held?.push(new Sealed(message));
+  }
   takeFromBacklog(pid, weight);
-  if (standIn === null) discard(message);
-  else standIn.held?.push(new Sealed(message));
+  discard(message);
 });
 
 const postSignal = defineLetterTo((pid, packed) => {

@@ -3,7 +3,6 @@
 import { inspect } from 'node:util';
 import { pack } from '../heap/pack.ts';
 import { reserve } from '../platform/region.ts';
-import { waiting } from '../scheduler/fibers.ts';
 import type { Pid as Holder } from './pid.ts';
 import { ABSENT, type Key, MAP_WORDS, SharedMap } from './shared-map.ts';
 import type { Tied } from './ties.ts';
@@ -11,7 +10,7 @@ import type { Pid } from './types.ts';
 
 const names = new SharedMap(reserve(MAP_WORDS));
 
-function checkName(name: string): string {
+export function checkName(name: string): string {
   if (typeof name !== 'string') throw new TypeError(`A process's name must be a string, not ${inspect(name)}`);
   return name;
 }
@@ -42,8 +41,3 @@ export function registered<M>(name: string): Pid<M> | undefined {
   // A lost process may run on for a moment, and take a name.
   return holder?.isLost ? undefined : (holder as Pid<M> | undefined);
 }
-
-/** The living process that has the name. */
-export const whereis: <M>(name: string) => Promise<Pid<M> | undefined> = waiting('whereis', (_self, name: string) =>
-  registered(name),
-);

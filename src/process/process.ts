@@ -55,6 +55,13 @@ export const isCrash = (ending: Ending | null): boolean =>
 /** Set by the nodes. */
 export const moveHooks = {} as { onOrder(pid: Pid, order: Signal): void };
 
+/** Set by the nodes, for the processes that have a `term`. */
+export const fenceHooks = {} as {
+  /** Kills it on this thread as soon as the term is over. */
+  watch(pid: Pid): void;
+  isOver(term: number): boolean;
+};
+
 export type Belongings = [messages: unknown[], ties: Ties | null, self: Self | null, usage?: unknown];
 
 /** Keeps an account for each process of this thread. */
@@ -130,6 +137,14 @@ export class Process {
     this.row = 0;
   }
 
+  /** Kills it if it has a name in the cluster that another may have taken by now. */
+  isFenced(): boolean {
+    const term = this.lazyTies?.term;
+    if (term === undefined || !fenceHooks.isOver(term)) return false;
+    this.kill(endingFor('noconnection'));
+    return true;
+  }
+
   noticeLosses(): void {
     if (this.lazyTies !== null) breakTiesWithLost(this.pid, this.lazyTies);
   }
@@ -186,6 +201,9 @@ export class Process {
       case 'detach':
         this.ties.threads = this.ties.threads?.filter((thread) => thread !== id);
         return this.endIfEmpty();
+      case 'fence':
+        this.ties.term = id;
+        return this.isFenced() ? undefined : fenceHooks.watch(this.pid);
       case 'move':
         return moveHooks.onOrder(this.pid, value);
       default:
@@ -347,6 +365,7 @@ export class Process {
     process.lazySelf = self;
     processHooks.bookkeeper?.restore(process, usage);
     if (ties?.deadline !== undefined) process.watchDeadline(ties.deadline);
+    if (ties?.term !== undefined) fenceHooks.watch(pid);
   }
 }
 

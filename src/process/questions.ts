@@ -22,12 +22,28 @@ import { Signal } from './signals.ts';
 const SEND = 'send this message';
 const REPLY = 'reply with this value';
 
-/** By id, the waits whose questions have left this thread. An answer that finds none is too late. */
-const abroad = new Map<number, Asking>();
+/** Who takes an answer: a task's wait, or this node on behalf of another. */
+export interface Asker {
+  readonly target: Pid;
+  readonly waitingTask?: Task;
+  /** The input is a value or a Failure. */
+  end(input: unknown): void;
+}
+
+/** By id, those whose questions have left this thread. An answer that finds none is too late. */
+export const abroad = new Map<number, Asker>();
 /** A worker goes on from the last with its number, so that an answer to that one finds no wait. */
 const LAST_ID = reserve(MAX_THREADS * CACHE_LINE) + THREAD * CACHE_LINE;
 
-export class Asking extends Timeout implements Wait {
+/** Returns the id. */
+export function expectAnswer(asker: Asker): number {
+  do words[LAST_ID] = (words[LAST_ID] % 2 ** 30) + 1;
+  while (abroad.has(words[LAST_ID]));
+  abroad.set(words[LAST_ID], asker);
+  return words[LAST_ID];
+}
+
+export class Asking extends Timeout implements Asker, Wait {
   readonly reason = 'an answer';
   isOver = false;
   private id = 0;
@@ -48,16 +64,10 @@ export class Asking extends Timeout implements Wait {
   }
 
   idAbroad(): number {
-    if (this.id === 0 && !this.isOver) {
-      do words[LAST_ID] = (words[LAST_ID] % 2 ** 30) + 1;
-      while (abroad.has(words[LAST_ID]));
-      this.id = words[LAST_ID];
-      abroad.set(this.id, this);
-    }
+    if (this.id === 0 && !this.isOver) this.id = expectAnswer(this);
     return this.id;
   }
 
-  /** The input is a value or a Failure. */
   end(input: unknown): void {
     if (this.isOver === true) return;
     this.withdraw();
@@ -154,7 +164,8 @@ function takeAnswer(id: number, packed: number, threadAndFailed: number): void {
   if (asking === undefined) return;
   const thread = threadAndFailed >> 1;
   // Many may ask one process, so they go to it. Two processes that ask each other must not swap places.
-  if ((asking.waitingTask.flags & BODY) === 0 || thread < THREAD) noteRemoteWake(asking.waitingTask, thread);
+  const task = asking.waitingTask;
+  if (task !== undefined && ((task.flags & BODY) === 0 || thread < THREAD)) noteRemoteWake(task, thread);
   asking.end(threadAndFailed & 1 ? new Failure(value) : value);
 }
 

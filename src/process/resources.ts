@@ -81,7 +81,10 @@ function watchEvents(emitter: EventEmitter, context: Context): void {
 export const callbackHooks = { around: <R>(_context: Context, run: () => R): R => run() };
 
 function callBack(context: Context, run: () => unknown): unknown {
-  const { guest } = context.process as Pid;
+  const pid = context.process as Pid;
+  const { guest } = pid;
+  // After a pause, the event loop may come to the callback before the scheduler looks at the clock.
+  if (pid.process?.isFenced() === true) return undefined;
   return guest === null ? runAsProcess(context, run) : guest.callBack(run);
 }
 

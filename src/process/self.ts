@@ -10,6 +10,7 @@ import { NOBODY } from '../scheduler/wait-queue.ts';
 import { checkFunction } from '../sync/arguments.ts';
 import { STEP } from '../sync/step.ts';
 import './estate.ts';
+import { registerGlobal } from './global-names.ts';
 import type { Match } from './mailbox.ts';
 import { currentPid } from './main-process.ts';
 import { register } from './names.ts';
@@ -28,6 +29,7 @@ function checkPid(value: unknown): Pid {
 
 export class Self {
   readonly pid: Pid;
+  declare registerGlobal: (name: string) => Promise<never>;
   declare receive: (options?: object) => Promise<never>;
 
   constructor(pid: Pid) {
@@ -104,6 +106,7 @@ defineWaiting(
   },
   true,
 );
+defineWaiting(Self, 'registerGlobal', ({ process }, name: string) => registerGlobal(process.pid, name));
 defineRuntimeShape(Self, [], { seed: ({ pid }) => [pid], create: (pid: Pid) => new Self(pid), movesOnly: true });
 
 /** The calling process. The main program is one too. */

@@ -30,6 +30,8 @@ const KINDS = [
   'ask',
   /** `detail` is a step of a move to another node. */
   'move',
+  /** It has a name in the cluster, for the term `id` of its node's lease. */
+  'fence',
 ] as const;
 export type SignalKind = (typeof KINDS)[number];
 

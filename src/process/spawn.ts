@@ -61,6 +61,7 @@ const isClusterNode = (on: unknown): on is api.ClusterNode =>
 const SPAWN_OPTIONS: OptionRules = {
   ...TASK_OPTIONS,
   link: BOOLEAN_RULE,
+  pinned: BOOLEAN_RULE,
   timeout: DELAY_RULE,
   grace: DELAY_RULE,
   maxHeap: ['a number of bytes above 0', (value) => typeof value === 'number' && value > 0],
@@ -80,6 +81,7 @@ export interface Setup {
   timeout: number | undefined;
   grace: number | undefined;
   maxHeap: number | undefined;
+  pinned: boolean;
   link: Pid | undefined;
   locals: Locals;
 }
@@ -87,8 +89,8 @@ export interface Setup {
 function setupFrom(options: api.SpawnOptions | undefined): Setup | undefined {
   const locals = currentLocals();
   if (options === undefined && locals === undefined) return undefined;
-  const { name, timeout, grace, maxHeap, link } = options ?? {};
-  return { label: name, timeout, grace, maxHeap, link: link ? currentPid() : undefined, locals };
+  const { name, timeout, grace, maxHeap, pinned = false, link } = options ?? {};
+  return { label: name, timeout, grace, maxHeap, pinned, link: link ? currentPid() : undefined, locals };
 }
 
 /** Prepares the body of a new process on this thread. */
@@ -107,8 +109,8 @@ export function establish(
     body.flags |= flagsFor(DIRTY_CPU);
   if (copies !== undefined) process.ties.copies = copies;
   if (setup === undefined) return;
-  const { label, timeout, grace, maxHeap, link, locals } = setup;
-  Object.assign(process.ties, { label, timeout, grace, maxHeap });
+  const { label, timeout, grace, maxHeap, pinned, link, locals } = setup;
+  Object.assign(process.ties, { label, timeout, grace, maxHeap, pinned });
   if (link) addLink(process, link);
   if (label !== undefined || locals !== undefined) Object.assign(body.more, { name: label, locals });
 }

@@ -24,6 +24,10 @@ export interface Ties {
   /** The ids of the monitors that each process holds on it. */
   watchers: Map<Pid, Set<number>> | undefined;
   names: string[] | undefined;
+  /** It never goes to another node. */
+  pinned: boolean;
+  /** If it has a name in the cluster: the term of its node's lease, past which it must not run. */
+  term: number | undefined;
   /** Handles that end with it. */
   owned: Disposable[] | undefined;
   resources: Resources | undefined;
@@ -50,6 +54,8 @@ export const newTies = (): Ties => ({
   lastMonitorId: 0,
   watchers: undefined,
   names: undefined,
+  pinned: false,
+  term: undefined,
   owned: undefined,
   resources: undefined,
   threads: undefined,

@@ -11,6 +11,8 @@ export interface SpawnOptions extends TaskOptions {
   grace?: number;
   /** When this many messages wait, `ask` waits for room, and `send` throws. */
   mailbox?: number;
+  /** It is never moved to another node, and stays with what is linked to it when its own is drained. */
+  pinned?: boolean;
   /** Bytes. It gets a thread of its own, and past the limit it exits with `heap_limit`. */
   maxHeap?: number;
   /**
@@ -53,6 +55,11 @@ export interface Self<M> extends AsyncIterable<M> {
   monitor(other: Pid): Monitor;
   /** Throws if a living process has the name. */
   register(name: string): void;
+  /**
+   * Takes a name in the whole cluster, until the process ends. Throws if a living process has it. Gives a fencing token,
+   * which is greater than that of every earlier owner.
+   */
+  registerGlobal(name: string): Promise<number>;
   /** Makes it a supervisor in the observer's tree. The observer reads this very map, whenever it looks. */
   showChildren(children: ReadonlyMap<string, ShownChild>): void;
 }

@@ -1,5 +1,6 @@
 // Waiting for time to pass.
 import { DONE } from '../code/frames.ts';
+import { list } from '../heap/builtins.ts';
 import { now } from '../platform/clock.ts';
 import { yieldToOthers } from '../scheduler/await.ts';
 import { defineWaiting, waiting } from '../scheduler/fibers.ts';
@@ -131,6 +132,8 @@ const afterTick = defineSequel((_a, _b, result) => {
 const asStep = defineSequel((_a, _b, result) => ((result as Chosen).closed ? DONE : undefined));
 
 definePrimitive(Timer);
+// A frame holds it for `using`.
+list('heddle:Timer:dispose', Timer.prototype[Symbol.dispose]);
 defineWaiting(Timer, 'recv', (timer) => afterTick(selectAmong(['tick'], [timer]), undefined, undefined));
 
 /** A channel that gives one value, once the time has passed. */

@@ -109,7 +109,7 @@ export const startAgent = (node) =>
         }
       }
     },
-    { on: node },
+    { on: node, pinned: true },
   );
 
 /** Gives a function that returns whole numbers below its argument. */

@@ -1,5 +1,5 @@
 // The caller's side of a server: `call` and `cast`, over a *route* that knows where the server is.
-import { Exited, freeze, type Pid, registered, sleep, TimedOut } from 'heddle';
+import { Exited, freeze, type Pid, registered, sendTo, sleep, TimedOut, whereis } from 'heddle';
 
 type NotCallable = 'onMessage' | 'onStop' | 'then' | symbol;
 
@@ -63,6 +63,15 @@ export class PidRoute implements Route {
 const CALL_TIMEOUT = 5000;
 const MAX_PAUSE = 20;
 
+async function lookUp(name: string, timeout: number): Promise<Pid | undefined> {
+  try {
+    return await whereis(name, { timeout });
+  } catch (error) {
+    if (error instanceof TimedOut) return undefined;
+    throw error;
+  }
+}
+
 class NameRoute implements Route {
   readonly name: string;
 
@@ -77,9 +86,9 @@ class NameRoute implements Route {
       ;
       pause = Math.min(2 * pause, MAX_PAUSE), left = deadline - performance.now()
     ) {
-      const pid = registered(this.name);
+      const pid = registered(this.name) ?? (await lookUp(this.name, left));
       try {
-        if (pid) return await pid.ask(invocation, Math.ceil(left));
+        if (pid) return await pid.ask(invocation, Math.ceil(deadline - performance.now()));
       } catch (error) {
         if (!(error instanceof Exited && error.unread)) throw error;
       }
@@ -91,7 +100,7 @@ class NameRoute implements Route {
 
   /** As in Erlang, a cast to a name that nobody has is dropped. */
   cast(invocation: Invocation): void {
-    registered(this.name)?.send(invocation);
+    sendTo(this.name, invocation);
   }
 }
 

@@ -42,6 +42,15 @@ interface Entry {
 /** To itself: what its loop waits for may have come about. */
 const NUDGE = 'heddle/otp: nudge';
 
+/** From a server that is about to end, and has not crashed. */
+export class Retiring {
+  readonly pid: Pid;
+
+  constructor(pid: Pid) {
+    this.pid = pid;
+  }
+}
+
 export class Manager {
   readonly #me: Self<unknown>;
   readonly #settings: Settings;
@@ -68,7 +77,8 @@ export class Manager {
       const mail = await this.#nextMail(wakeAt - time, this.#owed === undefined);
       if (mail instanceof Exit) {
         if (!this.#noteExit(mail) && mustEndFor(mail, this.#settings.parent)) return mail.reason;
-      } else if (!(mail instanceof Question)) this.#take(mail, undefined);
+      } else if (mail instanceof Retiring) Object.assign(this.#byPid.get(mail.pid) ?? {}, { isStopping: true });
+      else if (!(mail instanceof Question)) this.#take(mail, undefined);
       else if (mail.message !== STOP) this.#take(mail.message, mail);
       else if (this.#owed === undefined) {
         this.#owed = new Set([...this.#entries.values()].flatMap(({ jobs }) => [...jobs]));
@@ -182,6 +192,8 @@ export class Manager {
       else if (!(error instanceof Exited && error.unread)) {
         if (job.question) job.question.reject(error);
         else if (error instanceof Refusal) reportCast(entry, job, error.message);
+        else if (error instanceof Exited && error.reason === 'noconnection')
+          reportCast(entry, job, 'its node was lost', 'may be lost');
         this.#finish(entry, job);
       }
     }
@@ -212,6 +224,6 @@ export class Manager {
   }
 }
 
-function reportCast({ key }: Entry, { invocation }: Job, why: string): void {
-  console.error(`heddle: a cast of "${invocation.heddleMethod}" to the key ${JSON.stringify(key)} was refused: ${why}`);
+function reportCast({ key }: Entry, { invocation }: Job, why: string, fate = 'was refused'): void {
+  console.error(`heddle: a cast of "${invocation.heddleMethod}" to the key ${JSON.stringify(key)} ${fate}: ${why}`);
 }

@@ -15,14 +15,17 @@ import {
 import { checkCount, MAX_RESTARTS } from './children.ts';
 import { type Invocation, type Route, type Server, ServerHandle } from './client.ts';
 import { awaitStart, exitWith, Overseer, startedBy } from './lifecycle.ts';
+import { runAgent, runGlobalServer } from './pool-agent.ts';
 import { type Launch, Manager } from './pool-manager.ts';
-import { createServer, PROBE, serve } from './server.ts';
+import { checkGlobal, createServer, PROBE, serve } from './server.ts';
 
 export interface PoolOptions extends Omit<SpawnOptions, 'mailbox'> {
   /** Milliseconds without a call or cast after which a server stops. A minute by default. */
   idle?: number;
   /** For each key, in 5 s. Past it the key's calls throw Exited until those seconds have passed. */
   maxRestarts?: number;
+  /** With the pools of the same `name` on other nodes, it has one server for each key in the whole cluster. */
+  global?: boolean;
 }
 
 export interface ServerPool<K, S> {
@@ -82,23 +85,39 @@ class Pool extends Overseer {
 
 /** A supervised server for each key, started on first use and stopped when idle. Restarts count per key. */
 export async function serverPool<K extends string, S extends object>(
-  create: (key: K) => S,
-  { idle = DEFAULT_IDLE, maxRestarts = MAX_RESTARTS, name, link, signal, ...serverOptions }: PoolOptions = {},
+  create: (key: K, token: number) => S,
+  { idle = DEFAULT_IDLE, maxRestarts = MAX_RESTARTS, global, name, link, signal, ...serverOptions }: PoolOptions = {},
 ): Promise<ServerPool<K, Awaited<S>>> {
   if (typeof create !== 'function')
     throw new TypeError(`serverPool needs a function that makes a server, not ${typeof create}`);
   checkCount('idle', idle);
   checkCount('maxRestarts', maxRestarts);
+  checkGlobal(global, name);
   if ('mailbox' in serverOptions) throw new TypeError('A pool takes no "mailbox" option');
   // Bad options must throw here, and not crash the pool at its first call.
   spawn(() => {}, serverOptions);
   const within: Within = taskLocal();
-  const launch: Launch = (key, pool) =>
+  const launchGlobal: Launch = (key, pool) => {
+    const label = `${name}/${key}`;
+    const start = (agent: Pid): Pid<unknown> =>
+      spawn(
+        (me: Self<unknown>) =>
+          within.run({ key, pid: me.pid }, () =>
+            runGlobalServer(me, agent, label, idle, (token) => create(key as K, token)),
+          ),
+        { ...serverOptions, name: label },
+      );
+    return spawn((me: Self<unknown>) => runAgent(me, pool as Pid<unknown>, label, start), { link: true, pinned: true });
+  };
+  const launchHere: Launch = (key, pool) =>
     spawn(
       (me: Self<unknown>) =>
-        within.run({ key, pid: me.pid }, async () => serve(me, pool, await createServer(() => create(key as K)))),
+        within.run({ key, pid: me.pid }, async () =>
+          serve(me, pool, await createServer(() => (create as (key: string) => S)(key))),
+        ),
       { ...serverOptions, name: `${name ?? 'pool'}/${key}`, link: true },
     );
+  const launch = global ? launchGlobal : launchHere;
   const parent = self().pid;
   const pid = spawn(
     async function pool(me: Self<unknown>) {
@@ -113,7 +132,7 @@ export async function serverPool<K extends string, S extends object>(
       }
       exitWith(me, reason);
     },
-    { name, link, signal },
+    { name, link, signal, pinned: global || serverOptions.pinned },
   );
   await awaitStart(pid);
   return freeze(new Pool(pid, within)) as unknown as ServerPool<K, Awaited<S>>;

@@ -24,6 +24,11 @@ export interface RunningServer<S> extends Server<S> {
   stop(): Promise<void>;
 }
 
+export interface ServerOptions extends SpawnOptions {
+  /** `name` is a name in the whole cluster, and `create` is given its fencing token. */
+  global?: boolean;
+}
+
 interface Hooks {
   onMessage?(message: unknown): unknown;
   onStop?(reason: ExitReason): unknown;
@@ -32,10 +37,15 @@ interface Hooks {
 /** A question that a server ignores. Asking it tells a process whether it is that server. */
 export const PROBE = 'heddle/otp: probe';
 
-export async function serve(me: Self<unknown>, parent: Pid, object: Hooks): Promise<void> {
+export async function serve(
+  me: Self<unknown>,
+  parent: Pid,
+  object: Hooks,
+  mailbox: AsyncIterable<unknown> = me,
+): Promise<void> {
   let reason: ExitReason = 'normal';
   try {
-    for await (const mail of me) {
+    for await (const mail of mailbox) {
       const question = mail instanceof Question ? mail : undefined;
       const message = question === undefined ? mail : question.message;
       if (isInvocation(message)) await invoke(object, message, question);
@@ -93,22 +103,30 @@ class Running extends ServerHandle {
 
 /** Optional hooks on the object: `onMessage(message)`, `onStop(reason)`. `name` also registers it. */
 export async function startServer<S extends object>(
-  create: () => S,
-  options?: SpawnOptions,
+  create: (token: number) => S,
+  { global, ...options }: ServerOptions = {},
 ): Promise<RunningServer<Awaited<S>>> {
   if (typeof create !== 'function')
     throw new TypeError(`startServer needs a function that makes the server, not ${typeof create}`);
-  const name = options?.name;
+  const { name } = options;
+  checkGlobal(global, name);
   const parent = self().pid;
   const pid = spawn(async function server(me: Self<unknown>) {
-    const started = await startedBy(me, parent, () => {
-      if (name !== undefined) me.register(name);
-      return createServer(create);
+    const started = await startedBy(me, parent, async () => {
+      const token = global ? await me.registerGlobal(name as string) : undefined;
+      if (name !== undefined && !global) me.register(name);
+      return createServer(() => (token === undefined ? (create as () => S)() : create(token)));
     });
     if (started) await serve(me, parent, started.value);
   }, options);
   await awaitStart(pid);
   return new Running(pid).frozen() as unknown as RunningServer<Awaited<S>>;
+}
+
+export function checkGlobal(global: unknown, name: unknown): void {
+  if (global !== undefined && typeof global !== 'boolean')
+    throw new TypeError(`"global" must be true or false, not ${String(global)}`);
+  if (global && name === undefined) throw new TypeError('The option "global" needs a "name"');
 }
 
 export async function createServer(create: () => unknown): Promise<Hooks> {

@@ -12,6 +12,7 @@ import { obstacleToPortingCode } from '../../heap/porting.ts';
 import { allocateForMessage } from '../../platform/allocator.ts';
 import { now } from '../../platform/clock.ts';
 import { THREAD } from '../../platform/settings.ts';
+import { forEachProcess } from '../../process/census.ts';
 import { Mailbox } from '../../process/mailbox.ts';
 import { membersOf } from '../../process/members.ts';
 import { Pid } from '../../process/pid.ts';
@@ -49,7 +50,6 @@ export interface Refusal {
 export interface Survey {
   code: Code | null;
   lane: Lane;
-  links: Pid[];
   names: string[];
 }
 
@@ -87,8 +87,7 @@ export function obey(pid: Pid, order: Order): Survey | Frozen | Refusal {
   const refusal = refusalOfKind(process);
   if (refusal !== undefined) return refusal;
   const { body, ties } = process as Process & { body: Task };
-  if (order === 'survey')
-    return { code: body.code, lane: laneOf(body), links: [...(ties.links ?? [])], names: ties.names ?? [] };
+  if (order === 'survey') return { code: body.code, lane: laneOf(body), names: ties.names ?? [] };
   try {
     return new Freezing(process).run();
   } catch (error) {
@@ -99,8 +98,9 @@ export function obey(pid: Pid, order: Order): Survey | Frozen | Refusal {
   }
 }
 
-function refusalOfKind({ pid, body }: Process): Refusal | undefined {
+function refusalOfKind({ pid, body, ties }: Process): Refusal | undefined {
   if (body === null) return forGood('it is the main program');
+  if (ties.pinned) return forGood('it is pinned');
   if (pid.guest !== null) return forGood('it serves a request or a connection, whose socket is of this machine');
   if ((body.flags & DETACHED) === 0) return forGood('it is isolated, and so belongs to the task that awaits it');
   if (pid.room !== undefined) return forGood('it has a bounded mailbox, whose senders wait on this node');
@@ -146,7 +146,7 @@ class Freezing implements Origin {
     const questions = mailbox.unanswered();
     const { links, watchers, names, monitors, deadline } = ties;
     // Each node keeps the monitors of its own processes.
-    const leaving: Ties = { ...ties, watchers: undefined, resources: undefined, threads: undefined };
+    const leaving: Ties = { ...ties, watchers: undefined, resources: undefined, threads: undefined, term: undefined };
     const whole: Whole = [
       [...this.#runners.keys()],
       [mailbox.contents(), leaving, self],
@@ -282,6 +282,26 @@ function checkTask(handle: Task, { flags, extras }: Task): void {
   const signal = extras?.controller?.signal;
   if (signalledTasks.has(handle) || (signal && getEventListeners(signal, 'abort').length > 0))
     throw forNow('one of its tasks is tied to an AbortSignal, which cannot leave this node');
+}
+
+export interface Resident {
+  pid: Pid;
+  links: Pid[];
+  /** It is of this node by its nature. */
+  stays: boolean;
+  /** What is linked to it stays too. */
+  isAnchor: boolean;
+}
+
+export function residents(): Resident[] {
+  const found: Resident[] = [];
+  forEachProcess((process) => {
+    const { pid, body, ties } = process;
+    const isAnchor = body === null || ties.pinned;
+    const stays = isAnchor || pid.guest !== null || (body.flags & DETACHED) === 0 || process.ending !== null;
+    found.push({ pid, links: [...(ties.links ?? [])], stays, isAnchor });
+  });
+  return found;
 }
 
 /** Sends a task that is visiting this thread back to its process's. */

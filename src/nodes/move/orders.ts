@@ -11,6 +11,7 @@ import { moveHooks } from '../../process/process.ts';
 import { arrivalHooks } from '../../process/spawn.ts';
 import { startChore } from '../../scheduler/fibers.ts';
 import { Heap } from '../../scheduler/heaps.ts';
+import { defineRemote } from '../../scheduler/remote.ts';
 import { defineRepeat } from '../../scheduler/repeat.ts';
 import { defineSequel } from '../../scheduler/sequels.ts';
 import { Failure } from '../../scheduler/task.ts';
@@ -67,5 +68,5 @@ export function giveOrder(pid: Pid, order: Order, take: (report: never) => void)
 
 export const askToRecall = defineMessage((ticket, home) => betweenTasks(() => moving().recall(ticket, home)));
 
-/** Loads all that the thread will need to thaw a process, so that this is no part of its pause. */
-export const prepareToThaw = (): void => void moving();
+/** Gives the processes that live on the thread. */
+export const askForResidents = defineRemote(() => moving().residents());

@@ -19,6 +19,7 @@ import { Destination, type SavedTask, transit, type Whole } from './carried.ts';
 import { touchAgain } from './orders.ts';
 
 export type Landing = [
+  /** 0 for a rehearsal, which only has the thread load what the process will need. */
   whole: Packed,
   /** Where on this node the answers to its questions go. */
   returnAddresses: ReturnAddress[],
@@ -31,18 +32,16 @@ export type Landing = [
 /** The caller queues the body. */
 export function thaw(pid: Pid, body: Task, [packed, returnAddresses, watchers, backlog]: Landing): void {
   const destination = new Destination(body);
-  let whole: Whole | undefined;
+  body.value = undefined;
   transit.destination = destination;
   try {
-    whole = consume(packed) as Whole;
+    if (packed !== 0) restore(pid, destination, consume(packed) as Whole, returnAddresses);
   } catch (error) {
     // Such as a package that this machine lacks. The process crashes with it.
-    new Process(pid, body);
-    body.value = new Failure(error);
+    Object.assign(body, { flags: body.flags | STARTED, frame: null, wait: null, value: new Failure(error) });
   }
   transit.destination = undefined;
-  if (whole !== undefined) restore(pid, destination, whole, returnAddresses);
-  const process = pid.process as Process;
+  const process = pid.process ?? new Process(pid, body);
   process.ties.watchers = watchers;
   process.acceptAll(backlog);
   pid.drain();

@@ -1,0 +1,658 @@
+// Running processes that move between three nodes, of which this program is the first.
+import assert from 'node:assert/strict';
+import { after as afterAll, describe, test } from 'node:test';
+import {
+  after,
+  chan,
+  currentThread,
+  Down,
+  Exit,
+  go,
+  isolate,
+  Mutex,
+  Question,
+  registered,
+  scope,
+  select,
+  self,
+  sleep,
+  spawn,
+  stats,
+  Table,
+  TimedOut,
+  taskLocal,
+  ticker,
+  yieldNow,
+} from 'heddle';
+import { joinCluster } from 'heddle/cluster';
+import { Refusal, serverNamed, startServer, supervise } from 'heddle/otp';
+import { PATIENT, startBroker, startNode, withNats } from './support/cluster.ts';
+import { answerWhere, Tally, until, where } from './support/moving.ts';
+
+const LONG = 3_600_000;
+
+describe('move', { ...withNats, timeout: 240_000 }, async () => {
+  const broker = await startBroker();
+  const options = { servers: broker.servers, cluster: 'test', ...PATIENT };
+  const [cluster, ...programs] = await Promise.all([
+    joinCluster({ ...options, name: 'a' }),
+    ...['b', 'c'].map((name) => startNode({ ...options, name }, { threads: 2 })),
+  ]);
+  const [a, b, c] = [cluster.node, ...(await cluster.peers({ atLeast: 2 }))];
+  const [onA, onB, onC] = [process.pid, ...programs.map(({ pid }) => pid)];
+  const move = (pid, to) => cluster.move(pid, to, { timeout: 60_000 });
+  const tour = async (pid) => {
+    for (const node of [b, c, a, c]) await move(pid, node);
+  };
+  const me = self();
+  const parent = me.pid;
+  afterAll(async () => {
+    await cluster.leave({ drain: false });
+    await Promise.all([broker, ...programs].map((each) => each.kill()));
+    assert.deepEqual(
+      programs.map(({ output }) => output),
+      ['joined', 'joined'],
+    );
+  });
+
+  describe('a process keeps', () => {
+    test('its pid, wherever it goes and when it comes back', async () => {
+      const pid = spawn(async (it) => [await answerWhere(it), it.pid]);
+      const joined = pid.join();
+      for (const [node, id] of [
+        [b, onB],
+        [c, onC],
+        [c, onC],
+        [a, onA],
+        [a, onA],
+        [b, onB],
+      ]) {
+        await move(pid, node);
+        assert.equal(await pid.ask('where'), id);
+        assert.ok((await isolate(() => pid, { on: c })) === pid);
+      }
+      pid.send('end');
+      const [last, own] = await joined;
+      assert.ok(last === 'end' && own === pid);
+    });
+
+    test('its heap: aliases, cycles, private fields, closures and bytes', async () => {
+      class Account {
+        #balance = 0;
+        add(amount) {
+          this.#balance += amount;
+          return this.#balance;
+        }
+      }
+      const pid = spawn(async (it) => {
+        const account = new Account();
+        const key = Symbol('key');
+        const ring = { account, bytes: new Uint8Array(1_200_000).fill(7), map: new Map([[key, account]]) };
+        ring.next = ring;
+        let calls = 0;
+        const count = () => ++calls;
+        for await (const question of it) {
+          const isWhole = ring.next === ring && ring.map.get(key) === account && ring.account instanceof Account;
+          question.reply([isWhole, account.add(10), count(), calls, ring.bytes.at(-1)]);
+        }
+      });
+      for (const [index, node] of [b, c, a].entries()) {
+        await move(pid, node);
+        assert.deepEqual(await pid.ask(), [true, 10 * index + 10, index + 1, index + 1, 7]);
+      }
+      pid.kill();
+    });
+
+    test('its stack in the middle of a loop, deep in calls, with its finally blocks', async () => {
+      function spin(depth, isDone) {
+        if (depth > 0) return spin(depth - 1, isDone) + 1;
+        let [turns, sum] = [0, 0];
+        do for (let i = 0; i < 10_000; i++, turns++) sum += 2;
+        while (!isDone());
+        return sum - 2 * turns;
+      }
+      const pid = spawn((it) => {
+        try {
+          parent.send('spinning');
+          return spin(500, () => it.tryReceive() !== undefined);
+        } finally {
+          parent.send(where());
+        }
+      });
+      await me.receive();
+      await tour(pid);
+      pid.send('stop');
+      assert.deepEqual([await pid.join(), await me.receive()], [500, onC]);
+    });
+
+    test('its mailbox, and a wait for a match', async () => {
+      const pid = spawn(async (it) => {
+        await it.receive({ match: (mail) => mail === 'go', timeout: LONG });
+        return [it.tryReceive().value, it.tryReceive().value, it.tryReceive()];
+      });
+      pid.send(1);
+      pid.send({ two: 2 });
+      await tour(pid);
+      pid.send('go');
+      assert.deepEqual(await pid.join(), [1, { two: 2 }, undefined]);
+    });
+
+    test('its task-locals and its name', async () => {
+      const user = taskLocal();
+      const pid = user.run('ada', () =>
+        spawn(async (it) => {
+          it.register('traveller');
+          await answerWhere(it);
+          return [user.get(), registered('traveller') === it.pid];
+        }),
+      );
+      await pid.ask();
+      await tour(pid);
+      assert.ok(registered('traveller') === pid);
+      pid.send('end');
+      assert.deepEqual(await pid.join(), ['ada', true]);
+      assert.equal(registered('traveller'), undefined);
+    });
+
+    test('its timers: sleep, timeouts, after and ticker', async () => {
+      // Each waits again and again, so one is under way at every move, and must ring after the last.
+      const waits = {
+        sleep: () => sleep(30),
+        receive: (it) => it.receive({ match: () => false, timeout: 30 }),
+        select: () => select({ late: after(LONG), soon: after(30) }),
+        scope: () => scope(() => sleep(LONG), { timeout: 30 }),
+      };
+      const pids = Object.values(waits).map((wait) =>
+        spawn(async (it) => {
+          while (it.tryReceive() === undefined) {
+            try {
+              await wait(it);
+            } catch (error) {
+              if (!(error instanceof TimedOut)) throw error;
+            }
+          }
+          return where();
+        }),
+      );
+      pids.push(
+        spawn(async (it) => {
+          using ticks = ticker(30);
+          for await (const _ of ticks) if (it.tryReceive()) return where();
+        }),
+      );
+      await Promise.all(pids.map(tour));
+      for (const pid of pids) pid.send('end');
+      assert.deepEqual(await Promise.all(pids.map((pid) => pid.join())), Array(5).fill(onC));
+    });
+
+    test('a long sleep, which does not end early, and its own timeout', async () => {
+      const sleeper = spawn(() => sleep(LONG));
+      await tour(sleeper);
+      sleeper.exit('shutdown');
+      await assert.rejects(sleeper.join(), { reason: 'shutdown' });
+      const limited = spawn((it) => answerWhere(it), { timeout: 400 });
+      // On a slow machine the time is up first.
+      await move(limited, b).catch(() => {});
+      await assert.rejects(limited.join(), { reason: 'timeout' });
+    });
+
+    test('its tasks, async calls and scopes, and what waits for them', async () => {
+      const pid = spawn(async (it) => {
+        const log = [];
+        const take = (word) => it.receive({ match: (mail) => mail === word });
+        const note = async (word) => log.push(await take(word));
+        const [early, failed] = [go(() => 'early'), go(() => Promise.reject(new RangeError('failed')))];
+        await Promise.allSettled([early, failed]);
+        const idle = go(async () => {
+          try {
+            await sleep(LONG);
+          } finally {
+            parent.send('cleaned up');
+          }
+        });
+        const call = note('call');
+        const both = go(() => Promise.all([call, go(() => note('task')), early]));
+        const scoped = scope(
+          async (tasks) => {
+            tasks.go(() => note('first'));
+            tasks.go(() => note('held'));
+            await take('body');
+            tasks.go(() => note('late'));
+            return 'scope';
+          },
+          { limit: 1 },
+        );
+        parent.send('ready');
+        const results = [await scoped, await both, (await Promise.allSettled([failed]))[0].reason.message];
+        idle.cancel();
+        return [log, ...results];
+      });
+      await me.receive();
+      await tour(pid);
+      for (const word of ['late', 'held', 'body', 'first']) pid.send(word);
+      await move(pid, b);
+      for (const word of ['call', 'task']) {
+        await sleep(1);
+        pid.send(word);
+      }
+      const [log, scoped, both, failure] = await pid.join();
+      assert.deepEqual(
+        log.filter((word) => word !== 'call' && word !== 'task'),
+        ['first', 'held', 'late'],
+      );
+      assert.deepEqual([log.length, scoped, both.length, both[2], failure], [5, 'scope', 3, 'early', 'failed']);
+      assert.equal(await me.receive(), 'cleaned up');
+    });
+
+    test('a task that has gone to another thread', async () => {
+      const pid = spawn(
+        async (it) => {
+          const [own, home] = [it.pid, currentThread()];
+          const workers = [1, 2, 3].map(() =>
+            go(() => {
+              let hasTold = false;
+              for (;;) {
+                for (let i = 0; i < 100_000; i++);
+                if (!hasTold && currentThread() !== home) own.send('away');
+                hasTold ||= currentThread() !== home;
+              }
+            }),
+          );
+          await it.receive();
+          parent.send('spread');
+          await it.receive({ match: (mail) => mail === 'end' });
+          for (const worker of workers) worker.cancel();
+          return (await Promise.allSettled(workers)).map(({ reason }) => reason.name);
+        },
+        { on: b },
+      );
+      await me.receive();
+      await move(pid, c);
+      pid.send('end');
+      assert.deepEqual(await pid.join(), ['Cancelled', 'Cancelled', 'Cancelled']);
+    });
+
+    test('its heap to itself while one of its tasks is between two awaits', async () => {
+      const pid = spawn(async (it) => {
+        const pair = { left: 0, right: 0, torn: 0 };
+        go(async () => {
+          for (;;) {
+            pair.torn += pair.left === pair.right ? 0 : 1;
+            await yieldNow();
+          }
+        });
+        while (it.tryReceive() === undefined) {
+          for (let i = 0; i < 300_000; i++) pair.left++;
+          pair.right = pair.left;
+          await yieldNow();
+        }
+        return pair.torn;
+      });
+      await tour(pid);
+      pid.send('end');
+      assert.equal(await pid.join(), 0);
+    });
+
+    test('a thread of its own, and its limit', async () => {
+      const pid = spawn(
+        async (it) => {
+          await answerWhere(it);
+          for (const kept = []; ; ) kept.push(new Array(10_000).fill(0));
+        },
+        { maxHeap: 2 ** 23 },
+      );
+      await move(pid, b);
+      pid.send('grow');
+      await assert.rejects(pid.join(), { reason: 'heap_limit' });
+    });
+  });
+
+  describe('ties', () => {
+    const everywhere = (body) => [a, b, c].map((on) => spawn(body, { on }));
+
+    test('links and monitors on it fire once, on every node', async () => {
+      const listeners = everywhere(async (it) => {
+        it.trapExits = true;
+        const [target] = await it.receive();
+        it.link(target);
+        it.monitor(target);
+        await target.ask();
+        parent.send('tied');
+        const heard = [await it.receive(), await it.receive()];
+        await sleep(20);
+        return [
+          heard.map((mail) => `${mail.constructor.name} ${mail.from === target} ${mail.reason}`).sort(),
+          it.tryReceive(),
+        ];
+      });
+      const target = spawn((it) => answerWhere(it));
+      for (const listener of listeners) listener.send([target]);
+      for (const _ of listeners) await me.receive();
+      await tour(target);
+      await move(listeners[0], c);
+      target.exit('shutdown');
+      for (const listener of listeners)
+        assert.deepEqual(await listener.join(), [['Down true shutdown', 'Exit true shutdown'], undefined]);
+    });
+
+    test('its own links and monitors fire once, and it still traps exits', async () => {
+      const others = everywhere((it) => answerWhere(it));
+      const pid = spawn(async (it) => {
+        it.trapExits = true;
+        const monitors = others.map((other) => it.monitor(other));
+        const cancelled = it.monitor(others[0]);
+        for (const other of others) it.link(other);
+        await Promise.all(others.map((other) => other.ask()));
+        parent.send('tied');
+        await it.receive({ match: (mail) => mail === 'cancel' });
+        cancelled.cancel();
+        parent.send('cancelled');
+        const heard = [];
+        while (heard.length < 6) {
+          const mail = await it.receive();
+          const index = mail instanceof Down ? monitors.indexOf(mail.monitor) : others.indexOf(mail.from);
+          heard.push(`${mail instanceof Exit ? 'exit' : 'down'} ${index} ${mail.reason}`);
+        }
+        await sleep(20);
+        return [heard.sort(), it.tryReceive()];
+      });
+      await me.receive();
+      await tour(pid);
+      pid.send('cancel');
+      await me.receive();
+      const moved = move(pid, b);
+      for (const other of others.slice(1)) other.kill();
+      await moved;
+      others[0].kill();
+      const expected = ['down', 'exit'].flatMap((kind) => [0, 1, 2].map((index) => `${kind} ${index} killed`));
+      assert.deepEqual(await pid.join(), [expected, undefined]);
+    });
+
+    test('a kill that meets it on its way ends it', async () => {
+      for (let delay = 0; delay < 8; delay++) {
+        const pid = spawn((it) => answerWhere(it));
+        const moved = move(pid, b).catch((error) => assert.equal(error.name, 'Exited'));
+        await sleep(delay);
+        pid.kill();
+        await assert.rejects(pid.join(), { reason: 'killed' });
+        await moved;
+      }
+    });
+  });
+
+  describe('calls', () => {
+    test('those that it has taken, or has yet to, are answered from its next node', async () => {
+      const pid = spawn(async (it) => {
+        const taken = [await it.receive(), await it.receive(), await it.receive()];
+        parent.send('taken');
+        await it.receive({ match: (mail) => mail === 'answer' });
+        for (let i = 0; i < 3; i++) taken.push(await it.receive());
+        for (const question of taken) question.reply([question.message, where()]);
+      });
+      const ask = (word) => [a, b, c].map((on) => isolate(() => pid.ask(word), { on }));
+      const first = ask('first');
+      await me.receive();
+      const second = ask('second');
+      await tour(pid);
+      pid.send('answer');
+      assert.deepEqual(await Promise.all([...first, ...second]), [
+        ...Array(3).fill(['first', onC]),
+        ...Array(3).fill(['second', onC]),
+      ]);
+    });
+
+    test('those that it has not read fail as unread when it ends', async () => {
+      const pid = spawn((it) => it.receive({ match: (mail) => mail === 'end' }));
+      const asked = assert.rejects(pid.ask('ignored'), { reason: 'normal', unread: true });
+      await tour(pid);
+      pid.send('end');
+      await asked;
+    });
+
+    test('those that it has made get their answers and errors', async () => {
+      const pid = spawn(async () => {
+        const asked = go(() => Promise.allSettled([parent.ask('one'), parent.ask('two', LONG)]));
+        const answer = await parent.ask('three');
+        return [answer, ...(await asked).map(({ value, reason }) => value ?? reason.message)];
+      });
+      const questions = [await me.receive(), await me.receive(), await me.receive()];
+      await tour(pid);
+      for (const question of questions) {
+        if (question.message === 'two') question.reject(new Error('no'));
+        else question.reply(question.message.toUpperCase());
+      }
+      assert.deepEqual(await pid.join(), ['THREE', 'ONE', 'no']);
+    });
+  });
+
+  describe('order', () => {
+    async function tallier(it) {
+      const tally = new Tally();
+      for await (const mail of it) {
+        if (!(mail instanceof Question)) tally.note(...mail);
+        else mail.reply(mail.message === undefined ? tally.report() : tally.note(...mail.message));
+      }
+    }
+
+    /** Returns how many it has sent. */
+    async function sender(it, name, receivers) {
+      let count = 0;
+      while (it.tryReceive() === undefined) {
+        for (let i = 0; i < 20; i++) {
+          count++;
+          for (const receiver of receivers) receiver.send([name, count]);
+        }
+        count++;
+        for (const receiver of receivers) assert.equal(await receiver.ask([name, count]), count);
+      }
+      return count;
+    }
+
+    test('holds from every node, while senders and receivers all move at once', async () => {
+      const nodes = [a, b, c];
+      const receivers = [a, b].map((on) => spawn((it) => tallier(it), { on }));
+      const senders = nodes.map((on) => spawn((it) => sender(it, on.name, receivers), { on }));
+      const flooders = nodes.map((on) =>
+        spawn(
+          async (it) => {
+            let count = 0;
+            for (; it.tryReceive() === undefined; await sleep(0.2)) {
+              count++;
+              for (const receiver of receivers) receiver.send([`flood ${on.name}`, count]);
+            }
+            for (const receiver of receivers) await receiver.ask();
+            return count;
+          },
+          { on },
+        ),
+      );
+      const rounds = Number(process.env.MOVES ?? 10);
+      const wander = async (pid) => {
+        for (let i = 0; i < rounds; i++) await move(pid, nodes[Math.floor(Math.random() * 3)]);
+      };
+      await Promise.all([...receivers, ...senders, ...flooders, receivers[0]].map(wander));
+      for (const pid of [...senders, ...flooders]) pid.send('stop');
+      const counts = await Promise.all([...senders, ...flooders].map((pid) => pid.join()));
+      const names = ['a', 'b', 'c', 'flood a', 'flood b', 'flood c'];
+      const last = Object.fromEntries(names.map((name, index) => [name, counts[index]]));
+      for (const receiver of receivers) {
+        assert.deepEqual(await receiver.ask(), { last, faults: [] });
+        receiver.kill();
+      }
+    });
+  });
+
+  describe('heddle/otp', () => {
+    test('a server moves with calls under way, and its supervisor restarts it', async () => {
+      class Counter extends Tally {
+        async slowly(number) {
+          await sleep(2);
+          return this.note('caller', number);
+        }
+        refuse() {
+          throw new Refusal('no');
+        }
+      }
+      const supervisor = await supervise({
+        children: [{ id: 'counter', start: () => startServer(() => new Counter(), { name: 'counter' }) }],
+      });
+      const [{ pid }] = await supervisor.children();
+      const counter = serverNamed('counter').withTimeout(LONG);
+      const numbers = Array.from({ length: 40 }, (_, index) => index + 1);
+      const calls = Promise.all(numbers.map((number) => counter.call.slowly(number)));
+      await tour(pid);
+      assert.deepEqual(await calls, numbers);
+      await assert.rejects(counter.call.refuse(), Refusal);
+      assert.deepEqual(
+        [await counter.call.where(), await counter.call.report()],
+        [onC, { last: { caller: 40 }, faults: [] }],
+      );
+
+      await move(supervisor.pid, b);
+      pid.kill();
+      await until(async () => (await supervisor.children())[0].restarts === 1);
+      assert.equal(await isolate(() => serverNamed('counter').call.where(), { on: b }), onB);
+      await supervisor.stop();
+    });
+  });
+
+  describe('a process goes on where it was, and the error says why, if it', () => {
+    const holding = {
+      'holds a channel': [() => ({ jobs: chan() }), /`jobs` is a Channel, which cannot leave/],
+      'holds a lock': [() => new Mutex(), /is a Mutex, which cannot leave/],
+      'holds shared memory': [() => ({ cells: new SharedArrayBuffer(8) }), /`cells` is a SharedArrayBuffer/],
+      'holds a WeakMap': [() => ({ cache: new WeakMap() }), /`cache` is a WeakMap, which cannot be copied/],
+      'owns a table': [() => void new Table(), /it owns a Table/],
+      "has a timer of Node's": [() => void setTimeout(() => {}, LONG), /it has a Timeout/],
+      'has a task that waits on a channel': [() => void go(() => chan().recv()), /it waits for a value from a channel/],
+      'has given a promise a callback': [() => void sleep(LONG).then(() => {}), /it has given a promise a callback/],
+    };
+    for (const [title, [make, message]] of Object.entries(holding)) {
+      test(title, async () => {
+        const pid = spawn(async (it) => {
+          const held = make();
+          await answerWhere(it);
+          return typeof held;
+        });
+        await pid.ask();
+        // The first try may be too short for a slow machine.
+        for (let timeout = 100; ; timeout *= 4) {
+          const error = await cluster.move(pid, b, { timeout }).then(assert.fail, (thrown) => thrown);
+          if (error instanceof TimedOut) continue;
+          assert.equal(error.name, 'IsolationError');
+          assert.match(error.message, message);
+          break;
+        }
+        assert.equal(await pid.ask(), onA);
+        pid.kill();
+      });
+    }
+
+    test('is pinned, bounded, isolated, the main program, or in a subprocess', async () => {
+      const pids = [{ pinned: true }, { mailbox: 5 }, { on: 'subprocess' }].map((how) =>
+        spawn((it) => answerWhere(it), how),
+      );
+      const isolated = isolate(() => {
+        parent.send(self().pid);
+        return answerWhere(self());
+      });
+      pids.push(await me.receive(), parent);
+      for (const [index, message] of [/pinned/, /bounded mailbox/, /subprocess/, /isolated/, /main program/].entries())
+        await assert.rejects(move(pids[index], b), { name: 'IsolationError', message });
+      for (const pid of pids.slice(0, 4)) pid.send('end');
+      assert.deepEqual(
+        await Promise.all([isolated, ...pids.slice(0, 3).map((pid) => pid.join())]),
+        Array(4).fill('end'),
+      );
+    });
+
+    test('has a name that is taken there', async () => {
+      const named = async (it) => {
+        it.register('twin');
+        await answerWhere(it);
+      };
+      const twins = [a, b].map((on) => spawn(named, { on }));
+      await Promise.all(twins.map((twin) => twin.ask()));
+      await assert.rejects(move(twins[0], b), /the node "b" has another process named "twin"/);
+      assert.equal(await twins[0].ask(), onA);
+      for (const twin of twins) twin.kill();
+    });
+
+    test('is sent a channel as it stops', async () => {
+      const pid = spawn(async (it) => {
+        let count = 0;
+        for await (const mail of it)
+          if (mail === 'end') return count;
+          else count++;
+      });
+      const sender = spawn(async (it) => {
+        let count = 0;
+        for (; it.tryReceive() === undefined; await yieldNow()) {
+          try {
+            pid.send(chan());
+            count++;
+          } catch (error) {
+            assert.equal(error.name, 'IsolationError');
+          }
+        }
+        pid.send('end');
+        return count;
+      });
+      // It may find a moment with no channel in the mailbox.
+      await cluster
+        .move(pid, b, { timeout: 200 })
+        .catch((error) => assert.match(error.name, /IsolationError|TimedOut/));
+      sender.send('stop');
+      assert.equal(await pid.join(), await sender.join());
+    });
+  });
+
+  test('what keeps a process here for a moment only delays its move', async () => {
+    const pid = spawn(async (it) => {
+      parent.send('waiting');
+      await new Promise((resolve) => setTimeout(resolve, 60));
+      await isolate(() => sleep(30));
+      await answerWhere(it);
+    });
+    await me.receive();
+    await move(pid, b);
+    assert.equal(await pid.ask(), onB);
+    pid.kill();
+  });
+
+  test('a callback that it has left behind unseen crashes it, and is not lost in silence', async () => {
+    const pid = spawn(async (it) => {
+      const channel = new BroadcastChannel('left behind');
+      channel.unref();
+      channel.onmessage = () => parent.send('ran');
+      await answerWhere(it);
+    });
+    await pid.ask();
+    const failed = assert.rejects(pid.join(), /left behind a callback/);
+    await move(pid, b);
+    await move(pid, a);
+    const channel = new BroadcastChannel('left behind');
+    channel.postMessage('now');
+    await failed;
+    channel.close();
+  });
+
+  test('bad arguments, a dead process and an unknown node are errors', async () => {
+    const pid = spawn((it) => answerWhere(it));
+    await assert.rejects(cluster.move({}, b), /Expected a Pid/);
+    await assert.rejects(cluster.move(pid, 'b'), /Expected a node/);
+    await assert.rejects(cluster.move(pid, b, { timeout: 'soon' }), TypeError);
+    await assert.rejects(cluster.move(pid, { name: 'z' }), { reason: 'noconnection', message: /no node "z" is up/ });
+    pid.send('end');
+    await pid.join();
+    await assert.rejects(cluster.move(pid, b), { reason: 'noproc' });
+  });
+
+  test('no task or process is left behind on any node', async () => {
+    // The main program is a process, and so is the one that counts.
+    const count = () => [stats().processes, stats().tasks].join();
+    const counts = async () => [count(), await isolate(count, { on: b }), await isolate(count, { on: c })].join(' ');
+    for (let tries = 0; tries < 500 && (await counts()) !== '1,0 2,1 2,1'; tries++) await sleep(10);
+    assert.equal(await counts(), '1,0 2,1 2,1');
+  });
+});
