@@ -2,7 +2,7 @@
 // The system commits its pages only as they are touched.
 import { MAX_THREADS, workerStart } from './settings.ts';
 
-export const REGION_BYTES = 2 ** 30;
+const REGION_BYTES = 2 ** 30;
 export const region: SharedArrayBuffer = workerStart?.memory ?? new SharedArrayBuffer(REGION_BYTES);
 export const words = new Int32Array(region);
 /** The number at an even address is `reals[address >> 1]`. */

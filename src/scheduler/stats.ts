@@ -1,3 +1,4 @@
+import { sharedBytesInUse } from '../platform/allocator.ts';
 import { load } from '../platform/atomics.ts';
 import { processorCount } from '../platform/cpus.ts';
 import { reserve } from '../platform/region.ts';
@@ -20,6 +21,8 @@ export interface Stats {
   processes: number;
   /** The tasks that could run, or were running, when each thread last looked. */
   runnable: number;
+  /** The shared memory in use, by messages, tables, binaries and handles. */
+  sharedBytes: number;
   /** These count up. */
   steals: number;
   migrations: number;
@@ -49,6 +52,7 @@ export function stats(): Stats {
     tasks: total(COUNTERS.tasks),
     processes: 1 + total(COUNTERS.processes),
     runnable: sumOverThreads(runnableOn),
+    sharedBytes: sharedBytesInUse(threadCount()),
     steals: total(COUNTERS.steals),
     migrations: total(COUNTERS.migrations),
     preemptions: total(COUNTERS.preemptions),

@@ -19,7 +19,7 @@ const tracked = (allocate: (count: number) => number) => (count: number) => {
 };
 
 export const allocate = tracked(real.allocate);
-export const allocateZeroed = tracked(real.allocateZeroed);
+export const allocateZeroed = (count: number, allocateBlock = allocate) => real.allocateZeroed(count, allocateBlock);
 export const allocateForMessage = tracked(real.allocateForMessage);
 
 export function free(address: number): void {
