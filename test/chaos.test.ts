@@ -147,14 +147,6 @@ const PROGRAM = `
     }
   }
 
-  /** What has ever been used of it is no longer zero. */
-  function sharedBytes() {
-    const words = new Int32Array(builtin('node:worker_threads').workerData.heddle.memory);
-    let end = 0;
-    for (let at = 0; at < end + 2 ** 19; at++) if (words[at] !== 0) end = at;
-    return 4 * end;
-  }
-
   const samples = [];
   for (let round = 0; round < ${ROUNDS}; round++) {
     isOver = false;
@@ -171,7 +163,7 @@ const PROGRAM = `
       assert.ok(Date.now() < end, 'left behind: ' + JSON.stringify(stats()));
     assert.deepEqual([stats().processes, stats().tasks, self().tryReceive()], [2, 1, undefined]);
     for (let i = 0; i < 2; i++) await setImmediate(collect());
-    samples.push({ heap: process.memoryUsage().heapUsed, shared: await isolate(sharedBytes) });
+    samples.push({ heap: process.memoryUsage().heapUsed, shared: stats().sharedBytes });
   }
   console.log(JSON.stringify({ events, tally, samples, rss: process.memoryUsage().rss }));`;
 

@@ -2,15 +2,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { CLI, folderWith, node } from './support/run.ts';
-import { SPY } from './support/spy.ts';
 
 const COUNT = Number(process.env.MEMORY_COUNT ?? 40_000);
 const ROUNDS = 20;
 
 const program = (round: string) => `
   import { setImmediate } from 'node:timers/promises';
-  import { sharedBytes } from './spy.js';
-  import { chan, Down, go, isolate, self, sleep, spawn } from 'heddle';
+  import { chan, Down, go, isolate, self, sleep, spawn, stats } from 'heddle';
   const COUNT = ${COUNT / ROUNDS};
 
   /** Each process ends in one of five ways, with a link, a monitor, a name, a deadline, a task or a message. */
@@ -57,7 +55,7 @@ const program = (round: string) => `
   for (let round = 0; round < ${ROUNDS}; round++) {
     await ${round};
     const heaps = [await collect(), await spawn(collect).join()];
-    samples.push([sharedBytes(), ...heaps]);
+    samples.push([stats().sharedBytes, ...heaps]);
   }
   console.log(JSON.stringify(samples));`;
 
@@ -67,8 +65,8 @@ for (const [what, round] of [
   ['channels sent to a process and dropped', 'channels()'],
 ]) {
   test(`${COUNT} ${what} leave the heaps and shared memory flat`, async (context) => {
-    const cwd = folderWith({ 'spy.js': SPY, 'app.ts': program(round) });
-    const args = ['--expose-gc', '--no-maglev', '--import', './spy.js', CLI, 'run', '--threads', '1', 'app.ts'];
+    const cwd = folderWith({ 'app.ts': program(round) });
+    const args = ['--expose-gc', '--no-maglev', CLI, 'run', '--threads', '1', 'app.ts'];
     const { code, stdout, stderr } = await node(args, { cwd, timeout: 120_000 + COUNT / 2 });
     assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
     const samples: number[][] = JSON.parse(stdout);

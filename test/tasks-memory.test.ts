@@ -1,15 +1,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { CLI, folderWith, node, runProgram } from './support/run.ts';
-import { SPY } from './support/spy.ts';
 
 const THREADS = JSON.stringify(new URL('./support/threads.ts', import.meta.url).href);
 
 /** Each round makes and drops hundreds of handles, waits and messages, on the main thread and on both workers. */
 const CHURN = `
   import { setImmediate } from 'node:timers/promises';
-  import { sharedBytes } from './spy.js';
-  import { after, chan, go, Mutex, Once, scope, select, sleep, taskLocal, WaitGroup } from 'heddle';
+  import { after, chan, go, Mutex, Once, scope, select, sleep, stats, taskLocal, WaitGroup } from 'heddle';
   import { onWorker } from ${THREADS};
   const [requests, idle, local] = [chan<any>(), chan(), taskLocal<number>()];
   const forEver = go(() => idle.recv());
@@ -42,13 +40,13 @@ const CHURN = `
     await Promise.all([1, 2, 3, 4].map((n) => go(async () => { for (let i = 0; i < 50; i++) await local.run(i, () => request(n)); })));
     const [heaps, reply] = [[await collect()], chan()];
     for (const orders of collectors) heaps.push(await orders.send(reply).then(() => reply.recv()));
-    samples.push([sharedBytes(), ...heaps]);
+    samples.push([stats().sharedBytes, ...heaps]);
   }
   console.log(JSON.stringify(samples));
   process.exit();`;
 
 test('shared memory and the heaps stay flat over many rounds of handles, selects and cancellations', async () => {
-  const cwd = folderWith({ 'spy.js': SPY, 'app.ts': CHURN });
+  const cwd = folderWith({ 'app.ts': CHURN });
   // Without the compilers, whose code would grow the heap.
   const args = [
     '--expose-gc',
@@ -56,8 +54,6 @@ test('shared memory and the heaps stay flat over many rounds of handles, selects
     '--no-maglev',
     '--no-sparkplug',
     '--single-threaded-gc',
-    '--import',
-    './spy.js',
     CLI,
     'run',
     'app.ts',

@@ -4,7 +4,7 @@
 //
 // What the program can ask for without bound is refused while there are still spare pages. Those are for the runtime's
 // own blocks, so that messages can be taken out, and processes can end, when all else is full.
-import { writeSync } from 'node:fs';
+
 import {
   arenaOf,
   giveBlocksBack,
@@ -14,12 +14,14 @@ import {
   NEXT,
   SIZES,
   SPARE_ARENA,
+  sizeOfBlock,
   takeBlocks,
   wordsOutOf,
 } from './arenas.ts';
 import { givePagesBack, PAGE_BITS, PAGE_WORDS, SPARE_PAGES, takeHighestPage, takePages, vacantPages } from './pages.ts';
 import { region, reserve, words } from './region.ts';
 import { MAX_THREADS, THREAD } from './settings.ts';
+import { writeAll } from './write.ts';
 
 const SMALL_CLASSES = Uint8Array.from({ length: 128 }, (_, count) => SIZES.findIndex((size) => size >= count + HEADER));
 const CACHED_CLASSES = 13;
@@ -120,7 +122,10 @@ function takeLasting(count: number): number {
 /** A zeroed block, of less than half a page, that is never freed. */
 export const allocateForGood = (count: number): number => allocateZeroed(count, takeLasting);
 
-export const bytesOfBlock = (address: number): number => 4 * SIZES[words[address - HEADER]];
+export function bytesOfBlock(address: number): number {
+  const pages = words[address - HEADER] - UNCACHED;
+  return 4 * (pages > 0 ? pages * PAGE_WORDS : sizeOfBlock(address));
+}
 
 export function free(address: number): void {
   const sizeClass = words[address - HEADER];
@@ -193,7 +198,7 @@ function refuse(count: number): never {
 
 /** The caller may hold a lock, or be halfway through a change. So this ends as Node does when a heap is full. */
 function abort(): never {
-  writeSync(2, `heddle: ${describeLack(0)}, and the runtime cannot go on\n`);
+  writeAll(2, Buffer.from(`heddle: ${describeLack(0)}, and the runtime cannot go on\n`));
   process.kill(process.pid, 'SIGABRT');
   return process.kill(process.pid, 'SIGKILL') as never;
 }

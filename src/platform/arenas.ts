@@ -34,6 +34,7 @@ const CUT = 4;
 const NEXT_PAGE = 5;
 const PREVIOUS_PAGE = 6;
 
+export const sizeOfBlock = (address: number): number => SIZES[words[entryOf(address >> PAGE_BITS) + CLASS]];
 export const wordsOutOf = (arena: number): number => words[arena + WORDS_OUT];
 /** A look without the lock. */
 export const hasOpenPage = (arena: number, sizeClass: number): boolean => words[arena + OPEN_PAGES + sizeClass] !== 0;
