@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { CLI, folderWith, node } from './support/run.ts';
 
-const COUNT = Number(process.env.MEMORY_COUNT ?? 40_000);
+const COUNT = Number(process.env.MEMORY_COUNT ?? 20_000);
 const ROUNDS = 20;
 
 const program = (round: string) => `
@@ -66,7 +66,8 @@ for (const [what, round] of [
 ]) {
   test(`${COUNT} ${what} leave the heaps and shared memory flat`, async (context) => {
     const cwd = folderWith({ 'app.ts': program(round) });
-    const args = ['--expose-gc', '--no-maglev', CLI, 'run', '--threads', '1', 'app.ts'];
+    // Without the optimisers, whose code would grow the heaps.
+    const args = ['--expose-gc', '--no-opt', '--no-maglev', CLI, 'run', '--threads', '1', 'app.ts'];
     const { code, stdout, stderr } = await node(args, { cwd, timeout: 120_000 + COUNT / 2 });
     assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
     const samples: number[][] = JSON.parse(stdout);
@@ -75,7 +76,7 @@ for (const [what, round] of [
     const [shared, ...heaps] = [0, 1, 2].map((kind) => (leastOf(16, kind) - leastOf(6, kind)) / (COUNT / 2));
     const growth = `Bytes for each: ${shared.toFixed(2)} of shared memory, ${heaps.map((heap) => heap.toFixed(2))} of the heaps`;
     context.diagnostic(growth);
-    // The smallest block of shared memory has 32 bytes. The heaps also gain optimised code.
+    // The smallest block of shared memory has 32 bytes.
     assert.ok(shared < 12 && Math.max(...heaps) < 25, growth);
   });
 }

@@ -1,7 +1,7 @@
 // The end of the program: errors that nobody handled, and deadlocks. Rules 10 and 11 of the contract.
 import { inspect } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
-import { consume, packMessage } from '../heap/pack.ts';
+import { consume, packOrExcuse } from '../heap/pack.ts';
 import { wait } from '../platform/atomics.ts';
 import { now, setImmediate } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
@@ -48,7 +48,11 @@ const reply = defineMessage((groups, thread) => {
 const ask = defineMessage((withTasks) => {
   coverage.write?.();
   for (const error of unobservedErrors()) sendError(0, packOutcome(new Failure(error))[1]);
-  reply(0, packMessage(withTasks ? groupParkedTasks() : [], 'report'), THREAD);
+  reply(
+    0,
+    packOrExcuse(withTasks ? groupParkedTasks() : [], 'report', () => []),
+    THREAD,
+  );
 });
 
 /** Blocks, because the event loop has ended. A worker that is still starting has run nothing. */

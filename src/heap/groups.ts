@@ -1,12 +1,14 @@
 // Gives frozen data, shareable functions and symbols one identity on all threads.
 // The first time such a value is packed, it and all that it reaches that has not travelled yet become a *group*: one
 // record, which each thread unpacks at most once.
+import { allocateForMessage } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
+import { attempt } from './attempts.ts';
 import { flatten } from './flatten.ts';
 import { FOREVER, type Group, Mark, PORTABLE, UNMARKED } from './marks.ts';
 import { discard, type Packed, packList, unpackList } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
-import { createRecord, defineRecordKind, objectOf } from './records.ts';
+import { createRecord, defineRecordKind, emptyRecord, objectOf } from './records.ts';
 import { lockStatics } from './statics.ts';
 
 // The record holds the packed value, and the packed indices of the objects in it that are shareable themselves.
@@ -95,8 +97,14 @@ export function groupOf(value: object | symbol): Group {
   group.address = createRecord(KIND, RECORD_WORDS, group);
   // They join before they are packed: a handle among them may hold a message that names them.
   for (const index of indices) Mark.join(members[index], group, index);
-  words[group.address + VALUE] = packList(list);
-  words[group.address + INDICES] = packList(indices.map((i) => (isOnlyPortable(members[i]) ? ~i : i)));
+  const undo = (): void => {
+    for (const index of indices) Mark.join(members[index], undefined, 0);
+    emptyRecord(group.address, group);
+  };
+  attempt({ undo }, () => {
+    words[group.address + VALUE] = packList(list, allocateForMessage);
+    words[group.address + INDICES] = packList(indices.map((i) => (isOnlyPortable(members[i]) ? ~i : i)));
+  });
   return group;
 }
 

@@ -8,13 +8,14 @@ export interface Group {
 }
 
 /** The epoch of a value that nothing can make unshareable again. */
-export const FOREVER = 2 ** 30;
+export const FOREVER = Number.POSITIVE_INFINITY;
 /** The epoch of what only a process may hold, and of all else. */
 export const PORTABLE = -1;
 export const UNMARKED = -2;
 
 export class Mark extends OnObject {
-  #epoch = 0;
+  /** With no first value V8 keeps it as a reference, and makes no box for each object's FOREVER. */
+  #epoch!: number;
   #group: Group | undefined;
   #index = 0;
 
@@ -36,7 +37,7 @@ export class Mark extends OnObject {
     return ((typeof value === 'symbol' ? symbolMarks.get(value) : value) as Mark).#index;
   }
 
-  static join(value: object | symbol, group: Group, index: number): void {
+  static join(value: object | symbol, group: Group | undefined, index: number): void {
     if (typeof value === 'symbol') symbolMarks.set(value, new Mark({}));
     const holder = (typeof value === 'symbol' ? symbolMarks.get(value) : value) as Mark;
     holder.#group = group;

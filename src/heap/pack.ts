@@ -1,13 +1,13 @@
 // Writes a flattened value to shared memory, and reads it on any thread.
 //
-// A *packed* value is one word: 0 for `undefined`, an odd number for a small integer, or the address of a block.
+// A *packed* value is one word: an odd number for a small integer, the address of a block, or else a token's number.
 // `tree-codec.ts` writes most blocks. One that is written here holds its header, one word for each entry, then doubles, records, raw bytes and all its text as one string.
 import { types } from 'node:util';
 import { Code } from '../code/code.ts';
 import { NativeCode, nativeCodes } from '../code/frames.ts';
-import { allocate, allocateForMessage, free } from '../platform/allocator.ts';
+import { allocate, allocateForMessage, checkRoom, free, isLackOfRoom } from '../platform/allocator.ts';
 import { mayBeWide } from '../platform/interrupt.ts';
-import { bytes, reals, words } from '../platform/region.ts';
+import { bytes, RESERVED_END, reals, words } from '../platform/region.ts';
 import { builtinAt, builtinOf } from './builtins.ts';
 import { flattenMessage, isPlainPrimitive } from './copy.ts';
 import { flatten } from './flatten.ts';
@@ -62,38 +62,76 @@ export const LONG = 2 ** 26;
 const CONSTANTS = [undefined, null, false, true];
 /** Below this, a loop beats a call into Node. */
 const SHORT_TEXT = 24;
+const FEW_RECORDS = 16;
 
 const isSmall = (value: unknown): value is number =>
   typeof value === 'number' && Object.is((value << TYPE_BITS) >> TYPE_BITS, value);
 
-/** Packs a copy under rule 5. Throws an IsolationError. */
+/** Values that are packed with no block, by twice their index. */
+const tokens: (symbol | undefined)[] = [undefined];
+/** Call it while the runtime loads. */
+export const defineToken = (token: symbol): void => void tokens.push(token);
+
+/** Packs a copy under rule 5. Throws an IsolationError, or a RangeError if there is no room. */
 export function packMessage(value: unknown, action: string): Packed {
-  if (value === undefined || isSmall(value)) {
-    // Holding it will take a small block, under a lock. If there is no room, this is the place to say so.
-    free(allocateForMessage(2));
-    return pack(value);
-  }
+  if (value === undefined || isSmall(value)) return packIfRoom(value);
   return packTree(value) || packList(flattenMessage(value, action), allocateForMessage);
 }
 
+/** The same, for what somebody is waiting for. Unless it is large, it may use the spare pages. */
+export function packAwaited(value: unknown, action: string): Packed {
+  if (value === undefined || isSmall(value)) return pack(value);
+  try {
+    return packMessage(value, action);
+  } catch (error) {
+    if (!isLackOfRoom(error)) throw error;
+    return packList(flattenMessage(value, action));
+  }
+}
+
+/** For what must arrive. If there is no room, `excuse` makes a small value to go instead, from the error. */
+export function packOrExcuse(
+  value: unknown,
+  action: string,
+  excuse = (error: RangeError): unknown => error,
+  packValue = packAwaited,
+): Packed {
+  try {
+    return packValue(value, action);
+  } catch (error) {
+    if (!isLackOfRoom(error)) throw error;
+    error.stack = String(error);
+    return packValue(excuse(error), action);
+  }
+}
+
 /** Packs a value that is known to be copyable. */
-export function pack(value: unknown): Packed {
+export function pack(value: unknown, allocateBlock = allocate): Packed {
   if (value === undefined) return 0;
   if (isSmall(value)) return (value << 1) | 1;
-  if (isPlainPrimitive(value)) return packList([value]);
+  if (typeof value === 'symbol' && tokens.includes(value)) return 2 * tokens.indexOf(value);
+  if (isPlainPrimitive(value)) return packList([value], allocateBlock);
   const list: unknown[] = [];
   flatten(value, 'heap', list);
-  return packList(list);
+  return packList(list, allocateBlock);
+}
+
+/** The same, for a value of the program's. */
+export function packIfRoom(value: unknown): Packed {
+  const packed = pack(value, allocateForMessage);
+  // Holding it will take a small block, under a lock. If there is no room, this is the place to say so.
+  if (!isBlock(packed)) free(allocateForMessage(2));
+  return packed;
 }
 
 /** A new copy. The packed value stays. */
 export function unpack(packed: Packed): unknown {
   if (packed & 1) return packed >> 1;
-  if (packed === 0) return undefined;
+  if (packed < RESERVED_END) return tokens[packed >> 1];
   return words[packed] === TREE ? new TreeReader(packed).value() : new Rebuilder(unpackList(packed)).next();
 }
 
-export const isBlock = (packed: Packed): boolean => packed !== 0 && (packed & 1) === 0;
+export const isBlock = (packed: Packed): boolean => packed >= RESERVED_END && (packed & 1) === 0;
 
 export function discard(packed: Packed): void {
   if (!isBlock(packed)) return;
@@ -191,7 +229,12 @@ class Writer {
 
 export function packList(list: unknown[], allocateBlock = allocate): Packed {
   const writer = new Writer();
-  for (const entry of list) writer.add(entry);
+  const unchecked = allocateBlock === allocate ? FEW_RECORDS : 0;
+  for (const entry of list) {
+    // A record that is made on the way is never refused.
+    if (writer.records.length >= unchecked && typeof entry === 'object') checkRoom();
+    writer.add(entry);
+  }
   const { entries, numbers, records, raw, text } = writer;
   const isWide = text.length <= SHORT_TEXT || mayBeWide(text);
   const rawBytes = raw.reduce((sum, { length }) => sum + length, 0);

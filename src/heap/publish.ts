@@ -1,15 +1,17 @@
 // Lets other threads run a module's code without running the module.
 // The thread that loaded it publishes its twin script, and the value of each variable that the travelling code reaches.
 // These blocks are never freed, as modules are never unloaded.
+
 import { isLoaderSlot, type ModuleImage } from '../abi/image.ts';
 import type { Code } from '../code/code.ts';
 import { Module } from '../code/module.ts';
 import { allocateZeroed } from '../platform/allocator.ts';
 import { add, load } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
+import { attempt } from './attempts.ts';
 import { usesOf } from './exports.ts';
 import { foreignSlots } from './foreign-slots.ts';
-import { type Packed, pack, unpack } from './pack.ts';
+import { discard, type Packed, pack, unpack } from './pack.ts';
 import { announcePackage } from './packages.ts';
 import { sharing } from './patches.ts';
 import { obstacleToCode } from './sharing.ts';
@@ -82,20 +84,34 @@ export function publish(code: Code): number {
   if (module.isForeign || published.has(code)) return module.address;
   if (module.address === 0) allocateBlock(module);
   published.add(code);
-  if (pending.push(code) > 1) return module.address;
+  attempt({ undo: () => published.delete(code) }, () => pending.push(code) === 1 && publishPending());
+  return module.address;
+}
+
+function publishPending(): void {
   // A verdict of any epoch will do. The code is already on its way, and a patch made since cannot call it back.
   const { epoch } = sharing;
   sharing.epoch = 0;
   try {
     for (const next of pending) publishReach(next);
-  } catch (error) {
-    for (const unfinished of pending) published.delete(unfinished);
-    throw error;
   } finally {
     pending.length = 0;
     sharing.epoch = epoch;
   }
-  return module.address;
+}
+
+function publishSlot(module: Module, index: number, kind: number, value: unknown): void {
+  const [kindAt, valueAt] = [slotKindAt(module, index), slotAt(module, index)];
+  const [oldKind, oldValue] = [words[kindAt], words[valueAt]];
+  const undo = (): void => {
+    if (words[valueAt] !== oldValue) discard(words[valueAt]);
+    words[kindAt] = oldKind;
+    words[valueAt] = oldValue;
+  };
+  attempt({ undo }, () => {
+    if (kind !== COPIED) words[valueAt] = pack(value);
+    words[kindAt] |= kind;
+  });
 }
 
 function publishReach(code: Code): void {
@@ -106,8 +122,7 @@ function publishReach(code: Code): void {
     const kind = code.copiedSlots?.has(index) ? COPIED : exported === undefined ? VALUE : PACKAGE;
     if (global || isLoaderSlot(key) || words[slotKindAt(module, index)] & kind) continue;
     if (exported) announcePackage(exported[0]);
-    if (kind !== COPIED) words[slotAt(module, index)] = pack(exported ?? module.slots[key]);
-    words[slotKindAt(module, index)] |= kind;
+    publishSlot(module, index, kind, kind === COPIED ? undefined : (exported ?? module.slots[key]));
   }
   const isFree = obstacleToCode(code) === undefined;
   setVerdict(

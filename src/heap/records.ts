@@ -1,7 +1,7 @@
 // A *record* is a counted block of shared memory that stands for one thing on every thread.
 // It is held by each thread that has an object for it, and by each packed value that names it. The last frees it.
 
-import { allocateZeroed, free } from '../platform/allocator.ts';
+import { allocate, allocateZeroed, free } from '../platform/allocator.ts';
 import { add } from '../platform/atomics.ts';
 import { Ledger } from '../platform/ledger.ts';
 import { words } from '../platform/region.ts';
@@ -46,12 +46,26 @@ const finalizer = new FinalizationRegistry<number>((row) => {
 /** Call it while the runtime loads, so that the number is the same on every thread. */
 export const defineRecordKind = (kind: RecordKind): number => kinds.push(kind) - 1;
 
+/** The records that objects still hold, though the attempt to fill them has failed. */
+const unfilled = new WeakMap<object, number>();
+
 /** A zeroed record that `object` holds. */
-export function createRecord(kind: number, size: number, object: object): number {
-  const address = allocateZeroed(HEADER + size) + HEADER;
+export function createRecord(kind: number, size: number, object: object, allocateBlock = allocate): number {
+  const old = unfilled.get(object);
+  if (old !== undefined) words.fill(0, old, old + size);
+  const address = old ?? allocateZeroed(HEADER + size, allocateBlock) + HEADER;
   words[address + KIND] = kind;
-  return attach(address, object);
+  return old ?? attach(address, object);
 }
+
+/** Undoes `createRecord`, and what has been put in the record since. The object's next record will be the same. */
+export function emptyRecord(address: number, object: object): void {
+  kinds[words[address + KIND]].destroy(address);
+  words[address + KIND] = UNFILLED;
+  unfilled.set(object, address);
+}
+
+const UNFILLED = defineRecordKind({ revive: () => ({}), destroy() {} });
 
 export const existingObjectOf = (address: number): object | undefined => objects.get(address)?.deref();
 

@@ -3,14 +3,14 @@
 // Nobody knows which thread will unpack a value, so a buffer is broadcast before its record is first used. Each thread
 // keeps what it was sent until the record dies, and hands its program a clone, whose collection it can notice.
 import { BroadcastChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
-import { add } from '../platform/atomics.ts';
-import { reserve, words } from '../platform/region.ts';
+import { uniqueId } from '../platform/counts.ts';
+import { reals } from '../platform/region.ts';
 import { workerStart } from '../platform/settings.ts';
 import { FOREVER, Mark } from './marks.ts';
 import { createRecord, defineRecordKind } from './records.ts';
 
 /** An id is never used twice, as an address is. */
-const LAST_ID = reserve(1);
+const idOf = (record: number): number => reals[record >> 1];
 type Notice = [id: number, buffer?: SharedArrayBuffer];
 
 export const PROGRAM: string = workerStart?.program ?? `heddle-${Math.random()}`;
@@ -57,22 +57,22 @@ export function learnBuffers(notices: Notice[]): void {
 
 const KIND = defineRecordKind({
   revive(address) {
-    if (!kept.has(words[address])) catchUp();
-    const buffer = structuredClone(kept.get(words[address]) as SharedArrayBuffer);
+    if (!kept.has(idOf(address))) catchUp();
+    const buffer = structuredClone(kept.get(idOf(address)) as SharedArrayBuffer);
     records.set(buffer, address);
     Mark.set(buffer, FOREVER);
     return buffer;
   },
-  destroy: (address) => announce([words[address]]),
+  destroy: (address) => announce([idOf(address)]),
 });
 
 export function recordOfBuffer(buffer: SharedArrayBuffer): number {
   let address = records.get(buffer);
   if (address === undefined) {
-    address = createRecord(KIND, 1, buffer);
-    words[address] = add(LAST_ID, 1) + 1;
+    address = createRecord(KIND, 2, buffer);
+    reals[address >> 1] = uniqueId();
     records.set(buffer, address);
-    announce([words[address], structuredClone(buffer)]);
+    announce([idOf(address), structuredClone(buffer)]);
   }
   return address;
 }

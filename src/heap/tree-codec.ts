@@ -2,7 +2,7 @@
 // At anything else, an alias included, it gives up, and `flatten` takes over. It runs no code of the user's.
 //
 // A block holds its header, its entries, its records, the short strings as one text, and then the long parts.
-import { allocateForMessage } from '../platform/allocator.ts';
+import { allocateForMessage, checkRoom, free } from '../platform/allocator.ts';
 import { mayBeWide } from '../platform/interrupt.ts';
 import { bytes, region, words } from '../platform/region.ts';
 import { formOf } from './forms.ts';
@@ -251,9 +251,22 @@ export function packTree(value: unknown): number {
     writer.reset();
   }
   // Last, because a handle that moves to shared memory packs what it holds.
-  if (handles !== undefined)
-    for (let i = 0; i < handles.length; i++) words[recordsOfTree(block) + i] = retain(handles[i].toRecord());
+  if (handles !== undefined) addRecords(block, handles);
   return block;
+}
+
+function addRecords(block: number, handles: Handle[]): void {
+  const records = recordsOfTree(block);
+  try {
+    for (let i = 0; i < handles.length; i++) {
+      checkRoom();
+      words[records + i] = handles[i].toRecord();
+    }
+  } catch (error) {
+    free(block);
+    throw error;
+  }
+  for (let i = 0; i < handles.length; i++) retain(words[records + i]);
 }
 
 export const recordsOfTree = (block: number): number => block + HEADER + words[block + ENTRY_COUNT];

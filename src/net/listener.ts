@@ -6,8 +6,7 @@ import { flattenBody } from '../heap/isolation.ts';
 import { packList, packMessage } from '../heap/pack.ts';
 import { checkWatched } from '../heap/patches.ts';
 import { defineRuntimeShape } from '../heap/shapes.ts';
-import { add } from '../platform/atomics.ts';
-import { reserve } from '../platform/region.ts';
+import { uniqueId } from '../platform/counts.ts';
 import { settings, THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { currentContext } from '../scheduler/context.ts';
@@ -20,8 +19,6 @@ import type { Task } from '../scheduler/task.ts';
 import * as defaults from './options.ts';
 import { closePort, openPort } from './ports.ts';
 import type * as api from './types.ts';
-
-const LAST_ID = reserve(1);
 
 /** A copy is as good as the original. */
 class Listener implements api.Listener {
@@ -67,7 +64,7 @@ function open(isHttp: boolean, body: unknown, options: api.ListenOptions): unkno
   const recipe = isHttp
     ? packMessage(body, 'serve with this function')
     : packList(flattenBody(body, compiledCodeOf(body)));
-  const id = add(LAST_ID, 1);
+  const id = uniqueId();
   const terms: defaults.Terms = {
     id,
     isHttp,

@@ -42,7 +42,7 @@ function checkList(block: number, length: number): void {
 
 export function attachList(detached: list.Detached, translator: Translator): list.Packed {
   if (typeof detached === 'number') {
-    expect(detached === (detached | 0) && !list.isBlock(detached), BAD);
+    expect(detached === (detached | 0) && (detached === 0 || (detached & 1) === 1), BAD);
     return detached;
   }
   const length = detached.byteLength / 4;

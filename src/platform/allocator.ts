@@ -26,6 +26,7 @@ import { writeAll } from './write.ts';
 const SMALL_CLASSES = Uint8Array.from({ length: 128 }, (_, count) => SIZES.findIndex((size) => size >= count + HEADER));
 const CACHED_CLASSES = 13;
 const BATCH = 32;
+const NEVER_REFUSED = 256;
 /** In a header, it marks a block that no cache may keep. Above it, the excess is the number of a large block's pages. */
 const UNCACHED = SIZES.length;
 
@@ -47,7 +48,7 @@ const LEFT_BY_SIGNALS = SPARE_PAGES >> 2;
 /** Returns an even address. The words are not zeroed. It throws when there is no room. */
 export const allocateForMessage = (count: number): number => take(count) || refuse(count);
 
-/** The same, but it may use the spare pages. A block of up to 126 words is never refused. */
+/** The same, but it may use the spare pages. A block of up to 1 kB is never refused. */
 export const allocate = (count: number): number => take(count) || takeSpare(count);
 
 function classOf(count: number): number {
@@ -81,7 +82,15 @@ const takeFresh = (arena: number, sizeClass: number, most: number, page: number)
 
 function takeFromArenas(sizeClass: number, most: number): number {
   if (!hasRoom()) return 0;
-  let first = takeOpen(OWN_ARENA, sizeClass, most) || takeFresh(OWN_ARENA, sizeClass, most, takePages(1, SPARE_PAGES));
+  return (
+    takeOpen(OWN_ARENA, sizeClass, most) ||
+    takeFresh(OWN_ARENA, sizeClass, most, takePages(1, SPARE_PAGES)) ||
+    takeFromOthers(sizeClass, most)
+  );
+}
+
+function takeFromOthers(sizeClass: number, most: number): number {
+  let first = 0;
   for (let thread = 0; first === 0 && thread < MAX_THREADS; thread++)
     first = takeOpen(arenaOf(thread), sizeClass, most);
   return first;
@@ -98,11 +107,12 @@ function takeLarge(count: number): number {
 
 function takeSpare(count: number): number {
   const sizeClass = classOf(count);
-  const isSmall = count + HEADER <= SMALL_CLASSES.length;
+  const isSmall = count + HEADER <= NEVER_REFUSED;
   if (sizeClass >= SIZES.length) refuse(count);
   const address =
     takeOpen(SPARE_ARENA, sizeClass, 1) ||
-    takeFresh(SPARE_ARENA, sizeClass, 1, takePages(1, isSmall ? 0 : LEFT_BY_SIGNALS));
+    takeFresh(SPARE_ARENA, sizeClass, 1, takePages(1, isSmall ? 0 : LEFT_BY_SIGNALS)) ||
+    takeFromOthers(sizeClass, 1);
   if (address === 0) return isSmall ? abort() : refuse(count);
   words[address - HEADER] = UNCACHED;
   return address;

@@ -1,12 +1,14 @@
 // Publishes crashes and stalls on `node:diagnostics_channel`, on the main thread, whichever thread they come from.
+
 import { consume, discard, type Packed, pack } from '../heap/pack.ts';
+import { hasRoom } from '../platform/allocator.ts';
 import { add, load } from '../platform/atomics.ts';
 import { now } from '../platform/clock.ts';
+import { CRASHES, countOne, STALLS } from '../platform/counts.ts';
 import { reserve } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { packOutcome } from '../scheduler/outcome.ts';
 import { simulation } from '../scheduler/state.ts';
-import { CRASHES, STALLS } from '../scheduler/stats.ts';
 import { Failure } from '../scheduler/task.ts';
 import { defineMessage, readLetters } from '../threads/inbox.ts';
 
@@ -63,8 +65,8 @@ export function deliverLastEvents(): void {
 
 function post(fields: object, failure?: Failure): void {
   if (simulation.current !== null) return;
-  add(failure ? CRASHES : STALLS, 1);
-  if (load(WAITING) >= MAX_WAITING) return;
+  countOne(failure ? CRASHES : STALLS);
+  if (load(WAITING) >= MAX_WAITING || !hasRoom()) return;
   add(WAITING, 1);
   send(0, pack({ ...fields, time: now() }), failure ? 1 : 0, failure ? packOutcome(failure)[1] : 0);
 }

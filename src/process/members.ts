@@ -3,7 +3,7 @@
 // Each thread lists the tasks that began on it. One that has moved is reached through its handle, which stays.
 // A thread other than the process's own tells it when its list fills and when it empties.
 import type { ExitReason } from '../errors.ts';
-import { consume, discard, pack } from '../heap/pack.ts';
+import { consume, discard, pack, packOrExcuse } from '../heap/pack.ts';
 import { THREAD } from '../platform/settings.ts';
 import { cancelForAnyReason } from '../scheduler/cancel.ts';
 import { killTask } from '../scheduler/kill.ts';
@@ -78,7 +78,15 @@ export function endSparedMembers(pid: Pid): void {
 }
 
 export function endMembersOn(thread: number, pid: Pid, fate: Fate): void {
-  askToEndMembers(thread, pack([pid, fate]));
+  askToEndMembers(
+    thread,
+    packOrExcuse(
+      [pid, fate],
+      'end a task',
+      (error) => [pid, error],
+      (value) => pack(value),
+    ),
+  );
 }
 
 const askToEndMembers = defineMessage((packed) => endMembers(...(consume(packed) as [Pid, Fate])), discard);

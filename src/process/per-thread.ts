@@ -4,12 +4,13 @@
 
 import { stamping } from '../code/code.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
+import { attempt } from '../heap/attempts.ts';
 import { copy } from '../heap/copy.ts';
 import { Handle } from '../heap/handle.ts';
 import { obstacleToTravel } from '../heap/isolation.ts';
 import type { Obstacle } from '../heap/obstacle.ts';
 import { discard, pack, unpack } from '../heap/pack.ts';
-import { createRecord, defineRecordKind } from '../heap/records.ts';
+import { createRecord, defineRecordKind, emptyRecord } from '../heap/records.ts';
 import { load, store } from '../platform/atomics.ts';
 import { words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
@@ -103,8 +104,13 @@ class Slot extends Handle {
   toRecord(): number {
     if (this.address !== 0) return this.address;
     this.address = createRecord(KIND, HAS_VALUE + MAX_THREADS, this);
-    words[this.address + RECIPE] = pack(copy(this.recipe, 'share this perThread'));
-    this.announce();
+    const undo = (): void => {
+      emptyRecord(this.address, this);
+      this.address = 0;
+    };
+    attempt({ undo, finish: () => this.announce() }, () => {
+      words[this.address + RECIPE] = pack(copy(this.recipe, 'share this perThread'));
+    });
     return this.address;
   }
 }

@@ -10,8 +10,9 @@ import { stamp, type Twin } from '../code/stamp.ts';
 import { Exited, type ExitReason } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
 import { flatten } from '../heap/flatten.ts';
-import { consume, discard, packList, packMessage, unpack } from '../heap/pack.ts';
+import { consume, discard, packList, packMessage, packOrExcuse, unpack } from '../heap/pack.ts';
 import { objectOf, release } from '../heap/records.ts';
+import { checkRoom } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { noteRemoteWake } from '../scheduler/balance.ts';
@@ -31,7 +32,7 @@ import { defineMessage } from '../threads/inbox.ts';
 import { drainChain, listDetach, listLength, listPush, listShift } from '../threads/shared-list.ts';
 import { currentPid } from './main-process.ts';
 import { adoptMember, type Fate, releaseMember } from './members.ts';
-import { type Ending, Process } from './process.ts';
+import { type Ending, Process, withLackOfRoom } from './process.ts';
 import { ask } from './questions.ts';
 import { reportCrash } from './reports.ts';
 import { Signal, type SignalKind } from './signals.ts';
@@ -103,14 +104,25 @@ export class Pid extends Primitive implements Owner {
 
   private sendIfRoom(message: unknown): void {
     const copied = copy(message, SEND);
-    if (this.room?.tryAcquire()) this.post(copied);
+    if (this.room?.tryAcquire()) this.usePlace(() => this.post(copied));
     else if (!this.isDead) throw new RangeError("Cannot send this message: the process's mailbox is full");
+  }
+
+  /** For a sender that has taken a place of the bounded mailbox. */
+  usePlace(send: () => boolean): boolean {
+    try {
+      return send();
+    } catch (error) {
+      this.room?.release();
+      throw error;
+    }
   }
 
   exit(reason: ExitReason = 'shutdown'): void {
     if (!isExitReason(reason)) {
       throw new TypeError(`An exit reason must be an Error or one of ${REASONS.join(', ')}, not ${inspect(reason)}`);
     }
+    checkRoom();
     this.signal('exit', currentPid(), 0, reason);
   }
 
@@ -143,7 +155,7 @@ export class Pid extends Primitive implements Owner {
       copy(value, SEND);
       return false;
     }
-    const packed = packMessage(value, SEND);
+    const packed = value instanceof Signal && value.kind !== 'ask' ? packSignal(value) : packMessage(value, SEND);
     this.enter();
     if (this.mode & REMOTE) {
       this.leave();
@@ -246,7 +258,7 @@ export class Pid extends Primitive implements Owner {
     this.process = this.resident = null;
     if (this.address !== 0) residents.delete(this.address);
     if (this.isLost) return [];
-    const packed = this.address === 0 ? 0 : this.packEnding(ending);
+    const packed = this.address === 0 ? 0 : this.packAnyEnding(ending);
     this.enter();
     const undelivered = this.address === 0 ? 0 : listDetach(this.address + VALUES);
     this.mode |= isLost ? DEAD | LOST : DEAD;
@@ -262,6 +274,11 @@ export class Pid extends Primitive implements Owner {
   /** Whoever waits for room may now find that there is no process. Only who has buried it calls this. */
   openRoom(): void {
     this.room?.release(MAX_COUNT >> 1);
+  }
+
+  private packAnyEnding(ending: Ending): number {
+    const excuse = (error: RangeError): Ending => withLackOfRoom(ending, error);
+    return packOrExcuse(ending, SEND, excuse, (value) => this.packEnding(value as Ending));
   }
 
   /** The record holds the ending, which must not hold the record in turn. A packed value holds each record once. */
@@ -395,6 +412,10 @@ export class Pid extends Primitive implements Owner {
     this.process?.noticeLosses();
   }
 }
+
+/** Only a reason can be too large, and the error then takes its place. */
+const packSignal = (signal: Signal): number =>
+  packOrExcuse(signal, SEND, (error) => new Signal(signal.kind, signal.from, signal.id, error));
 
 const joinAgain = defineRepeat((pid: Pid) => pid.awaitEnd());
 

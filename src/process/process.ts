@@ -49,6 +49,13 @@ function endingOf(outcome: unknown): Ending {
   };
 }
 
+/** For an ending that does not fit in shared memory. A process that has ended well still has. */
+export const withLackOfRoom = ({ reason }: Ending, error: RangeError): Ending => ({
+  reason: reason instanceof Error ? error : reason,
+  threw: true,
+  result: error,
+});
+
 export const isCrash = (ending: Ending | null): boolean =>
   ending?.threw === true && ending.reason !== 'normal' && !(ending.result instanceof Cancelled);
 

@@ -3,8 +3,9 @@
 import { SUSPEND } from '../code/frames.ts';
 import { Exited, type ExitReason, TimedOut } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
-import { consume, discard, packMessage } from '../heap/pack.ts';
+import { consume, discard, packAwaited } from '../heap/pack.ts';
 import { defineRuntimeShape } from '../heap/shapes.ts';
+import { checkRoom, isLackOfRoom } from '../platform/allocator.ts';
 import { CACHE_LINE, reserve, words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { YIELDING } from '../scheduler/await.ts';
@@ -139,7 +140,7 @@ export class Question<M = unknown> {
 
   private answer(value: unknown, failed: 0 | 1): void {
     if (this.isAnswered === true) return;
-    if (this.thread !== THREAD) answerAbroad(this.thread, this.id, packMessage(value, REPLY), (THREAD << 1) | failed);
+    if (this.thread !== THREAD) answerAbroad(this.thread, this.id, packAwaited(value, REPLY), (THREAD << 1) | failed);
     else {
       const copied = copy(value, REPLY);
       (this.asking ?? abroad.get(this.id))?.end(failed === 0 ? copied : new Failure(copied));
@@ -172,7 +173,13 @@ function takeAnswer(id: number, packed: number, threadAndFailed: number): void {
 const exited = (reason: ExitReason, unread: boolean): Exited => Object.assign(new Exited(reason), { unread });
 
 export function refuseQuestion(question: Question, reason: ExitReason, unread: boolean): void {
-  if (!question.isAnswered) question.reject(exited(reason, unread));
+  if (question.isAnswered) return;
+  try {
+    question.reject(exited(reason, unread));
+  } catch (error) {
+    if (!isLackOfRoom(error)) throw error;
+    question.reject(Object.assign(exited('noproc', unread), { stack: String(error) }));
+  }
 }
 
 /** Nobody knows whether a lost process had taken a question from its mailbox. */
@@ -214,14 +221,20 @@ function send(pid: Pid, asking: Asking, message: unknown): boolean {
 
 function sendWhenRoom(pid: Pid, asking: Asking, message: unknown): void {
   const room = pid.room as NonNullable<Pid['room']>;
+  const sendNow = (): void => {
+    if (!pid.usePlace(() => send(pid, asking, message))) throw exited('noproc', true);
+  };
   const listener = new Listener(() => {
     asking.leaveQueue = null;
-    if (asking.isOver) room.release();
-    else if (!send(pid, asking, message)) {
+    if (asking.isOver) return room.release();
+    try {
+      sendNow();
+    } catch (error) {
       asking.isOver = false;
-      asking.end(new Failure(exited('noproc', true)));
+      asking.end(new Failure(error));
     }
   });
-  if (!room.acquireOr(1, listener)) asking.leaveQueue = () => room.queues()[0].withdraw(listener);
-  else if (!send(pid, asking, message)) throw exited('noproc', true);
+  checkRoom();
+  if (room.acquireOr(1, listener)) sendNow();
+  else asking.leaveQueue = () => room.queues()[0].withdraw(listener);
 }

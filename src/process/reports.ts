@@ -1,6 +1,6 @@
 // The one report of a crash.
 import { inspect } from 'node:util';
-import { consume, packMessage } from '../heap/pack.ts';
+import { consume, packOrExcuse } from '../heap/pack.ts';
 import { now } from '../platform/clock.ts';
 import { interrupt, outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
@@ -37,7 +37,11 @@ export function reportUnlessJoined(pid: Pid, label: string | undefined, error: u
   noteCrash(label, error);
   if (pid.wasJoined) return;
   if (pid.origin === THREAD) decide(pid, describe(label, error));
-  else askToReport(pid.origin, packMessage([pid, describe(label, error)], 'report a crash'));
+  else
+    askToReport(
+      pid.origin,
+      packOrExcuse([pid, describe(label, error)], 'report a crash', (lack) => [pid, describe(label, lack)]),
+    );
 }
 
 /** In milliseconds: the time that a spawner which was preempted gets to reach its `join`. */

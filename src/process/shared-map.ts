@@ -1,8 +1,8 @@
 // A hash table in shared memory, from strings and numbers to packed values.
 //
 // Its lock is never held while the user's code runs, and never across a point at which a task could be killed.
-import { discard, type Packed, pack, unpack } from '../heap/pack.ts';
-import { allocate, allocateZeroed, free } from '../platform/allocator.ts';
+import { discard, type Packed, packIfRoom, unpack } from '../heap/pack.ts';
+import { allocate, allocateForMessage, allocateZeroed, free } from '../platform/allocator.ts';
 import { randomBelow } from '../platform/random.ts';
 import { reals, words } from '../platform/region.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
@@ -91,7 +91,7 @@ export class SharedMap {
     lock(address + LOCK);
     try {
       if (this.isClosed) return false;
-      if (this.size >= words[address + CAPACITY]) this.#grow();
+      if (this.size >= words[address + CAPACITY] && words[this.#linkTo(key)] === 0) this.#grow();
       const link = this.#linkTo(key);
       const current = words[link] === 0 ? ABSENT : reals[(words[link] + VERSION) >> 1];
       if (version !== ANY_VERSION && version !== current) return false;
@@ -161,7 +161,7 @@ export class SharedMap {
   }
 
   #newEntry(key: Key, time: number): number {
-    const packed = pack(key === 0 ? 0 : key);
+    const packed = packIfRoom(key === 0 ? 0 : key);
     const entry = allocate(ENTRY_WORDS);
     words[entry + NEXT] = words[entry + VALUE] = 0;
     words[entry + HASH] = hashOf(key, words[this.address + SEED]);
@@ -183,7 +183,7 @@ export class SharedMap {
   #grow(): void {
     const { address } = this;
     const capacity = Math.max(2 * words[address + CAPACITY], INITIAL_CAPACITY);
-    const buckets = allocateZeroed(capacity);
+    const buckets = allocateZeroed(capacity, allocateForMessage);
     for (const entry of this.#all()) {
       const link = buckets + (words[entry + HASH] & (capacity - 1));
       words[entry + NEXT] = words[link];

@@ -149,7 +149,13 @@ export function newBody(code: Code | null, lane: Lane, isolated: boolean): Task 
 export function offerBody(body: Task, lane: Lane, env: Environment, launch: unknown[] | undefined): void {
   const parcel = new Parcel();
   parcel.addLaunch(body, env, launch);
-  offerTo(lane, [parcel.seal()]);
+  try {
+    offerTo(lane, [parcel.seal()]);
+  } catch (error) {
+    counters[COUNTERS.tasks]--;
+    counters[COUNTERS.processes]--;
+    throw error;
+  }
   if (THREAD === 0) watchProcesses();
   if (!state.awake) wakeUpSoon();
 }
@@ -183,7 +189,12 @@ function start(body: unknown, options: api.SpawnOptions | undefined, isolated: b
   const isLinked = setup?.link?.signal('link', pid as Pid);
   if (!startsHere) {
     task.setContext(pid === null && queues === usual ? null : new Context(pid, queues));
-    offerBody(task, lane, env, list);
+    try {
+      offerBody(task, lane, env, list);
+    } catch (error) {
+      setup?.link?.signal('unlink', pid as Pid);
+      throw error;
+    }
   } else {
     const [ownEnv, copies] = list === undefined ? [env, undefined] : (new Rebuilder(list).next() as Launch);
     establish(new Process(pid as Pid, task), queues, ownEnv, copies, setup);

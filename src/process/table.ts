@@ -4,6 +4,7 @@ import { callTwin, stamp, type Twin } from '../code/stamp.ts';
 import { Handle } from '../heap/handle.ts';
 import { packMessage } from '../heap/pack.ts';
 import { createRecord, defineRecordKind } from '../heap/records.ts';
+import { allocateForMessage } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { currentContext } from '../scheduler/context.ts';
@@ -24,7 +25,7 @@ export class Table<K extends string | number, V> extends Handle {
 
   constructor() {
     super();
-    this.#map = new SharedMap(reviving || createRecord(KIND, OWNER + 1, this));
+    this.#map = new SharedMap(reviving || createRecord(KIND, OWNER + 1, this, allocateForMessage));
     const owner = reviving === 0 ? (currentContext()?.process as Pid | undefined) : undefined;
     if (!owner || !this.share()) return;
     words[this.#map.address + OWNER] = owner.toRecord();

@@ -1,7 +1,9 @@
 // What binds a process to others and to the world. It is plain data, and moves with the process.
+
 import type { ExitReason } from '../errors.ts';
 import type { Copies } from '../heap/isolation.ts';
 import { defineRuntimeShape } from '../heap/shapes.ts';
+import { checkRoom } from '../platform/allocator.ts';
 import { currentPid } from './main-process.ts';
 import type { Pid } from './pid.ts';
 import type { Process } from './process.ts';
@@ -91,6 +93,7 @@ export function addLink({ ties }: Tied, other: Pid): void {
 export function link(process: Process, other: Pid): void {
   const { pid } = process;
   if (other === pid || process.ties.links?.has(other)) return;
+  checkRoom();
   addLink(process, other);
   if (!other.signal('link', pid)) pid.signal('linked-exit', other, 0, 'noproc');
 }
@@ -100,6 +103,7 @@ export function unlink(process: Process, other: Pid): void {
 }
 
 export function monitor({ pid, ties }: Process, other: Pid): Monitor {
+  checkRoom();
   const id = ++ties.lastMonitorId;
   const made = new Monitor(pid, other, id);
   ties.monitors ??= new Map();

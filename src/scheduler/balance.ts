@@ -2,7 +2,9 @@
 //
 // A trip costs some hundred nanoseconds, and so does every later operation on a channel that spans two threads. So only
 // *coarse* tasks go: those whose code has been seen to run long between such operations.
+
 import type { Profile } from '../code/code.ts';
+import { isLackOfRoom } from '../platform/allocator.ts';
 import { now } from '../platform/clock.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
@@ -173,6 +175,12 @@ function packTasks(queues: RunQueues, time: number, count: number, isWorthMoving
   let wanted = Math.min(count, MAX_TASKS_AT_ONCE);
   const parcelSize = Math.min(Math.ceil(wanted / (2 * threadCount())), TASKS_PER_PARCEL);
   let parcel: Parcel | undefined;
+  const seal = (full: Parcel): void => {
+    const sealed = tryToSeal(full);
+    if (sealed !== 0) parcels.push(sealed);
+    else for (const task of full.tasks) queues.arrived.push(task);
+    parcel = undefined;
+  };
   const takeFrom = (queue: Deque<Task>): void => {
     const skipped: Task[] = [];
     while (wanted > 0 && queue.length > 0 && skipped.length < MAX_SKIPPED) {
@@ -180,20 +188,34 @@ function packTasks(queues: RunQueues, time: number, count: number, isWorthMoving
       const isWanted = isWorthMoving(task) && !staysWithTenant(task) && isLoose(task);
       if (isWanted) parcel ??= new Parcel();
       if (!isWanted || !tryToAdd(parcel as Parcel, task, time)) skipped.push(task);
-      else if (--wanted >= 0 && parcel?.size === parcelSize) {
-        parcels.push(parcel.seal());
-        parcel = undefined;
-      }
+      else if (--wanted >= 0 && parcel?.size === parcelSize) seal(parcel);
     }
     while (skipped.length > 0) queue.unshift(skipped.pop() as Task);
   };
   for (const queue of [queues.arrived, queues.fresh, queues.preempted]) takeFrom(queue);
   if (wanted > 0 && queues.next !== null && isWorthMoving(queues.next)) queues.demoteNext();
   takeFrom(queues.woken);
-  return parcel?.size ? [...parcels, parcel.seal()] : parcels;
+  if (parcel?.size) seal(parcel);
+  return parcels;
+}
+
+/** Until then no task is packed, because shared memory has had no room. */
+let noRoomUntil = Number.NEGATIVE_INFINITY;
+
+/** It gives 0 if there is no room. The tasks must then run here. */
+export function tryToSeal(parcel: Parcel): number {
+  const start = now();
+  try {
+    return parcel.seal();
+  } catch (error) {
+    if (!isLackOfRoom(error)) throw error;
+    noRoomUntil = 1000 * (now() + RETRY_FACTOR * (now() - start));
+    return 0;
+  }
 }
 
 export function tryToAdd(parcel: Parcel, task: Task, time: number, entries = SMALL_HEAP): boolean {
+  if (time < noRoomUntil) return false;
   if ((task.flags & STARTED) === 0) return parcel.add(task, Number.POSITIVE_INFINITY);
   const { more } = task;
   // What pinned it in the middle of a loop is often gone by its next await.
@@ -228,8 +250,9 @@ export function follow(task: Task): boolean {
   const goes =
     takes(task.more.partnerThread, TASKS | PROCESSES) && isLoose(task) && tryToAdd(parcel, task, now() * 1000);
   task.flags &= ~FOLLOWING;
-  if (goes) sendParcel(task.more.partnerThread, parcel.seal());
-  return goes;
+  const sealed = goes ? tryToSeal(parcel) : 0;
+  if (sealed !== 0) sendParcel(task.more.partnerThread, sealed);
+  return sealed !== 0;
 }
 
 export function welcomeFollower(task: Task): void {

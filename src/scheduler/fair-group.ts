@@ -1,8 +1,10 @@
 // Groups share the processors as under Linux's CFS: the one with the least *virtual runtime* goes next, and running
 // adds to it in inverse proportion to the group's weight. All threads use one account, so shares hold across them.
+
 import { inspect } from 'node:util';
 import { Handle } from '../heap/handle.ts';
 import { createRecord, defineRecordKind } from '../heap/records.ts';
+import { allocateForMessage } from '../platform/allocator.ts';
 import { reals, reserve, words } from '../platform/region.ts';
 import { MAX_THREADS } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
@@ -92,7 +94,7 @@ const GROUP_OPTIONS: OptionRules = {
 export function fairGroup(options: { name?: string; nice?: number } = {}): FairGroup {
   checkOptions(options, GROUP_OPTIONS);
   const group = new Group(0);
-  group.address = createRecord(KIND, GROUP_WORDS, group);
+  group.address = createRecord(KIND, GROUP_WORDS, group, allocateForMessage);
   group.name = options.name;
   words[group.address + NICE] = options.nice ?? 0;
   return group;

@@ -1,8 +1,9 @@
 // A task's handle on other threads. Its record holds the outcome, and the set of threads that wait for it.
 // On each of those a stand-in task settles when the outcome comes.
 
-import { discard, packMessage, unpack } from '../heap/pack.ts';
-import { createRecord, defineRecordKind, objectOf, release, retain } from '../heap/records.ts';
+import { attempt } from '../heap/attempts.ts';
+import { discard, packOrExcuse, unpack } from '../heap/pack.ts';
+import { createRecord, defineRecordKind, emptyRecord, objectOf, release, retain } from '../heap/records.ts';
 import { load, store } from '../platform/atomics.ts';
 import { SELF, threadOf } from '../platform/incarnation.ts';
 import { words } from '../platform/region.ts';
@@ -67,16 +68,21 @@ export function futureOf(task: Task): number {
   words[more.future + IS_OBSERVED] = task.flags & OBSERVED;
   words[more.future + IS_SHARED] = task.flags & SHARED;
   keepIfUnobserved(task);
-  if (task.flags & DONE) publishOutcome(task);
+  const undo = (): void => {
+    emptyRecord(more.future, task);
+    more.future = 0;
+  };
+  if (task.flags & DONE) attempt({ undo }, () => publishOutcome(task, true));
   return more.future;
 }
 
-export function publishOutcome({ flags, value, more: { future, snapshot } }: Task): void {
-  if (words[future + HOME] === SELF && !words[future + IS_SETTLED]) publish(future, flags & SHARED ? snapshot : value);
+export function publishOutcome({ flags, value, more: { future, snapshot } }: Task, mayRefuse = false): void {
+  if (words[future + HOME] === SELF && !words[future + IS_SETTLED])
+    publish(future, flags & SHARED ? snapshot : value, mayRefuse);
 }
 
-function publish(future: number, value: unknown): void {
-  const [failed, outcome] = packOutcome(value);
+function publish(future: number, value: unknown, mayRefuse = false): void {
+  const [failed, outcome] = packOutcome(value, mayRefuse);
   lock(future + LOCK);
   words[future + FAILED] = failed;
   words[future + OUTCOME] = outcome;
@@ -104,7 +110,7 @@ export function cancelThroughFuture({ more: { future } }: Task, reason: unknown)
   askHomeToCancel(
     threadOf(words[future + HOME]),
     retain(future),
-    packMessage(reason, 'cancel a task with this reason'),
+    packOrExcuse(reason, 'cancel a task with this reason'),
   );
 }
 

@@ -9,11 +9,11 @@ import type { Frame } from '../code/frames.ts';
 import { Exited, type ExitReason } from '../errors.ts';
 import { flatten } from '../heap/flatten.ts';
 import { Obstacle } from '../heap/obstacle.ts';
-import { consume, discard, type Packed, pack, packList, packMessage, unpack, unpackList } from '../heap/pack.ts';
+import { consume, discard, type Packed, pack, packList, packOrExcuse, unpack, unpackList } from '../heap/pack.ts';
 import { Rebuilder } from '../heap/rebuild.ts';
 import { Bytes } from '../heap/shapes.ts';
 import { isStillFree } from '../heap/sharing.ts';
-import { allocateZeroed, free } from '../platform/allocator.ts';
+import { allocateForMessage, allocateZeroed, free } from '../platform/allocator.ts';
 import { load, store } from '../platform/atomics.ts';
 import { hasEnded, SELF, threadOf } from '../platform/incarnation.ts';
 import { Ledger } from '../platform/ledger.ts';
@@ -164,12 +164,12 @@ function readContext(reader: Rebuilder): Context | null {
 
 export class Parcel {
   readonly #list: unknown[] = [];
-  readonly #tasks: Task[] = [];
+  readonly tasks: Task[] = [];
   /** Where each task's ticket goes in the list. */
   readonly #ticketPlaces: number[] = [];
 
   get size(): number {
-    return this.#tasks.length;
+    return this.tasks.length;
   }
 
   /** False if the heap holds something native, or more than about `maxEntries` values. */
@@ -191,7 +191,7 @@ export class Parcel {
       list.length = start;
       return false;
     }
-    this.#tasks.push(task);
+    this.tasks.push(task);
     this.#ticketPlaces.push(start);
     return true;
   }
@@ -200,7 +200,7 @@ export class Parcel {
   addLaunch(body: Task, env: Environment, launch: unknown[] | undefined): void {
     const list = this.#list;
     this.#ticketPlaces.push(list.length);
-    this.#tasks.push(body);
+    this.tasks.push(body);
     beginWait(body);
     list.push(0, body.code, body.flags & TRAVELLING_FLAGS, launch ? LAUNCH : LAUNCH_BY_KEYS);
     if (body.flags & TIMED) list.push(...(timings.get(body) as Timing));
@@ -209,13 +209,26 @@ export class Parcel {
     else for (const key of plainKeysOf(body.code) as string[]) list.push(env?.[key]);
   }
 
-  /** From here on the tasks are no longer this thread's. */
-  seal(): Packed {
-    for (let i = 0; i < this.#tasks.length; i++) this.#list[this.#ticketPlaces[i]] = depart(this.#tasks[i]);
-    if (migrationHooks.onSend) this.#list.unshift(migrationHooks.onSend(this.#tasks.length));
-    return packList(this.#list);
+  /** From here on the tasks are no longer this thread's. If there is no room it throws, and they still are. */
+  seal(allocateBlock = allocateForMessage): Packed {
+    const tickets = this.tasks.map(ticketFor);
+    for (let i = 0; i < tickets.length; i++) this.#list[this.#ticketPlaces[i]] = tickets[i];
+    if (migrationHooks.onSend) this.#list.unshift(migrationHooks.onSend(tickets.length));
+    let parcel: Packed;
+    try {
+      parcel = packList(this.#list, allocateBlock);
+    } catch (error) {
+      for (const [i, ticket] of tickets.entries()) if (ticket !== (this.tasks[i].extras?.ticket ?? 0)) free(ticket);
+      throw error;
+    }
+    for (let i = 0; i < tickets.length; i++) depart(this.tasks[i], tickets[i]);
+    return parcel;
   }
 }
+
+/** It is 0 if the task needs none. */
+const ticketFor = ({ flags, extras }: Task): number =>
+  flags & DETACHED ? 0 : extras?.ticket || allocateZeroed(TICKET_WORDS);
 
 function flattenWithin(heap: unknown, list: unknown[], maxEntries: number): boolean {
   const start = list.length;
@@ -231,8 +244,7 @@ function flattenWithin(heap: unknown, list: unknown[], maxEntries: number): bool
   return bulk <= maxEntries * BYTES_PER_ENTRY;
 }
 
-/** Returns the task's ticket, or 0 if it needs none. */
-function depart(task: Task): number {
+function depart(task: Task, ticket: number): void {
   if ((task.flags & VISITING) === 0) migrationHooks.onFirstDeparture?.(task.code);
   if (task.flags & STARTED) {
     counters[COUNTERS.migrations]++;
@@ -245,16 +257,12 @@ function depart(task: Task): number {
   task.flags |= AWAY;
   task.frame = task.wait = task.heap = null;
   task.value = undefined;
-  if (task.flags & DETACHED) return 0;
-  const { more } = task;
-  if (more.ticket !== 0) endVisit(more.ticket);
-  else {
-    more.ticket = allocateZeroed(TICKET_WORDS);
-    words[more.ticket + HOME] = SELF;
-    words[more.ticket + PLACE] = THREAD;
-    words[more.ticket + SEAT] = handles.add(task);
-  }
-  return more.ticket;
+  if (ticket === 0) return;
+  if (task.more.ticket !== 0) return endVisit(ticket);
+  task.more.ticket = ticket;
+  words[ticket + HOME] = SELF;
+  words[ticket + PLACE] = THREAD;
+  words[ticket + SEAT] = handles.add(task);
 }
 
 function endVisit(ticket: number): void {
@@ -388,7 +396,7 @@ export function moveInPlace(task: Task): void {
 }
 
 export function cancelAbroad({ more: { ticket } }: Task, reason: unknown): void {
-  words[ticket + REASON] = packMessage(reason, 'cancel a task with this reason');
+  words[ticket + REASON] = packOrExcuse(reason, 'cancel a task with this reason');
   interruptAbroad(ticket, CANCEL);
 }
 

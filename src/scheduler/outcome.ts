@@ -2,10 +2,12 @@
 //
 // A failure that nobody awaits ends the program, but only once nobody *can* await it: otherwise whether a task failed
 // before or after its parent reached the `await` would decide the result.
+
 import type { Frame } from '../code/frames.ts';
 import { Cancelled } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
-import { consume, packMessage } from '../heap/pack.ts';
+import { consume, packAwaited, packOrExcuse } from '../heap/pack.ts';
+import { isLackOfRoom } from '../platform/allocator.ts';
 import { THREAD } from '../platform/settings.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
@@ -76,12 +78,13 @@ export function copyOutcome(outcome: unknown): unknown {
   }
 }
 
-/** Like `copyOutcome`, for another thread. */
-export function packOutcome(outcome: unknown): [failed: number, packed: number] {
+/** Like `copyOutcome`, for another thread. With `mayRefuse`, it throws if there is no room. */
+export function packOutcome(outcome: unknown, mayRefuse = false): [failed: number, packed: number] {
   try {
-    return outcome instanceof Failure ? [1, packMessage(outcome.error, RETURN)] : [0, packMessage(outcome, RETURN)];
+    return outcome instanceof Failure ? [1, packAwaited(outcome.error, RETURN)] : [0, packAwaited(outcome, RETURN)];
   } catch (error) {
-    return [1, packMessage(error, RETURN)];
+    if (mayRefuse && isLackOfRoom(error)) throw error;
+    return [1, packOrExcuse(error, RETURN)];
   }
 }
 

@@ -16,7 +16,7 @@ import {
   takes,
 } from '../threads/roles.ts';
 import { hasRoomForThread } from '../threads/workers.ts';
-import { tryToAdd } from './balance.ts';
+import { tryToAdd, tryToSeal } from './balance.ts';
 import type { Owner } from './context.ts';
 import { isLoose, mayMove, Parcel } from './migration.ts';
 import { BODY, PLACED, STARTED, type Task } from './task.ts';
@@ -82,9 +82,9 @@ export function sendAway(task: Task, entries = EVICTED_HEAP): boolean {
   if (task.flags & BODY && mayMove(task)) task.wait?.postpone?.(task);
   if (!isLoose(task) || !isServed(lane)) return false;
   const parcel = new Parcel();
-  if (!tryToAdd(parcel, task, now() * 1000, entries)) return false;
-  offerTo(lane, [parcel.seal()], lane === PROCESSES && (task.flags & STARTED) !== 0);
-  return true;
+  const sealed = tryToAdd(parcel, task, now() * 1000, entries) ? tryToSeal(parcel) : 0;
+  if (sealed !== 0) offerTo(lane, [sealed], lane === PROCESSES && (task.flags & STARTED) !== 0);
+  return sealed !== 0;
 }
 
 /** A heap that must leave may have this many values. More would take longer to copy than most stalls last. */

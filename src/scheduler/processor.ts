@@ -407,7 +407,8 @@ function endPeriod(task: Task, isRunning: boolean): number {
   const waiting = runnableCount();
   pollEvents(time);
   seeToProcesses();
-  if (++period.count % SHARED_QUEUE_INTERVAL === 0 && takes(THREAD, TASKS))
+  period.count = (period.count + 1) & (2 ** 30 - 1);
+  if (period.count % SHARED_QUEUE_INTERVAL === 0 && takes(THREAD, TASKS))
     openParcels([...takeGlobal(), ...ownRing.takeHalf()]);
   period.isUrgent = runnableCount() > waiting || (period.isUrgent && serving.queues.woken.length > 0);
   if (period.isUrgent) serving.queues.demoteNext();

@@ -1,5 +1,7 @@
 // Runs a function of the runtime's on a chosen thread, as a task in the heap that the event loop sees there.
+
 import { Frame, NativeCode, SUSPEND, saveAgain } from '../code/frames.ts';
+import { allocate } from '../platform/allocator.ts';
 import { incarnationOf, SELF } from '../platform/incarnation.ts';
 import { THREAD } from '../platform/settings.ts';
 import { COUNTERS, counters } from '../threads/table.ts';
@@ -26,13 +28,13 @@ export function defineRemote<A, B = undefined>(body: (a: A, b: B) => unknown): (
   return (thread, a, b) => {
     const task = new Task(null, undefined, STARTED | FREE | BOUND);
     task.frame = new Frame(code, 0, null, a, b, incarnationOf(thread));
-    counters[COUNTERS.tasks]++;
     if (thread === THREAD) openQueues(task).woken.push(task);
     else {
       const parcel = new Parcel();
       parcel.add(task, Number.POSITIVE_INFINITY);
-      sendParcel(thread, parcel.seal());
+      sendParcel(thread, parcel.seal(allocate));
     }
+    counters[COUNTERS.tasks]++;
     return task;
   };
 }

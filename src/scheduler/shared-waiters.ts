@@ -37,6 +37,8 @@ const QUEUE = 9;
 const OWNER = 10;
 const ROW = 11;
 const NODE_WORDS = 12;
+/** With the block's header, and its row. */
+export const WORDS_PER_WAITER = 17;
 
 const QUEUED = 0;
 const DROPPED = 1;

@@ -1,16 +1,11 @@
 import { sharedBytesInUse } from '../platform/allocator.ts';
-import { load } from '../platform/atomics.ts';
+import { CRASHES, countedBy, STALLS } from '../platform/counts.ts';
 import { processorCount } from '../platform/cpus.ts';
-import { reserve } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { busyTimeOf, runnableOn } from '../threads/gauges.ts';
 import { COUNTERS, presentThreads, threadCount, total } from '../threads/table.ts';
 import { PRIORITIES, type Priority } from './fair-group.ts';
 import { addHistograms, type Histogram, readLatency } from './latency.ts';
-
-/** Any thread adds to these. */
-export const CRASHES = reserve(2);
-export const STALLS = CRASHES + 1;
 
 export interface Stats {
   processors: number;
@@ -57,8 +52,8 @@ export function stats(): Stats {
     migrations: total(COUNTERS.migrations),
     preemptions: total(COUNTERS.preemptions),
     handoffs: total(COUNTERS.handoffs),
-    crashes: load(CRASHES) >>> 0,
-    stalls: load(STALLS) >>> 0,
+    crashes: sumOverThreads((thread) => countedBy(thread, CRASHES)),
+    stalls: sumOverThreads((thread) => countedBy(thread, STALLS)),
     busyTime: sumOverThreads(busyTimeOf),
     latency: latencies.reduce(addHistograms),
     latencyByPriority: { max, high, normal, low },

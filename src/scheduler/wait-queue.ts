@@ -4,13 +4,15 @@
 // each of which names a waiter on some thread. A *message* is then a packed value, and else the value itself.
 //
 // Here and in the other hottest classes members are `private`, not `#private`: that is less bytecode, so V8 inlines more.
+
 import { type Frame, SUSPEND } from '../code/frames.ts';
-import { discard, type Packed, pack, unpack } from '../heap/pack.ts';
+import { discard, type Packed, pack, packIfRoom, unpack } from '../heap/pack.ts';
+import { checkRoom, hasRoom, lackOfRoom } from '../platform/allocator.ts';
 import { samplePlaces } from '../platform/random.ts';
 import type { Deque } from './deque.ts';
 import * as shared from './shared-waiters.ts';
 import { state } from './state.ts';
-import { PARKED, type Task } from './task.ts';
+import { Failure, PARKED, SHIELDED, type Task } from './task.ts';
 
 export interface Waiter {
   next: Waiter | null;
@@ -80,6 +82,13 @@ export const waitHooks: { onListed?: () => void; recallAll?: () => void } = {};
 
 export const NOBODY = Symbol('nobody');
 
+/** Of the waiters of each queue that is about to move. */
+const packedMessages = new Map<WaitQueue, Packed[]>();
+const FEW_WAITERS = 1000;
+
+/** Whether shared memory has room for a wait of the current task. Clean-up is never refused. */
+export const mayWaitShared = (): boolean => hasRoom() || ((state.current as Task).flags & SHIELDED) !== 0;
+
 export class WaitQueue implements Wait {
   readonly reason: string;
   readonly owner: QueueOwner | null;
@@ -133,6 +142,7 @@ export class WaitQueue implements Wait {
   }
 
   private addSlowly(waiter: Waiter, message: unknown, atFront: boolean): void {
+    if (this.address !== 0 && waiter === state.current && !mayWaitShared()) return this.turnAway(message as Packed);
     if (this.address !== 0) return this.addShared(waiter, message as Packed, atFront);
     const tail = this.tail;
     if (tail === null) this.head = this.tail = waiter;
@@ -144,6 +154,14 @@ export class WaitQueue implements Wait {
       this.tail = tail.next = waiter;
     }
     if (this.listed === false) this.list();
+  }
+
+  private turnAway(message: Packed): void {
+    const task = state.current as Task;
+    discard(message);
+    this.owner?.afterWithdrawal();
+    task.wait = briefWait(this.reason);
+    task.wake(new Failure(lackOfRoom()));
   }
 
   private addShared(waiter: Waiter, message: Packed, atFront: boolean): void {
@@ -214,14 +232,34 @@ export class WaitQueue implements Wait {
     this.owner?.takeBack?.(this, task.value);
   }
 
+  /** The first half of a move, which `dropPacked` undoes. */
+  packMessages(): void {
+    if (this.head === null) return;
+    const messages: Packed[] = [];
+    packedMessages.set(this, messages);
+    for (let waiter: Waiter | null = this.head; waiter !== null; waiter = waiter.next) {
+      const { value } = waiter;
+      messages.push(value === undefined || typeof value === 'number' ? pack(value) : packIfRoom(value));
+      if (messages.length > FEW_WAITERS) checkRoom(messages.length * shared.WORDS_PER_WAITER);
+    }
+  }
+
+  dropPacked(): void {
+    packedMessages.get(this)?.forEach(discard);
+    packedMessages.delete(this);
+  }
+
   /** Moves the queue, and its waiters, to `shared.QUEUE_WORDS` zeroed words. */
   moveTo(address: number): void {
     this.address = address;
     this.listed = false;
-    for (let waiter = this.head; waiter !== null; waiter = this.head) {
+    if (this.head === null) return;
+    for (const message of packedMessages.get(this) as Packed[]) {
+      const waiter = this.head as Waiter;
       this.unlink(waiter);
-      this.addShared(waiter, pack(waiter.value), false);
+      this.addShared(waiter, message, false);
     }
+    packedMessages.delete(this);
   }
 
   private unlink(waiter: Waiter): void {

@@ -4,7 +4,7 @@
 import { DONE } from '../code/frames.ts';
 import { ChannelClosed } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
-import { consume, discard, type Packed, pack, packMessage, unpack } from '../heap/pack.ts';
+import { consume, discard, type Packed, packIfRoom, packMessage, unpack } from '../heap/pack.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { Deque } from '../scheduler/deque.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
@@ -214,11 +214,14 @@ export class Channel extends Source {
     return [this.bound];
   }
 
+  override packContents(): void {
+    super.packContents();
+    for (let i = 0; i < this.count; i++) listPush(this.address + VALUES, packIfRoom(this.buffer?.at(i)));
+  }
+
   override moveTo(address: number): void {
     super.moveTo(address);
-    const buffer = this.buffer;
     this.buffer = undefined;
-    while (buffer !== undefined && buffer.length > 0) listPush(address + VALUES, pack(buffer.shift()));
   }
 }
 

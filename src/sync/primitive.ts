@@ -3,10 +3,11 @@
 // A primitive starts as a plain object, with no atomics. When its handle first leaves the thread it *inflates* into a
 // record. `enter` then takes the record's lock and loads the fields, and `leave` stores them, so each operation is
 // written once for both forms. Nothing between the two may throw, or run code of the user's.
+import { attempt } from '../heap/attempts.ts';
 import { list } from '../heap/builtins.ts';
 import { HANDLE_CLASS, Handle } from '../heap/handle.ts';
-import { consume, discard, type Packed, pack, unpack } from '../heap/pack.ts';
-import { createRecord, defineRecordKind, type RecordKind } from '../heap/records.ts';
+import { consume, defineToken, discard, type Packed, pack, unpack } from '../heap/pack.ts';
+import { createRecord, defineRecordKind, emptyRecord, type RecordKind } from '../heap/records.ts';
 import { words } from '../platform/region.ts';
 import { lockOwner, QUEUE_WORDS, unlockOwner } from '../scheduler/shared-waiters.ts';
 import type { Task } from '../scheduler/task.ts';
@@ -107,13 +108,23 @@ export abstract class Primitive extends Handle {
     this.address = address;
     words[address + COUNT] = this.count;
     words[address + MODE] = this.mode;
-    if (inflating.push(this) > 1) return address;
-    for (const primitive of inflating) {
-      primitive.moveTo(primitive.address);
-      words[primitive.address + SEED] = pack(primitive.seed());
-    }
-    inflating.length = 0;
+    const undo = (): void => {
+      if (inflating.at(-1) === this) inflating.pop();
+      for (const queue of this.queues()) queue.dropPacked();
+      emptyRecord(address, this);
+      this.address = 0;
+    };
+    attempt({ undo, finish: () => this.moveTo(address) }, () => inflating.push(this) === 1 && packInflating());
     return address;
+  }
+
+  /**
+   * Puts a copy of what it holds in its new record. That may be undone, so it changes nothing else.
+   * @internal
+   */
+  packContents(): void {
+    words[this.address + SEED] = pack(this.seed());
+    for (const queue of this.queues()) queue.packMessages();
   }
 
   /**
@@ -123,6 +134,14 @@ export abstract class Primitive extends Handle {
   moveTo(address: number): void {
     this.address = address;
     for (const [index, queue] of this.queues().entries()) queue.moveTo(address + QUEUES + index * QUEUE_WORDS);
+  }
+}
+
+function packInflating(): void {
+  try {
+    for (const primitive of inflating) primitive.packContents();
+  } finally {
+    inflating.length = 0;
   }
 }
 
@@ -162,5 +181,7 @@ export function definePrimitive(type: new (...seed: never[]) => Primitive, inher
 export function defineSignal(name: string): Signal {
   const signal = Symbol(name);
   list(`heddle:${name}`, signal);
+  // To wake any number of waiters must take no room.
+  defineToken(signal);
   return signal;
 }

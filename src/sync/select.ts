@@ -4,8 +4,8 @@
 // until the task runs again and takes them out.
 import { inspect } from 'node:util';
 import { type Frame, SUSPEND } from '../code/frames.ts';
-import { pack } from '../heap/pack.ts';
-import { allocate, free } from '../platform/allocator.ts';
+import { discard, type Packed, packIfRoom } from '../heap/pack.ts';
+import { allocate, free, lackOfRoom } from '../platform/allocator.ts';
 import { compareAndSwap } from '../platform/atomics.ts';
 import { randomBelow } from '../platform/random.ts';
 import { words } from '../platform/region.ts';
@@ -15,7 +15,7 @@ import { waiting } from '../scheduler/fibers.ts';
 import { defineRepeat } from '../scheduler/repeat.ts';
 import { state } from '../scheduler/state.ts';
 import { Failure, PARKED, type Task } from '../scheduler/task.ts';
-import { NOBODY, type Wait, type Waiter, WaitQueue } from '../scheduler/wait-queue.ts';
+import { mayWaitShared, NOBODY, type Wait, type Waiter, WaitQueue } from '../scheduler/wait-queue.ts';
 import { Channel, CLOSED, closedToSender, REFUSED, Source } from './channel.ts';
 import type * as api from './types.ts';
 
@@ -99,12 +99,14 @@ export function selectAmong(names: string[], cases: Case[], mayWait = true): unk
     if (index < 0) break;
     outcome = (cases[index] as Choice).commit(messages?.[index]);
   }
-  const parks = index < 0 && mayWait === true;
+  const mustWait = index < 0 && mayWait === true;
+  const parks = mustWait && (locked === undefined || locked.length === 0 || mayWaitShared());
   if (parks) park(names, cases, messages);
   if (locked !== undefined) leaveAll(locked);
   if (parks) return SUSPEND;
 
   if (messages !== undefined) dropOffers(cases, messages, outcome === undefined ? index : -1);
+  if (mustWait) throw lackOfRoom();
   if (index < 0) return undefined;
   const winner = cases[index] as Choice;
   return chosen(names[index], winner.role === RECEIVES && outcome !== CLOSED ? winner.source.open(outcome) : outcome);
@@ -135,13 +137,18 @@ function pickReady(cases: Case[]): number {
 function wrapOffers(cases: Case[]): unknown[] {
   const messages = cases.map((each) => (each instanceof Offer ? each.source.isolate(each.offered) : undefined));
   const isPacked: boolean[] = [];
-  for (let i = 0; i < cases.length; i++) {
-    const each = cases[i];
-    if (!(each instanceof Offer) || each.source.address === 0 || isPacked[i]) continue;
-    messages[i] = pack(messages[i]);
-    isPacked[i] = true;
-    // That may have inflated the channel of an earlier offer.
-    i = -1;
+  try {
+    for (let i = 0; i < cases.length; i++) {
+      const each = cases[i];
+      if (!(each instanceof Offer) || each.source.address === 0 || isPacked[i]) continue;
+      messages[i] = packIfRoom(messages[i]);
+      isPacked[i] = true;
+      // That may have inflated the channel of an earlier offer.
+      i = -1;
+    }
+  } catch (error) {
+    for (const [index, message] of messages.entries()) if (isPacked[index]) discard(message as Packed);
+    throw error;
   }
   return messages;
 }
@@ -172,7 +179,7 @@ function park(names: string[], cases: Case[], messages: unknown[] | undefined): 
     // As in Go, this is a plain receive: the task is its own waiter.
     first.receivers.park(undefined);
     if (first.loneCase?.name !== names[0]) first.loneCase = new LoneCase(names[0], first.receivers);
-    task.wait = first.loneCase;
+    if (task.flags & PARKED) task.wait = first.loneCase;
     return;
   }
   const selection = spareSelections.pop() ?? new Selection();

@@ -60,7 +60,9 @@ const postReport = defineMessage((id, report: Packed) =>
 
 /** On the main thread. A process that ends gives no report. Returns the function that stops waiting for it. */
 export function giveOrder(pid: Pid, order: Order, take: (report: never) => void): () => void {
-  const id = ++lastId;
+  // It comes back in one word of a letter.
+  lastId = (lastId % 2 ** 30) + 1;
+  const id = lastId;
   awaited.set(id, take as (report: unknown) => void);
   pid.signal('move', THREAD, id, order);
   return () => void awaited.delete(id);
