@@ -23,10 +23,10 @@ import { Grouping } from './tasks.ts';
 
 /** In seconds. */
 const LONG_WAIT = 3;
-/** How many queues a round looks at, how many waiters in each, and in all. */
-const SAMPLE = 1024;
-const MAX_QUEUE = 1024;
-const MAX_WAITERS = 4096;
+/** They keep a round to a few milliseconds. */
+const SAMPLE = 512;
+const SHARED_SAMPLE = 256;
+const MAX_WAITERS = 1024;
 const MAX_DEPTH = 100;
 /** In milliseconds: the pause after a round, for each task in it. That is some 500 times what it costs. */
 const PAUSE_PER_TASK = 2;
@@ -62,6 +62,9 @@ const canLeak = (owner: unknown): owner is Primitive =>
 
 export const mayHaveLeaked = (task: Task, owner: unknown): boolean => canLeak(owner) && isDoubtful(task);
 
+/** As a scope's queue is. To call `awaits` would list them all. */
+const isForTasks = ({ awaits }: WaitQueue): boolean => awaits !== WaitQueue.prototype.awaits;
+
 /** The doubtful tasks in a sample of this thread's queues. */
 class Sample {
   readonly tasks = new Map<Task, Places>();
@@ -74,14 +77,15 @@ class Sample {
     let room = MAX_WAITERS;
     for (const place of WaitQueue.sample(SAMPLE)) {
       const queue = WaitQueue.at(place);
-      const isSuspect = canLeak(queue.owner) || (!(queue.owner instanceof Primitive) && queue.awaits() !== undefined);
-      const waiters = queue.waiters(Math.min(MAX_QUEUE, room));
+      if (queue.owner === null && !isForTasks(queue)) continue;
+      const isSuspect = !(queue.owner instanceof Primitive) || canLeak(queue.owner);
+      const waiters = queue.waiters(room);
       if (waiters === undefined) continue;
       room -= waiters.length;
       this.#queues.push([place, queue, waiters]);
       for (const waiter of waiters) this.#note(waiter, isSuspect)?.queues.push(queue);
     }
-    for (const waiter of sampleWaiters(SAMPLE)) this.#noteShared(waiter);
+    for (const waiter of sampleWaiters(SHARED_SAMPLE)) this.#noteShared(waiter);
     for (const task of this.#excused) this.tasks.delete(task);
   }
 
