@@ -1,13 +1,11 @@
 // Checks the value of an operation before the runtime acts on it, on a thread where a failure harms nobody.
 import { Code } from '../code/code.ts';
-import { discard, holdsTag, isBlock, type Packed, pack, unpack } from '../heap/pack.ts';
+import { discard, holdsTag, isList, type Packed, pack, unpack } from '../heap/pack.ts';
 import { FRAME, RUNTIME_TAGS } from '../heap/shapes.ts';
-import { TREE } from '../heap/tree-codec.ts';
 import { expect } from '../nodes/frames.ts';
 import { BODY, TERMS, type Terms } from '../nodes/launch.ts';
 import { CARRIED } from '../nodes/move/orders.ts';
 import { lackInReach } from '../nodes/reach.ts';
-import { words } from '../platform/region.ts';
 import { isExitReason, Pid } from '../process/pid.ts';
 import type { Ending } from '../process/process.ts';
 import { Signal } from '../process/signals.ts';
@@ -23,8 +21,6 @@ const SIGNAL = RUNTIME_TAGS.get(Signal.prototype) as typeof FRAME;
 /** Only a heap that moves has these. */
 export const HEAP_TAGS = [FRAME, CARRIED, ...[...RUNTIME_TAGS.values()].filter(({ shape }) => shape.movesOnly)];
 const NO_DATA = [SIGNAL, ...HEAP_TAGS];
-
-const isList = (packed: Packed): boolean => isBlock(packed) && words[packed] !== TREE;
 
 export function expectData(packed: Packed, refused = NO_DATA): void {
   expect(!isList(packed) || !refused.some((tag) => holdsTag(packed, tag)), "the runtime's objects as data");

@@ -133,6 +133,8 @@ export function unpack(packed: Packed): unknown {
 
 export const isBlock = (packed: Packed): boolean => packed >= RESERVED_END && (packed & 1) === 0;
 
+export const isList = (packed: Packed): boolean => isBlock(packed) && words[packed] !== TREE;
+
 export function discard(packed: Packed): void {
   if (!isBlock(packed)) return;
   // Both kinds of block count their records in the same word.

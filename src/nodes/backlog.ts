@@ -6,6 +6,7 @@ import { Frame, NativeCode, SUSPEND } from '../code/frames.ts';
 import { isBlock, type Packed } from '../heap/pack.ts';
 import { bytesOfBlock } from '../platform/allocator.ts';
 import { add, load } from '../platform/atomics.ts';
+import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { isCancelPending } from '../scheduler/cancel.ts';
@@ -28,7 +29,7 @@ const POLL = 1;
 export const weightOf = (message: Packed): number => LETTER_BYTES + (isBlock(message) ? bytesOfBlock(message) : 0);
 
 export function checkRoom(record: number): void {
-  if (load(record + BACKLOG) >= MAX_BYTES)
+  if (words[record + BACKLOG] >= MAX_BYTES)
     throw new RangeError(
       `Cannot send this message: ${MAX_BYTES / 2 ** 20} MiB already wait to go to the process's node`,
     );

@@ -19,7 +19,7 @@ import { Exporter } from './exporter.ts';
 import { Forgetting } from './forgetting.ts';
 import { expect, FrameReader, FrameWriter, type Operation } from './frames.ts';
 import { Importer } from './importer.ts';
-import { packForNode, Sealed } from './sealed.ts';
+import { discardSealed, packForNode, Sealed, toPassOn } from './sealed.ts';
 import { RemotePid, type Route, StandIn } from './stand-in.ts';
 import type { Receiver, Transport } from './transport.ts';
 
@@ -226,11 +226,10 @@ export abstract class Peer implements Creditor, Receiver, Route {
       const fail = (error: unknown): void => debt.end(new Failure(error));
       return void pid.ask(new Sealed(message)).then((value) => debt.end(value), fail);
     }
-    if (pid.reach() !== null) pid.post(new Signal('ask', THREAD, debt.id, consume(message)));
-    else if (!pid.postAbroad(new Signal('ask', THREAD, debt.id, new Sealed(message)))) {
-      discard(message);
-      debt.end(new Failure(Object.assign(new Exited('noproc'), { unread: true })));
-    }
+    const signal = new Signal('ask', THREAD, debt.id, pid.reach() === null ? toPassOn(message) : consume(message));
+    if (pid.post(signal)) return;
+    discardSealed(signal);
+    debt.end(new Failure(Object.assign(new Exited('noproc'), { unread: true })));
   }
 
   owe(pid: Pid, theirId: number): Debt {
@@ -276,5 +275,5 @@ function deliver(to: Pid, message: Packed): void {
     room.leave();
   }
   if (to.reach() !== null) to.post(consume(message));
-  else if (!to.postAbroad(new Sealed(message))) discard(message);
+  else if (!to.postPacked(message, false) && !to.postAbroad(new Sealed(message))) discard(message);
 }

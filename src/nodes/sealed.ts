@@ -1,7 +1,7 @@
 // Values on their way between nodes. The sender packs one, on its own thread, and only the receiver unpacks it.
 import { flattenMessage } from '../heap/copy.ts';
 import { withVet } from '../heap/flatten.ts';
-import { consume, discard, type Packed, packList, packMessage } from '../heap/pack.ts';
+import { consume, discard, isList, type Packed, packList, packMessage } from '../heap/pack.ts';
 import { objectOf } from '../heap/records.ts';
 import { defineRuntimeShape } from '../heap/shapes.ts';
 import { packTree, RECORD_COUNT, recordsOfTree } from '../heap/tree-codec.ts';
@@ -25,6 +25,9 @@ defineRuntimeShape(Sealed, [], {
   create: (packed: Packed) => consume(packed) as Sealed,
   isBoundToNode: true,
 });
+
+/** For a value that goes on to another thread. A tree is packed again in less time than it takes to seal it. */
+export const toPassOn = (packed: Packed): unknown => (isList(packed) ? new Sealed(packed) : consume(packed));
 
 /** For a message or a signal that will not be delivered. */
 export function discardSealed(value: unknown): void {

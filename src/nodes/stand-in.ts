@@ -4,7 +4,7 @@
 // All that is sent to it goes by letter to the main thread, whose inbox keeps the order of all senders.
 // A process that moves turns its pid into such a one, and the stand-in on its next node into an ordinary pid.
 import { IsolationError } from '../errors.ts';
-import { consume, discard, type Packed, pack, unpack } from '../heap/pack.ts';
+import { consume, discard, type Packed, packMessage, unpack } from '../heap/pack.ts';
 import { objectOf, release, retain } from '../heap/records.ts';
 import { THREAD } from '../platform/settings.ts';
 import { Pid, REMOTE, remoteHooks } from '../process/pid.ts';
@@ -17,7 +17,7 @@ import { definePrimitive } from '../sync/primitive.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { addToBacklog, checkRoom, takeFromBacklog, weightOf } from './backlog.ts';
 import { addErrand } from './errands.ts';
-import { discardSealed, packForNode, Sealed } from './sealed.ts';
+import { discardSealed, packForNode, Sealed, toPassOn } from './sealed.ts';
 
 const SEND = 'send this message';
 
@@ -43,7 +43,7 @@ remoteHooks.postAbroad = (pid, value) => {
   if (signal === undefined && !(value instanceof Sealed)) checkRoom(address);
   const packed = packForNode(content, SEND);
   const weight = signal === undefined ? weightOf(packed) : 0;
-  const asker = signal?.kind === 'ask' ? pack([signal.from, signal.id]) : 0;
+  const asker = signal?.kind === 'ask' ? packMessage([signal.from, signal.id], SEND) : 0;
   const post = signal === undefined ? postMessage : asker === 0 ? postSignal : postQuestion;
   // Under the lock, so that no letter is posted once the process has come here.
   pid.enter();
@@ -81,6 +81,9 @@ export interface Route {
 /** An id is never used again, so an answer finds its question whichever node it comes from. */
 let lastQuestionId = 0;
 
+/** By address, the pids that have a stand-in. */
+const living = new Map<number, RemotePid>();
+
 /** The main thread's side of a RemotePid. */
 export class StandIn {
   readonly pid: RemotePid;
@@ -98,7 +101,7 @@ export class StandIn {
   constructor(pid: RemotePid, route: Route) {
     this.pid = pid;
     this.route = route;
-    pid.toRecord();
+    living.set(pid.toRecord(), pid);
     this.process = { pid, ties: newTies() };
     pid.standIn = this;
   }
@@ -156,6 +159,7 @@ export class StandIn {
   /** Its process is now this node's. Returns what has been held. */
   retire(): unknown[] {
     this.pid.standIn = null;
+    living.delete(this.pid.address);
     for (const question of this.#questions.values()) refuseQuestion(question, 'noconnection', false);
     return this.#takeHeld();
   }
@@ -172,8 +176,8 @@ export class StandIn {
   answer(id: number, hasFailed: boolean, value: Packed): void {
     const question = this.takeQuestion(id);
     if (question === undefined) discard(value);
-    else if (hasFailed) question.reject(new Sealed(value));
-    else question.reply(new Sealed(value));
+    else if (hasFailed) question.reject(toPassOn(value));
+    else question.reply(toPassOn(value));
   }
 
   /** A node that reports an end has first refused the questions that were read, so the rest are `unread`. */
@@ -181,6 +185,7 @@ export class StandIn {
     const { pid } = this;
     const { ties } = this.process;
     pid.standIn = null;
+    living.delete(pid.address);
     releaseResources(pid, ties);
     pid.bury(ending);
     breakTies(pid, ties, ending.reason);
@@ -196,12 +201,11 @@ export class StandIn {
 export function defineLetterTo(
   handle: (pid: RemotePid, a: number, b: number) => void,
 ): (thread: 0, address: number, a: number, b?: number) => void {
-  return defineMessage((address, a, b) =>
-    addErrand(() => {
-      handle(objectOf(address) as RemotePid, a, b);
-      release(address);
-    }),
-  );
+  const errand = (address: number, a: number, b: number): void => {
+    handle(living.get(address) ?? (objectOf(address) as RemotePid), a, b);
+    release(address);
+  };
+  return defineMessage((address, a, b) => addErrand(errand, address, a, b));
 }
 
 const postMessage = defineLetterTo((pid, message, weight) => {

@@ -10,7 +10,7 @@ import { stamp, type Twin } from '../code/stamp.ts';
 import { Exited, type ExitReason } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
 import { flatten } from '../heap/flatten.ts';
-import { consume, discard, packList, packMessage, packOrExcuse, unpack } from '../heap/pack.ts';
+import { consume, discard, type Packed, packList, packMessage, packOrExcuse, unpack } from '../heap/pack.ts';
 import { objectOf, release } from '../heap/records.ts';
 import { checkRoom } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
@@ -156,20 +156,22 @@ export class Pid extends Primitive implements Owner {
       return false;
     }
     const packed = value instanceof Signal && value.kind !== 'ask' ? packSignal(value) : packMessage(value, SEND);
+    if (this.postPacked(packed, value instanceof Signal && value.kind === 'kill')) return true;
+    discard(packed);
+    // It has just left for another node.
+    return (this.mode & DEAD) === 0 && this.postAbroad(value);
+  }
+
+  /** Takes the packed value, unless the process has ended or is another node's. The pid has a record. */
+  postPacked(packed: Packed, isKill: boolean): boolean {
     this.enter();
-    if (this.mode & REMOTE) {
-      this.leave();
-      discard(packed);
-      return this.postAbroad(value);
-    }
-    const isAlive = (this.mode & DEAD) === 0;
-    const thread = isAlive && listLength(this.address + VALUES) === 0 ? this.count : IN_TRANSIT;
-    if (isAlive) listPush(this.address + VALUES, packed);
-    if (value instanceof Signal && value.kind === 'kill') this.mode |= DOOMED;
+    const isHere = (this.mode & (DEAD | REMOTE)) === 0;
+    const thread = isHere && listLength(this.address + VALUES) === 0 ? this.count : IN_TRANSIT;
+    if (isHere) listPush(this.address + VALUES, packed);
+    if (isKill && (this.mode & REMOTE) === 0) this.mode |= DOOMED;
     this.leave();
-    if (!isAlive) discard(packed);
-    else if (thread !== IN_TRANSIT) askToDrain(thread, this.address, THREAD);
-    return isAlive;
+    if (thread !== IN_TRANSIT) askToDrain(thread, this.address, THREAD);
+    return isHere;
   }
 
   drain(): void {
