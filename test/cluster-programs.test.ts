@@ -10,7 +10,7 @@ import { nkeys } from '@nats-io/transport-node';
 import { spawn } from 'heddle';
 import { joinCluster } from 'heddle/cluster';
 import { PATIENT, startBroker, startNode, withNats } from './support/cluster.ts';
-import { folderWith } from './support/run.ts';
+import { CLI, folderWith, node, ROOT } from './support/run.ts';
 
 const JOIN = `import { joinCluster } from 'heddle/cluster';
   const cluster = await joinCluster(JSON.parse(process.env.JOIN));
@@ -124,6 +124,13 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
     } finally {
       await Promise.all(nodes.map((node) => node.kill()));
     }
+  });
+
+  test('the example counts primes on two nodes', async () => {
+    const script = join(ROOT, 'examples/cluster.ts');
+    await using _other = await startNode({ servers, cluster: 'primes', timeout: PATIENT.timeout });
+    const { stdout, stderr } = await node([CLI, 'run', '--threads', '1', script, servers, '100000']);
+    assert.match(stdout, /^9592 primes below 100000, counted on 2 nodes$/m, stderr);
   });
 
   test('each node takes code from its own application, wherever that is, and only if it is the same', async () => {

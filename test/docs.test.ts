@@ -48,7 +48,7 @@ describe('the programs print what the page says', { concurrency: 2 }, () => {
 
 test('the reference has every name that is exported', () => {
   const reference = read('docs/reference.md');
-  const exports = ['api.ts', 'index.ts', 'library/otp.ts', 'net/api.ts'].flatMap((file) =>
+  const exports = ['api.ts', 'cluster.ts', 'index.ts', 'library/otp.ts', 'net/api.ts'].flatMap((file) =>
     Array.from(read(`src/${file}`).matchAll(/export (?:type )?{(.*?)}/gs), ([, names]) =>
       names.match(/\w+(?=,|\s*$)/g),
     ),

@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { inspect } from 'node:util';
 import { TimedOut } from '../errors.ts';
 import { freeze } from '../heap/freeze.ts';
-import { clearTimeout, nextTick, now, setTimeout } from '../platform/clock.ts';
+import { clearTimeout, now, setTimeout } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { settings, THREAD } from '../platform/settings.ts';
 import { disposals } from '../process/per-thread.ts';
@@ -57,10 +57,10 @@ export class Cluster extends EventEmitter<ClusterEvents> {
     this.#local = local;
     this.node = this.#nodeNamed(local.name);
     // A listener runs later, so that it cannot throw into the node's own work.
-    local.on('up', (name) => nextTick(() => this.emit('up', this.#nodeNamed(name))));
-    local.on('down', (name) => nextTick(() => this.emit('down', this.#nodeNamed(name))));
-    local.on('cutOff', () => nextTick(() => this.emit('cutOff')));
-    local.on('ready', () => nextTick(() => this.emit('rejoined')));
+    local.on('up', (name) => queueMicrotask(() => this.emit('up', this.#nodeNamed(name))));
+    local.on('down', (name) => queueMicrotask(() => this.emit('down', this.#nodeNamed(name))));
+    local.on('cutOff', () => queueMicrotask(() => this.emit('cutOff')));
+    local.on('ready', () => queueMicrotask(() => this.emit('rejoined')));
     local.on('fault', (error) => this.#report(error));
     local.on('nameTaken', () =>
       this.#report(new Error(`Cannot join again: another node is now named "${local.name}"`)),
@@ -75,7 +75,7 @@ export class Cluster extends EventEmitter<ClusterEvents> {
   }
 
   #report(error: Error): void {
-    if (this.listenerCount('fault') > 0) return nextTick(() => this.emit('fault', error));
+    if (this.listenerCount('fault') > 0) return queueMicrotask(() => this.emit('fault', error));
     if (now() < this.#quietUntil) return void this.#unreported++;
     const more = this.#unreported > 0 ? ` (and ${this.#unreported} more since the last)` : '';
     writeWhole(2, `heddle: a fault on the node "${this.node.name}": ${error.message}${more}\n`);
