@@ -24,7 +24,7 @@ class Payments {
 
 class Mailer {
   async send(): Promise<void> {
-    await sleep(40);
+    await sleep(25);
   }
 }
 
@@ -69,7 +69,7 @@ async function buy(customer: string, order: number): Promise<number> {
 
 const takings: number[] = [];
 let orders = 0;
-while (performance.now() < closingTime) {
+do {
   // Trade comes in waves.
   const rush = 1 + Math.sin(performance.now() / 1500);
   const first = orders;
@@ -79,6 +79,6 @@ while (performance.now() < closingTime) {
   await go(() => takings.push(...prices));
   await Promise.all([...forecasts, sleep(40)]);
   takings.splice(0, takings.length - 1000);
-}
+} while (performance.now() < closingTime);
 await Promise.all([carts.stop(), shop.stop()]);
 console.log(`The shop has closed after ${orders} orders.`);

@@ -28,6 +28,11 @@ test('the bank loses no money, and only the transfers that crash it', async () =
   assert.deepEqual([code, stderr.match(/"teller" crashed\nURIError/g).length], [0, 4]);
 });
 
+test('the shop takes orders until it closes', async () => {
+  const { code, stdout } = await example('shop.ts', ['0']);
+  assert.deepEqual([code, stdout], [0, 'The shop has closed after 4 orders.\n']);
+});
+
 test('log-digest sums a generated log as a plain loop does, on any number of threads', async () => {
   const cwd = folderWith({});
   assert.equal((await digest(cwd, ['--generate', '30000', 'a.gz'])).code, 0);

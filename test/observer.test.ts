@@ -6,6 +6,8 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { self } from 'heddle';
+import { SiteTallies } from '../src/diagnostics/site-tallies.ts';
+import { reals } from '../src/platform/region.ts';
 import { get } from './support/net.ts';
 import { observe } from './support/observer.ts';
 import { node, ROOT, runProgram } from './support/run.ts';
@@ -142,7 +144,7 @@ describe('the observer', { concurrency: 2 }, () => {
     assert.match(tasks[1], /"helper" waits for a value from a channel.*\n +at helper \(\S+app\.ts:2:\d+\)/);
     app.next();
     await app.until(`process?id=${id}`, ({ process }) => process === undefined);
-    assert.equal((await app.ask('processes')).matches, 1);
+    await app.until('processes', ({ matches }) => matches === 1);
   });
 
   test('keeps the id, the account and the children of a process that moves', async () => {
@@ -253,6 +255,25 @@ describe('the observer', { concurrency: 2 }, () => {
     assert.ok(tasks.length >= 20 && tasks.length <= 21 && hasMoreTasks);
   });
 
+  test('names a request by its path, forgets it at its end, and takes no notice of a simulation', async () => {
+    using app = await observe(`
+      const [{ serve }, { simulate }] = await Promise.all([import('heddle/net'), import('heddle/testing')]);
+      await simulate(() => spawn(() => { throw new Error('simulated'); }).join().catch(() => {}));
+      const gate = chan();
+      const handler = () => async (request, response) => response.end(await gate.recv());
+      console.log((await serve(handler, { port: 0, host: '127.0.0.1' })).port);
+      await cue();
+      await gate.send('done');
+      await spawn(() => { throw new Error('real'); }).join().catch(() => {});`);
+    const response = get({ port: await app.line() }, '/orders/7?secret=1');
+    assert.equal((await app.row('GET')).name, 'GET /orders/7');
+    app.next();
+    assert.equal((await response).text, 'done');
+    await app.until('processes?search=GET', ({ matches }) => matches === 0);
+    const { crashes } = await app.untilNews(({ crashes }) => crashes.length > 0);
+    assert.match(crashes[0].text, /^Error: real/);
+  });
+
   test('says which go sites did not run in parallel, on any thread, and the exit code', async () => {
     using app = await observe(`
       const totals = [];
@@ -316,6 +337,16 @@ describe('the observer', { concurrency: 2 }, () => {
     }
     await app.untilNews(({ samples }) => samples.at(-1)?.threads.some(({ load, queue }) => load > 0 && queue === 1));
   });
+});
+
+test("a site's count keeps that of a worker whose number another has taken", () => {
+  const tallies = new SiteTallies();
+  reals.set([3, 1, 20, 0, 100, 4], 1000);
+  tallies.add(['a.ts:1:1', '', 1, 1000]);
+  tallies.add(['a.ts:1:1', '', 2, 1002]);
+  tallies.add(['a.ts:1:1', '', 1, 1004]);
+  reals[1004]++;
+  assert.deepEqual(tallies.verdicts(), [{ site: 'a.ts:1:1', reason: '', tasks: 124, moves: 5 }]);
 });
 
 test('showChildren takes only a Map', () => {

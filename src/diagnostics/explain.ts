@@ -50,7 +50,7 @@ function tallyOf({ place, isOwn, tallies }: Site, given: string): number {
   if (known) return known;
   const tally = allocateZeroed(4) >> 1;
   tallies.set(reason, tally);
-  for (const listener of listeners) listener([place, reason, tally], isOwn);
+  for (const listener of listeners) listener([place, reason, THREAD, tally], isOwn);
   return tally;
 }
 

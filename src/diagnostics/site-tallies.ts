@@ -6,7 +6,7 @@ export const TASKS = 0;
 export const MOVES = 1;
 
 /** `reason` says what kept the tasks from running in parallel, and is empty if they were free. */
-export type Announcement = [site: string, reason: string, tally: number];
+export type Announcement = [site: string, reason: string, thread: number, tally: number];
 
 export interface Verdict {
   site: string;
@@ -15,20 +15,27 @@ export interface Verdict {
   moves: number;
 }
 
+const plus = (verdict: Verdict, tally: number): Verdict => ({
+  ...verdict,
+  tasks: verdict.tasks + reals[tally + TASKS],
+  moves: verdict.moves + reals[tally + MOVES],
+});
+
 /** Those of all threads. */
 export class SiteTallies {
-  readonly #bySite = new Map<string, Map<string, number[]>>();
+  /** By site and reason: what the workers that have ended counted, and each thread's tally. */
+  readonly #entries = new Map<string, { past: Verdict; tallies: Map<number, number> }>();
 
-  add([site, reason, tally]: Announcement): void {
-    const byReason = this.#bySite.get(site) ?? new Map<string, number[]>();
-    this.#bySite.set(site, byReason.set(reason, [...(byReason.get(reason) ?? []), tally]));
+  add([site, reason, thread, tally]: Announcement): void {
+    const key = `${site}\n${reason}`;
+    const entry = this.#entries.get(key) ?? { past: { site, reason, tasks: 0, moves: 0 }, tallies: new Map() };
+    const former = entry.tallies.get(thread);
+    if (former !== undefined) entry.past = plus(entry.past, former);
+    entry.tallies.set(thread, tally);
+    this.#entries.set(key, entry);
   }
 
   verdicts(): Verdict[] {
-    const sum = (tallies: number[], field: number): number =>
-      tallies.reduce((count, tally) => count + reals[tally + field], 0);
-    return [...this.#bySite].flatMap(([site, byReason]) =>
-      [...byReason].map(([reason, all]) => ({ site, reason, tasks: sum(all, TASKS), moves: sum(all, MOVES) })),
-    );
+    return Array.from(this.#entries.values(), ({ past, tallies }) => [...tallies.values()].reduce(plus, past));
   }
 }

@@ -1,6 +1,6 @@
 // Keeps a part of the page fresh by asking the server, which asks the program's threads.
 import type { Survey } from '../views.ts';
-import { type Content, element } from './dom.ts';
+import { byId, type Content, element, show } from './dom.ts';
 import { threadName } from './format.ts';
 
 // In milliseconds.
@@ -43,12 +43,16 @@ export class Poll<T> {
     this.#request = new AbortController();
     const { signal } = this.#request;
     const start = performance.now();
-    // The stream of news says when the program has gone.
-    const answer: T | undefined = await fetch(address, { signal })
-      .then((response) => response.json())
-      .catch(() => undefined);
-    if (signal.aborted) return;
-    if (answer !== undefined) this.#show(answer);
+    try {
+      const response = await fetch(address, { signal });
+      const text = await response.text();
+      if (!response.ok) show(byId('trouble'), element('p', { class: 'warning' }, `A question has failed: ${text}`));
+      else this.#show(JSON.parse(text));
+    } catch (error) {
+      if (signal.aborted) return;
+      // So `fetch` fails when the program has gone, which the stream of news will say.
+      if (!(error instanceof TypeError)) throw error;
+    }
     const rest = Math.max(INTERVAL, Math.min(REST_FACTOR * (performance.now() - start), LONGEST_REST));
     this.#timer = setTimeout(() => status === 'live' && this.refresh(), rest);
   }

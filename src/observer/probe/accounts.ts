@@ -4,6 +4,7 @@ import { add } from '../../platform/atomics.ts';
 import { now } from '../../platform/clock.ts';
 import { settings } from '../../platform/settings.ts';
 import type { Bookkeeper, Process } from '../../process/process.ts';
+import { simulation } from '../../scheduler/state.ts';
 import { Seats } from '../../threads/seats.ts';
 import { ID_RUNS } from '../protocol.ts';
 
@@ -53,7 +54,7 @@ type Carried = [program: string, id: number, startedAt: number, cpu: number, red
 
 export const bookkeeper: Bookkeeper = {
   open(process) {
-    new Account(process, process.body === null ? MAIN_ID : nextId());
+    if (simulation.current === null) new Account(process, process.body === null ? MAIN_ID : nextId());
   },
 
   close(process) {
@@ -77,9 +78,10 @@ export const bookkeeper: Bookkeeper = {
   },
 
   restore(process, usage) {
+    const account = accountOf(process);
     const [program, id, startedAt, cpu, reductions] = (usage ?? []) as Carried;
     // Another node's ids and clock mean nothing here.
-    if (program === PROGRAM) Object.assign(accountOf(process) as Account, { id, startedAt, cpu, reductions });
+    if (account && program === PROGRAM) Object.assign(account, { id, startedAt, cpu, reductions });
     if (process.tiesIfAny?.children) this.onChildrenShown(process);
   },
 

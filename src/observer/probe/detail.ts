@@ -6,6 +6,7 @@ import type { Process } from '../../process/process.ts';
 import { forEachTask } from '../../scheduler/census.ts';
 import { state } from '../../scheduler/state.ts';
 import { AWAY, BODY, DONE, RETURNED, type Task } from '../../scheduler/task.ts';
+import { setWaitClock } from '../../scheduler/wait-clock.ts';
 import type { ProcessDetail } from '../views.ts';
 import { type Account, accountOf } from './accounts.ts';
 import { isRunning, rowOf, shortened } from './rows.ts';
@@ -42,6 +43,7 @@ function detailOf(account: Account): ProcessDetail {
   // Another body among its members is a process that it has isolated.
   const own = found.slice(0, MOST_TASKS).filter((task) => task === process.body || (task.flags & BODY) === 0);
   const here = own.filter(({ flags }) => (flags & (AWAY | DONE | RETURNED)) === 0);
+  setWaitClock(now());
   const tasks = here.map((task) => describeTask(task, undefined, sites));
   if (sites && state.current === null && isRunning(process)) tasks.unshift(describeGroup(viewPlainCode(sites)));
   return {

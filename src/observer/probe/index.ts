@@ -14,6 +14,7 @@ import { mainPid } from '../../process/main-process.ts';
 import { type Process, processHooks } from '../../process/process.ts';
 import { crashListeners } from '../../process/reports.ts';
 import { processorHooks } from '../../scheduler/processor.ts';
+import { simulation } from '../../scheduler/state.ts';
 import { systemIdOf } from '../../threads/layout.ts';
 import { startMonitor } from '../../threads/watch.ts';
 import { startWorker } from '../../threads/workers.ts';
@@ -39,7 +40,9 @@ function tell(notice: Notice): void {
 }
 
 function tellOfCrash(label: string | undefined, error: unknown, thread: number): void {
-  const text = inspect(error).slice(0, LONGEST_CRASH);
+  if (simulation.current !== null) return;
+  // A crash that is joined would otherwise run no more of the program's code.
+  const text = inspect(error, { customInspect: false }).slice(0, LONGEST_CRASH);
   tell({ crash: { time: timeOrigin + now(), thread, name: label && shortened(label), text } });
 }
 

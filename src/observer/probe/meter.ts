@@ -3,7 +3,7 @@ import { now } from '../../platform/clock.ts';
 import { mainPid } from '../../process/main-process.ts';
 import type { Pid } from '../../process/pid.ts';
 import type { Owner } from '../../scheduler/context.ts';
-import { state } from '../../scheduler/state.ts';
+import { simulation, state } from '../../scheduler/state.ts';
 import type { Task } from '../../scheduler/task.ts';
 import { sendBill } from '../link.ts';
 import { accountOf, type Usage } from './accounts.ts';
@@ -53,7 +53,7 @@ function sendBills(): void {
 export const meter = {
   start({ context }: Task): void {
     const owner = context === null ? null : context.process;
-    if (running.usage !== null && owner === running.owner) return;
+    if ((running.usage !== null && owner === running.owner) || simulation.current !== null) return;
     readMeter();
     running.owner = owner;
     running.usage = usageOf((owner as Pid | null) ?? mainPid());
