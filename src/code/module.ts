@@ -105,7 +105,10 @@ export class Module {
     if (!this.isForeign) this.#fixSlots();
     const run = this.info.commonJs?.isSloppy ? evaluateSloppy : evaluate;
     const script = run(`${linkHooks.scriptFor(this)}\n//# sourceURL=${linkHooks.nameFor(this)}`) as TwinScript;
-    for (const [index, [factory, twin, resume]] of script(this, linkHooks.slotsFor(this), intrinsics).entries()) {
+    const parts = script(this, linkHooks.slotsFor(this), intrinsics);
+    // That may take long enough for an interrupt, whose rescue links the module too.
+    if (this.#linked) return;
+    for (const [index, [factory, twin, resume]] of parts.entries()) {
       const code = Object.defineProperty(this.codes[index], 'twin', { value: twin });
       Object.assign(code, { resume, guarded: code.info.guarded === true, factory });
     }
