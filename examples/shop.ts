@@ -17,14 +17,14 @@ class Pricing {
 
 class Payments {
   charge(order: number, price: number): number {
-    if (order % 97 === 0) throw new RangeError(`The card of order ${order} has no expiry date`);
+    if (order % 307 === 0) throw new RangeError(`The card of order ${order} has no expiry date`);
     return price;
   }
 }
 
 class Mailer {
   async send(): Promise<void> {
-    await sleep(25);
+    await sleep(35);
   }
 }
 

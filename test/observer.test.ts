@@ -140,7 +140,10 @@ describe('the observer', { concurrency: 2 }, () => {
     const found = await app.until(`process?id=${id}`, ({ process }) => process && isParked(process) && process);
     const { state, registeredNames, links, trapsExits, tasks } = found;
     assert.deepEqual([state, registeredNames, links, trapsExits], ['waits for a message', ['clerk'], 1, true]);
-    assert.match(tasks[0], /waits for a message.*\n +at listen \(\S+app\.ts:3:\d+\)\n +at \S+app\.ts:9:\d+$/);
+    assert.match(
+      tasks[0],
+      /waits for a message \[(under 1|\d+) s, thread \d\]\n +at listen \(\S+app\.ts:3:\d+\)\n +at \S+app\.ts:9:\d+$/,
+    );
     assert.match(tasks[1], /"helper" waits for a value from a channel.*\n +at helper \(\S+app\.ts:2:\d+\)/);
     app.next();
     await app.until(`process?id=${id}`, ({ process }) => process === undefined);

@@ -86,7 +86,7 @@ function describeSeconds(seconds: number): string {
   return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
 }
 
-function noteOn({ seconds, threads }: Group): string {
+export function noteOn({ seconds, threads }: Group): string {
   const time = [...new Set(seconds?.map(describeSeconds))].join(' to ');
   const list = `thread${threads.length > 1 ? 's' : ''} ${threads.join(', ')}`;
   return ` [${time && `${time}, `}${threads.length > MAX_SHOWN_THREADS ? `${threads.length} threads` : list}]`;

@@ -1,6 +1,6 @@
 // One process of this thread, with its tasks' stacks.
-import { describeGroup } from '../../diagnostics/page.ts';
-import { describeTask, viewPlainCode } from '../../diagnostics/tasks.ts';
+import { describeGroup, noteOn } from '../../diagnostics/page.ts';
+import { viewPlainCode, viewTask } from '../../diagnostics/tasks.ts';
 import { now } from '../../platform/clock.ts';
 import type { Process } from '../../process/process.ts';
 import { forEachTask } from '../../scheduler/census.ts';
@@ -44,8 +44,8 @@ function detailOf(account: Account): ProcessDetail {
   const own = found.slice(0, MOST_TASKS).filter((task) => task === process.body || (task.flags & BODY) === 0);
   const here = own.filter(({ flags }) => (flags & (AWAY | DONE | RETURNED)) === 0);
   setWaitClock(now());
-  const tasks = here.map((task) => describeTask(task, undefined, sites));
-  if (sites && state.current === null && isRunning(process)) tasks.unshift(describeGroup(viewPlainCode(sites)));
+  const views = here.map((task) => viewTask(task, undefined, sites));
+  if (sites && state.current === null && isRunning(process)) views.unshift(viewPlainCode(sites));
   return {
     ...rowOf(account),
     age: now() - account.startedAt,
@@ -53,7 +53,7 @@ function detailOf(account: Account): ProcessDetail {
     links: ties?.links?.size ?? 0,
     monitors: ties?.monitors?.size ?? 0,
     trapsExits: ties?.trapExits ?? false,
-    tasks: tasks.map((description) => description.slice(0, LONGEST_DESCRIPTION)),
+    tasks: views.map((view) => describeGroup(view, noteOn(view)).slice(0, LONGEST_DESCRIPTION)),
     hasMoreTasks: found.length > MOST_TASKS || own.some(({ flags }) => flags & AWAY) || !!ties?.threads?.length,
   };
 }
