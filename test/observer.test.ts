@@ -170,30 +170,19 @@ describe('the observer', { concurrency: 2 }, () => {
     app.next();
     const [{ process }, ...others] = await after(5);
     assert.deepEqual([process.id, others], [before.id, []]);
-    assert.ok(process.cpu >= before.cpu && before.cpu > 0);
+    assert.ok(before.reductions >= 300 && process.reductions > before.reductions && process.cpu > before.cpu);
     app.next();
     assert.ok(Number(await app.line()) > 300);
   });
 
   test('charges a process for its tasks on other threads', async () => {
+    // A dirty thread runs only the body.
     using app = await observe(`
-      function roam(home, index, gone) {
-        while (currentThread() === home);
-        gone.trySend(index);
-        while (currentThread() !== home);
-      }
-      spawn(async () => {
-        const home = currentThread(), gone = chan(4);
-        const tasks = [0, 1, 2, 3].map((index) => go(() => roam(home, index, gone)));
-        const [roamer] = tasks.splice(await gone.recv(), 1);
-        for (const task of tasks) task.cancel();
-        await Promise.allSettled(tasks);
-        console.log('only the task that has left still runs');
-        await roamer;
-      }, { name: 'boss' });`);
-    await app.line();
-    const before = await app.row('boss');
-    await app.row('boss', ({ cpu, reductions }) => cpu > before.cpu + 100 && reductions > before.reductions);
+      function spin() { console.log(currentThread()); for (;;); }
+      spawn(async () => { await go(spin); }, { name: 'boss', on: 'dirty-io' });`);
+    const thread = Number(await app.line());
+    const boss = await app.row('boss', ({ cpu, reductions }) => cpu > 100 && reductions > 1e6);
+    assert.notEqual(boss.thread, thread);
   });
 
   test('joins supervisors and pools into trees, with their restarts, and lists crashes', async () => {

@@ -19,7 +19,7 @@ import { systemIdOf } from '../../threads/layout.ts';
 import { startMonitor } from '../../threads/watch.ts';
 import { startWorker } from '../../threads/workers.ts';
 import { BLOCK_WORDS, type Commission, IS_FOLLOWED, type Notice, noticesOf, type Opening } from '../protocol.ts';
-import { bookkeeper } from './accounts.ts';
+import { bookkeeper } from './bookkeeper.ts';
 import { walkToProcess } from './detail.ts';
 import { meter } from './meter.ts';
 import { shortened } from './rows.ts';

@@ -40,6 +40,12 @@ export function readMeter(): void {
   running.spent = spent;
 }
 
+export function stopCharging(usage: Usage): void {
+  if (usage !== running.usage) return;
+  readMeter();
+  running.owner = running.usage = null;
+}
+
 /** A process that moves meanwhile misses its bill. */
 function sendBills(): void {
   billedAt = running.since;
@@ -61,8 +67,7 @@ export const meter = {
 
   stop(isIdle: boolean): void {
     if (running.usage === null) return;
-    readMeter();
-    running.owner = running.usage = null;
+    stopCharging(running.usage);
     if (debts.size > 0 && running.since - billedAt > (isIdle ? IDLE_BILLING : BUSY_BILLING)) sendBills();
   },
 };
