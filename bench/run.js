@@ -1,5 +1,5 @@
-// Runs Heddle beside its peers and prints Markdown tables and draws a chart; progress goes to stderr.
-// `--help` lists the options. Exits with 1 if a program failed or gave a wrong result. A missed goal only shows in the table.
+// Runs Heddle beside its peers, prints Markdown tables and draws a chart. `--help` lists the options.
+// Exits with 1 if a program failed or gave a wrong result. A missed goal only shows in the table.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { GOAL_COLUMNS, goalRow } from './runner/goals.js';

@@ -216,3 +216,9 @@ test('a kill loses none of the callbacks that wait on its thread, from wherever 
   const imports = "import { AsyncResource } from 'node:async_hooks'; import { stat } from 'node:fs';";
   assert.equal(await outcomeOf(imports + source, { threads: 1 }), 1);
 });
+
+test("V8's --allow-natives-syntax is not taken for a permission", async () => {
+  const cwd = folderWith({ 'app.ts': "import { isolate } from 'heddle'; console.log(await isolate(() => 'ran'));" });
+  const { stdout, stderr } = await node(['--allow-natives-syntax', CLI, 'run', 'app.ts'], { cwd });
+  assert.equal(stdout, 'ran\n', stderr);
+});

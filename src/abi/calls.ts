@@ -68,6 +68,8 @@ export type Intrinsic =
   | 'unshield'
   | 'traced'
   | 'select'
+  | 'isOwnCopy'
+  | 'withoutCopy'
   | 'call'
   | 'codeOf'
   | 'envOf'

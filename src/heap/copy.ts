@@ -1,11 +1,13 @@
 // What crosses between heaps is a copy, on one thread as between two: rule 5 of the contract.
 import { flatten } from './flatten.ts';
 import { formOf } from './forms.ts';
+import { Handle } from './handle.ts';
 import { isolationError, Obstacle } from './obstacle.ts';
 import { type Collection, isOrdinaryArray, isOrdinaryCollection, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
 import { MAX_MESSAGE_BYTES } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
 import { isKnownShareable } from './sharing.ts';
+import { VIEWS, wholeViewType } from './tree-codec.ts';
 
 /** A primitive that is its own copy. */
 export const isPlainPrimitive = (value: unknown): boolean =>
@@ -18,11 +20,9 @@ export function copy<T>(value: T, action: string): T {
 
 function copyObject<T>(value: T, action: string): T {
   if (isSmallPrimitive(value)) return value;
-  small.root = value;
   small.isVouched = isVouchedFor();
   small.hasFailed = false;
   const result = copyContainer(value as object);
-  small.root = undefined;
   while (seen.length > 0) seen.pop();
   return (small.hasFailed === false ? result : new Rebuilder(flattenMessage(value, action)).next()) as T;
 }
@@ -46,8 +46,15 @@ const MAX_SMALL_ITEMS = 512;
 const MAX_SMALL_TEXT = 2 ** 14;
 const isSmallPrimitive = (value: unknown): boolean =>
   typeof value === 'string' ? value.length <= MAX_SMALL_TEXT : isPlainPrimitive(value);
-const small = { root: undefined as unknown, isVouched: false, hasFailed: false };
+const small = { isVouched: false, hasFailed: false };
+/** All but the root, which can be met again only in a cycle: the next time round, it is here. */
 const seen: unknown[] = [];
+
+const isFirstMeeting = (value: unknown): boolean => !seen.includes(value) && seen.push(value) <= MAX_SMALL_OBJECTS;
+
+/** A copy of a message would hold this same value. */
+export const isOwnCopy = (value: unknown): boolean =>
+  isSmallPrimitive(value) || (typeof value === 'object' && isKnownShareable(value));
 
 function copyContainer(value: object): unknown {
   if (typeof value === 'object') {
@@ -58,7 +65,12 @@ function copyContainer(value: object): unknown {
       const items = value.slice();
       for (let i = 0; i < items.length && small.hasFailed === false; i++) items[i] = copyField(items[i]);
       return items;
-    } else if (value === small.root && isOrdinaryCollection(value) && holdsOnlyPrimitives(value)) {
+    } else if (ArrayBuffer.isView(value) && value.byteLength <= MAX_SMALL_TEXT) {
+      const type = wholeViewType(value);
+      // Two views of one buffer must stay so.
+      if (type >= 0 && isFirstMeeting(value.buffer))
+        return new (VIEWS[type] as Int32ArrayConstructor)(value as Int32Array);
+    } else if (seen.length === 0 && isOrdinaryCollection(value) && holdsOnlyPrimitives(value)) {
       return value instanceof Map ? new Map(value) : new Set(value);
     }
   }
@@ -77,7 +89,7 @@ function holdsOnlyPrimitives(collection: Collection): boolean {
 }
 
 function copyField(value: unknown): unknown {
-  if (isSmallPrimitive(value) || small.hasFailed === true) return value;
-  if (value === small.root || seen.includes(value) || seen.push(value) > MAX_SMALL_OBJECTS) small.hasFailed = true;
+  if (isSmallPrimitive(value) || small.hasFailed === true || (value instanceof Handle && value.share())) return value;
+  if (!isFirstMeeting(value)) small.hasFailed = true;
   return small.hasFailed ? value : copyContainer(value as object);
 }

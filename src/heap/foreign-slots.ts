@@ -26,7 +26,7 @@ export function foreignSlots(module: Module): Slots {
       if (copies !== undefined && key in copies) return copies[key];
       published ??= publishedValue(module, index, slot, kind);
       if ('value' in published) {
-        if ((kind & COPIED) === 0) Object.defineProperty(prototype, slot.key, published);
+        if ((kind & COPIED) === 0) fix(prototype, slot.key, published.value);
         return published.value;
       }
       isolationHooks.exposeHeap();
@@ -36,6 +36,13 @@ export function foreignSlots(module: Module): Slots {
     if (slot.member) defineHolder(prototype, module, index);
   }
   return Object.create(prototype);
+}
+
+/** Replacing a getter leaves the prototype a dictionary, from which V8 folds nothing, until a function is given it. */
+function fix(prototype: Slots, key: string, value: unknown): void {
+  Object.defineProperty(prototype, key, { value });
+  function Heir(): void {}
+  Heir.prototype = prototype;
 }
 
 /** In place of a module's exports, twins get an object with just the member that has been published. */
@@ -48,7 +55,7 @@ function defineHolder(prototype: Slots, module: Module, index: number): void {
     const name = kind & PACKAGE ? (unpack(words[slotAt(module, index)]) as PackageExport) : undefined;
     const rest = name ? Object(loadExport(name.slice(0, Math.max(1, name.length - 1)) as PackageExport)) : null;
     const value = Object.create(rest, { [member.name]: { get: () => prototype[key] } });
-    Object.defineProperty(prototype, key + HOLDER, { value });
+    fix(prototype, key + HOLDER, value);
     return value;
   };
   Object.defineProperty(prototype, key + HOLDER, { get, configurable: true });

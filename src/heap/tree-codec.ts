@@ -59,6 +59,14 @@ export const VIEWS = [
 ];
 const VIEW_PROTOTYPES: object[] = VIEWS.map(({ prototype }) => prototype);
 
+/** Its index in VIEWS, if it shows the whole of an ordinary buffer that is not empty. Else -1. */
+export function wholeViewType(view: ArrayBufferView): number {
+  const { buffer, byteLength } = view;
+  const isWhole =
+    buffer.constructor === ArrayBuffer && buffer.byteLength === byteLength && !(buffer as ArrayBuffer).resizable;
+  return isWhole && byteLength > 0 ? VIEW_PROTOTYPES.indexOf(Object.getPrototypeOf(view)) : -1;
+}
+
 export const MAX_DEPTH = 64;
 const MAX_LENGTH = 2 ** 24;
 /** Strings up to this length are joined, and cost one call into Node. */
@@ -169,10 +177,8 @@ class TreeWriter {
   /** Only a view of the whole of a buffer that nothing else in the message names. */
   view(view: ArrayBufferView): void {
     const { buffer, byteLength } = view;
-    const type = VIEW_PROTOTYPES.indexOf(Object.getPrototypeOf(view));
-    const isWhole =
-      buffer.constructor === ArrayBuffer && buffer.byteLength === byteLength && !(buffer as ArrayBuffer).resizable;
-    if (type < 0 || !isWhole || byteLength === 0 || !this.isNew(buffer)) this.hasFailed = true;
+    const type = wholeViewType(view);
+    if (type < 0 || !this.isNew(buffer)) this.hasFailed = true;
     else {
       this.longParts.push(new Uint8Array(buffer));
       this.addLong(byteLength);

@@ -2,6 +2,7 @@
 import { INLINED_ARRAY_METHODS, type Intrinsic } from '../abi/calls.ts';
 import { DONE, SUSPEND, save, saveAgain, spill } from '../code/frames.ts';
 import { callTwin, codeOf, envOf, stamp, type Twin } from '../code/stamp.ts';
+import { isOwnCopy } from '../heap/copy.ts';
 import { awaitValue } from '../scheduler/await.ts';
 import { shield, unshield } from '../scheduler/cancel.ts';
 import { fork } from '../scheduler/fibers.ts';
@@ -11,6 +12,7 @@ import { traced } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { selectAmong } from '../sync/select.ts';
 import * as iteration from './iteration.ts';
+import { withoutCopy } from './literals.ts';
 import { defineTwinsOfPromises } from './promises.ts';
 
 const { call, apply } = Function.prototype;
@@ -52,6 +54,8 @@ export const intrinsics: Record<Intrinsic, unknown> = {
   unshield,
   traced,
   select: selectAmong,
+  isOwnCopy,
+  withoutCopy,
   ...iteration,
   call: call.bind(call),
   codeOf,

@@ -5,11 +5,11 @@ export const mayUseInspector = (): boolean =>
 
 const TAKES_PATH = ['--allow-fs-read', '--allow-fs-write'];
 
-/** The program's flags for it. A worker that is started with other flags would be free of it. */
+/** The program's flags for it, without which a worker would be free of it. `--allow-natives-syntax` is V8's. */
 export const permissionFlags = (): string[] =>
   process.execArgv.filter(
     (flag, index, flags) =>
-      /^--((experimental-)?permission$|allow-)/.test(flag) || TAKES_PATH.includes(flags[index - 1]),
+      /^--((experimental-)?permission$|allow-(?!natives))/.test(flag) || TAKES_PATH.includes(flags[index - 1]),
   );
 
 export const mayStartWorkers = (): boolean => process.permission === undefined || process.permission.has('worker');

@@ -15,7 +15,7 @@ import { objectOf, release } from '../heap/records.ts';
 import { checkRoom } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
-import { noteRemoteWake } from '../scheduler/balance.ts';
+import { noteRemotePartner } from '../scheduler/balance.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import type { Guest, Owner } from '../scheduler/context.ts';
 import { defineWaiting } from '../scheduler/fibers.ts';
@@ -23,7 +23,7 @@ import { killTask } from '../scheduler/kill.ts';
 import { copyOutcome, handOver } from '../scheduler/outcome.ts';
 import { defineRepeat } from '../scheduler/repeat.ts';
 import { state } from '../scheduler/state.ts';
-import { DETACHED, Failure, type Task } from '../scheduler/task.ts';
+import { BODY, DETACHED, Failure, type Task } from '../scheduler/task.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
 import { MAX_COUNT } from '../sync/arguments.ts';
 import { definePrimitive, defineSignal, MODE, Primitive, VALUES } from '../sync/primitive.ts';
@@ -95,11 +95,21 @@ export class Pid extends Primitive implements Owner {
   }
 
   send(message: unknown): void {
+    this.deliver(message, false);
+  }
+
+  /** With `isUnshared`, nobody else can reach what is mutable in the message. */
+  deliver(message: unknown, isUnshared: boolean): void {
     state.operations++;
     if (this.room !== undefined) return this.sendIfRoom(message);
     const process = this.reach();
-    if (process !== null) process.mailbox.put(copy(message, SEND));
-    else this.postAbroad(message);
+    if (process !== null) process.mailbox.put(isUnshared === true ? message : copy(message, SEND));
+    else if (this.postAbroad(message) && this.count > 0) this.drawSender(state.current);
+  }
+
+  /** One that only sends is never woken from abroad. */
+  private drawSender(sender: Task | null): void {
+    if (sender !== null && sender.flags & BODY && !this.isRemote) noteRemotePartner(sender, this.count);
   }
 
   private sendIfRoom(message: unknown): void {
@@ -419,6 +429,10 @@ export class Pid extends Primitive implements Owner {
 const packSignal = (signal: Signal): number =>
   packOrExcuse(signal, SEND, (error) => new Signal(signal.kind, signal.from, signal.id, error));
 
+export function sendUnshared(this: Pid, message: unknown): void {
+  this.deliver(message, true);
+}
+
 const joinAgain = defineRepeat((pid: Pid) => pid.awaitEnd());
 
 /** The address may by now be another process's, which then only looks in vain. */
@@ -426,7 +440,7 @@ const askToDrain = defineMessage((address, sender) => {
   const pid = residents.get(address);
   const body = pid?.process?.body;
   pid?.drain();
-  if (body && sender < THREAD) noteRemoteWake(body, sender);
+  if (body) noteRemotePartner(body, sender);
 });
 
 // The dead worker may have had tasks of the process.

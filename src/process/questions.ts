@@ -9,7 +9,7 @@ import { checkRoom, isLackOfRoom } from '../platform/allocator.ts';
 import { CACHE_LINE, reserve, words } from '../platform/region.ts';
 import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { YIELDING } from '../scheduler/await.ts';
-import { noteRemoteWake } from '../scheduler/balance.ts';
+import { noteRemotePartner, noteRemoteWake } from '../scheduler/balance.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { state } from '../scheduler/state.ts';
 import { BODY, Failure, PARKED, type Task } from '../scheduler/task.ts';
@@ -116,12 +116,12 @@ export class Question<M = unknown> {
   }
 
   reply(value?: unknown): void {
-    this.answer(value, 0);
+    this.answer(value, 0, false);
   }
 
   /** Makes `ask` throw a copy of the error. */
   reject(error: unknown): void {
-    this.answer(error, 1);
+    this.answer(error, 1, false);
   }
 
   /**
@@ -138,11 +138,12 @@ export class Question<M = unknown> {
     [this.thread, this.id] = address;
   }
 
-  private answer(value: unknown, failed: 0 | 1): void {
+  /** @internal */
+  answer(value: unknown, failed: 0 | 1, isUnshared: boolean): void {
     if (this.isAnswered === true) return;
     if (this.thread !== THREAD) answerAbroad(this.thread, this.id, packAwaited(value, REPLY), (THREAD << 1) | failed);
     else {
-      const copied = copy(value, REPLY);
+      const copied = isUnshared === true ? value : copy(value, REPLY);
       (this.asking ?? abroad.get(this.id))?.end(failed === 0 ? copied : new Failure(copied));
     }
     this.isAnswered = true;
@@ -157,6 +158,10 @@ export class Question<M = unknown> {
   }
 }
 
+export function replyUnshared(this: Question, value: unknown): void {
+  this.answer(value, 0, true);
+}
+
 const answerAbroad = defineMessage(takeAnswer, (_id, packed) => discard(packed));
 
 function takeAnswer(id: number, packed: number, threadAndFailed: number): void {
@@ -166,7 +171,7 @@ function takeAnswer(id: number, packed: number, threadAndFailed: number): void {
   const thread = threadAndFailed >> 1;
   // Many may ask one process, so they go to it. Two processes that ask each other must not swap places.
   const task = asking.waitingTask;
-  if (task !== undefined && ((task.flags & BODY) === 0 || thread < THREAD)) noteRemoteWake(task, thread);
+  if (task !== undefined) (task.flags & BODY ? noteRemotePartner : noteRemoteWake)(task, thread);
   asking.end(threadAndFailed & 1 ? new Failure(value) : value);
 }
 
@@ -188,7 +193,12 @@ export function refuseQuestionsTo(lost: Set<Pid>): void {
     if (lost.has(asking.target)) asking.end(new Failure(exited(asking.target.readEnding().reason, false)));
 }
 
-export function ask(pid: Pid, message: unknown, timeout: number = Number.POSITIVE_INFINITY): unknown {
+export function ask(
+  pid: Pid,
+  message: unknown,
+  timeout: number = Number.POSITIVE_INFINITY,
+  isUnshared = false,
+): unknown {
   checkDelay("ask's timeout", timeout);
   throwIfCancelled();
   const task = state.current as Task;
@@ -196,7 +206,7 @@ export function ask(pid: Pid, message: unknown, timeout: number = Number.POSITIV
   state.operations++;
   const asking = new Asking(task, timeout, pid);
   if (pid.room !== undefined) sendWhenRoom(pid, asking, copy(message, SEND));
-  else if (!send(pid, asking, message)) throw exited('noproc', true);
+  else if (!send(pid, asking, message, isUnshared)) throw exited('noproc', true);
   task.wait = asking;
   task.flags |= PARKED;
   setTimeoutLazily(asking);
@@ -204,10 +214,10 @@ export function ask(pid: Pid, message: unknown, timeout: number = Number.POSITIV
 }
 
 /** False if the process has ended. */
-function send(pid: Pid, asking: Asking, message: unknown): boolean {
+function send(pid: Pid, asking: Asking, message: unknown, isUnshared: boolean): boolean {
   const process = pid.reach();
   if (process !== null) {
-    process.mailbox.put(new Question(copy(message, SEND), asking, THREAD, 0));
+    process.mailbox.put(new Question(isUnshared === true ? message : copy(message, SEND), asking, THREAD, 0));
     return true;
   }
   let isSent = false;
@@ -222,7 +232,7 @@ function send(pid: Pid, asking: Asking, message: unknown): boolean {
 function sendWhenRoom(pid: Pid, asking: Asking, message: unknown): void {
   const room = pid.room as NonNullable<Pid['room']>;
   const sendNow = (): void => {
-    if (!pid.usePlace(() => send(pid, asking, message))) throw exited('noproc', true);
+    if (!pid.usePlace(() => send(pid, asking, message, true))) throw exited('noproc', true);
   };
   const listener = new Listener(() => {
     asking.leaveQueue = null;

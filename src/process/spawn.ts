@@ -137,7 +137,11 @@ export function laneFor({ maxHeap, on }: api.SpawnOptions): Lane {
   return typeof on === 'string' ? DIRTY_LANES[on] : PROCESSES;
 }
 
+/** Starting processes must not make their parent look coarse, or it would leave them for another thread. */
+const OPERATIONS_PER_SPAWN = 4;
+
 export function newBody(code: Code | null, lane: Lane, isolated: boolean): Task {
+  state.operations += OPERATIONS_PER_SPAWN;
   counters[COUNTERS.tasks]++;
   counters[COUNTERS.processes]++;
   const task = new Task(code, undefined, isolated ? FREE | BODY : FREE | BODY | DETACHED);

@@ -20,15 +20,15 @@ const isObject = (value: unknown): value is object =>
 export function awaitValue(value: unknown): unknown {
   // V8 compiles these comparisons to an instruction or two each, and a bare test of a boolean field to ten.
   const isPlain = value === undefined || typeof value === 'number';
-  return isPlain && state.mustYield === false ? value : awaitSlowly(value);
+  if (state.mustYield === false) return isPlain ? value : awaitThenable(value);
+  return awaitAndYield(value);
 }
 
-function awaitSlowly(value: unknown): unknown {
+function awaitAndYield(value: unknown): unknown {
   let result: unknown;
   try {
     result = awaitThenable(value);
   } catch (error) {
-    if (!state.mustYield) throw error;
     result = new Failure(error);
   }
   return result === SUSPEND ? result : yieldIfDue(result);
@@ -53,10 +53,13 @@ function yieldAtAwait(result: unknown): unknown {
 
 export function awaitThenable(value: unknown): unknown {
   if (!isObject(value)) return value;
+  const { then } = value as Partial<PromiseLike<unknown>>;
+  return typeof then === 'function' ? awaitWith(value, then) : value;
+}
+
+function awaitWith(value: object, then: PromiseLike<unknown>['then']): unknown {
   const task = taskBehind(value);
   if (task !== undefined) return join(task);
-  const { then } = value as Partial<PromiseLike<unknown>>;
-  if (typeof then !== 'function') return value;
   const promise =
     value instanceof Promise ? value : new Promise((resolve, reject) => then.call(value, resolve, reject));
   const queue = waitFor(promise);

@@ -20,6 +20,7 @@ import { laneOf, staysWithTenant } from './placement.ts';
 import { contenders, NORMAL, type RunQueues, runnableCount, serving, usual } from './run-queues.ts';
 import { state } from './state.ts';
 import { FOLLOWING, STARTED, type Task, YIELD_AT_AWAIT } from './task.ts';
+import { countOperations, pullOf } from './traffic.ts';
 
 // Times are in microseconds.
 /** A coarse task runs at least this long for each switch or `go`, and three times as long for each operation. */
@@ -28,8 +29,16 @@ const OPERATION_WEIGHT = 3;
 /** For a thread's first milliseconds of work V8 interprets everything, the scheduler too. */
 const WARM_UP = 15_000;
 const COLD_GRAIN = 30;
-/** Between these two, a cold thread's period says nothing. */
+/**
+ * Until V8 has optimised them, sends and switches are several times slower. So for this long a smaller grain counts only
+ * if the code has spent fuel to match, which is the same however it is compiled.
+ */
+const YOUTH = 400_000;
+const YOUNG_GRAIN = 8;
+const FUEL_GRAIN = 100;
+/** Between this and the grain, a period only makes earlier long ones count for less. */
 const DOUBTFUL_GRAIN = 3;
+const DOUBT = 10;
 /** Code that has not ended one of this many periods takes too little of the time to be worth moving. */
 const RECENT_PERIODS = 200;
 const PERIOD_MASK = 2 ** 30 - 1;
@@ -58,12 +67,17 @@ const WORK_FOR_EACH_WAKE = 20;
 
 const clock = { periods: 0, busyTime: 0 };
 
-export function sample(profile: Profile, elapsed: number, switches: number, operations: number): void {
-  const grain = clock.busyTime < WARM_UP ? COLD_GRAIN : GRAIN;
-  if (clock.busyTime < WARM_UP) clock.busyTime += Math.min(elapsed, 2 * LONGEST_SAMPLE) | 0;
+export function sample(profile: Profile, elapsed: number, fuel: number, switches: number, operations: number): void {
   const steps = switches + OPERATION_WEIGHT * operations;
+  const isYoung = clock.busyTime < YOUTH;
+  const grain = clock.busyTime < WARM_UP ? COLD_GRAIN : isYoung && fuel < FUEL_GRAIN * steps ? YOUNG_GRAIN : GRAIN;
+  if (isYoung) clock.busyTime += Math.min(elapsed, 2 * LONGEST_SAMPLE) | 0;
   const isLong = elapsed > grain * steps;
-  if (!isLong && elapsed > DOUBTFUL_GRAIN * steps) return;
+  countOperations(operations);
+  if (!isLong && elapsed > DOUBTFUL_GRAIN * steps) {
+    if (profile.coarseTime > 0) profile.coarseTime = Math.max(profile.coarseTime - DOUBT, 0);
+    return;
+  }
   clock.periods = (clock.periods + 1) & PERIOD_MASK;
   if (isLong) profile.ranLongAt = clock.periods;
   const evidence = Math.min(elapsed, LONGEST_SAMPLE) * (isLong ? 1 : -1);
@@ -229,8 +243,14 @@ export function tryToAdd(parcel: Parcel, task: Task, time: number, entries = SMA
   return false;
 }
 
+/** A process has had a message from the thread, or sent one there. The few go to the many, and else to the first thread. */
+export function noteRemotePartner(body: Task, thread: number): void {
+  const pull = pullOf(thread);
+  if (pull > 0 || (pull === 0 && thread < THREAD)) noteRemoteWake(body, thread, pull > 0);
+}
+
 /** Fine-grained tasks that talk across threads are brought together. The caller sees to it that only one side moves. */
-export function noteRemoteWake(task: Task, waker: number): void {
+export function noteRemoteWake(task: Task, waker: number, isOutnumbered = false): void {
   const { profile } = task;
   // Two threads that only take turns gain nothing from each other.
   const takeTurns = words[loadOf(THREAD)] === 0 && words[loadOf(waker)] === 0;
@@ -238,10 +258,16 @@ export function noteRemoteWake(task: Task, waker: number): void {
   if (!takes(waker, laneOf(task) === TASKS ? TASKS | PROCESSES : laneOf(task) & PROCESSES) || staysWithTenant(task))
     return;
   if (profile.remoteWakes < WAKES_BEFORE_FOLLOWING) return void profile.remoteWakes++;
-  const wakes = ++task.more.remoteWakes;
-  if ((!takeTurns && wakes % WAKES_BEFORE_FOLLOWING !== 0) || task.more.runTime > WORK_FOR_EACH_WAKE * wakes) return;
+  const { more } = task;
+  const isWorthItsThread = more.runTime - more.runTimeBeforeWakes > WORK_FOR_EACH_WAKE * ++more.remoteWakes;
+  const isDue = more.remoteWakes === WAKES_BEFORE_FOLLOWING;
+  if (isDue) {
+    more.remoteWakes = 0;
+    more.runTimeBeforeWakes = more.runTime;
+  }
+  if (isWorthItsThread || !(isDue || takeTurns || isOutnumbered)) return;
   task.flags |= FOLLOWING;
-  task.more.partnerThread = waker;
+  more.partnerThread = waker;
 }
 
 /** Returns whether the task has gone. */

@@ -390,7 +390,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
     const lasting = (spent * PERIOD) / elapsed;
     adjustBudget(profile, lasting);
     if (period.limiter !== profile) adjustBudget(period.limiter, lasting);
-    sample(profile, elapsed * 1000, period.switches + state.spawns, state.operations);
+    sample(profile, elapsed * 1000, spent, period.switches + state.spawns, state.operations);
   }
   charge(time);
   if (isRunning) task.more.runTime += elapsed * 1000;

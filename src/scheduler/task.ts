@@ -108,6 +108,7 @@ export class Extras {
   nextMoveAt = 0;
   wasPinnedMidway = false;
   remoteWakes = 0;
+  runTimeBeforeWakes = 0;
   partnerThread = 0;
 }
 

@@ -232,9 +232,10 @@ class LocalChannel extends Channel {
   }
 }
 
-function send(channel: Channel, value: unknown): unknown {
+/** With `isUnshared`, nobody else can reach what is mutable in the value. */
+export function send(channel: Channel, value: unknown, isUnshared: boolean): unknown {
   throwIfCancelled();
-  const message = channel.wrap(value);
+  const message = isUnshared === true && channel.address === 0 ? value : channel.wrap(value);
   state.operations++;
   channel.enter();
   let result = channel.put(message);
@@ -268,7 +269,7 @@ function receive(channel: Channel, iterating: number): unknown {
 }
 
 definePrimitive(Channel);
-defineWaiting(Channel, 'send', send);
+defineWaiting(Channel, 'send', (channel, value) => send(channel, value, false));
 defineWaiting(Channel, 'recv', (channel) => receive(channel, 0));
 
 /** What crosses it is a copy. `Infinity` makes it unbounded. */

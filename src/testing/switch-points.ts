@@ -3,8 +3,8 @@
 import { SUSPEND } from '../code/frames.ts';
 import { codeOf, type Twin } from '../code/stamp.ts';
 import { registered } from '../process/names.ts';
-import { Pid } from '../process/pid.ts';
-import { Question } from '../process/questions.ts';
+import { Pid, sendUnshared } from '../process/pid.ts';
+import { Question, replyUnshared } from '../process/questions.ts';
 import { Self } from '../process/self.ts';
 import { isolate, spawn } from '../process/spawn.ts';
 import { Table } from '../process/table.ts';
@@ -18,13 +18,14 @@ import { Semaphore } from '../sync/semaphore.ts';
 import { WaitGroup } from '../sync/wait-group.ts';
 
 const TYPES = [Channel, Cond, Mutex, Pid, Question, RWMutex, Self, Semaphore, Source, Table, Task, WaitGroup];
+const FUNCTIONS = [isolate, registered, replyUnshared, sendUnshared, spawn, trySelect];
 
 const methodsOf = ({ prototype }: { prototype: object }): unknown[] =>
   Object.entries(Object.getOwnPropertyDescriptors(prototype)).map(([key, { value }]) => key !== 'constructor' && value);
 
 /** `mayPreempt` is asked after each operation. Returns the function that takes the twins away. */
 export function addSwitchPoints(mayPreempt: (task: Task) => boolean): () => void {
-  const codes = [...TYPES.flatMap(methodsOf), isolate, registered, spawn, trySelect].flatMap((operation) => {
+  const codes = [...TYPES.flatMap(methodsOf), ...FUNCTIONS].flatMap((operation) => {
     const code = typeof operation === 'function' && (codeOf(operation) as { twin: Twin | undefined } | undefined);
     if (!code || code.twin !== undefined) return [];
     code.twin = (_env, self, _depth, ...args) => {

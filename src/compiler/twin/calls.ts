@@ -8,6 +8,7 @@ import type { Unit } from '../units.ts';
 import { lowerArrayFrom, lowerArrayMethod } from './array-methods.ts';
 import { demandOn } from './call-sites.ts';
 import type { Expressions } from './expressions.ts';
+import { senderOf } from './messages.ts';
 import { CALLEE_DEPTH, IS_AWAITED, SCRATCH } from './steps.ts';
 
 /** A callee that has been evaluated. */
@@ -60,7 +61,10 @@ export function lowerCall(expressions: Expressions, call: acorn.CallExpression, 
     default: {
       const callee = keepCallee(expressions, call);
       const isLent = callee.self !== undefined && isAlwaysAwaited(call, printer.references.root as Unit);
-      return out.call(at, dynamicCall(expressions, callee, depth, keepArguments(), isLent), awaits);
+      const args = keepArguments();
+      const sender = senderOf(call, callee.value, args[0]);
+      if (sender !== undefined) callee.value = out.keep(sender);
+      return out.call(at, dynamicCall(expressions, callee, depth, args, isLent), awaits);
     }
   }
 }

@@ -1,0 +1,32 @@
+// Processes that do little but talk end up on one thread, however long they have computed on different ones.
+import assert from 'node:assert/strict';
+import { currentThread, isolate, Question, spawn } from 'heddle';
+import { moveOff, testCleanly } from './support/processes.ts';
+
+const WAYS = {
+  asks: (partner) => partner.ask('where?'),
+  'only sends to': (partner) => partner.send('news'),
+};
+
+for (const way of Object.keys(WAYS)) {
+  testCleanly(`a process comes together with one that it ${way}`, async () => {
+    const partnerThread = new Int32Array(new SharedArrayBuffer(4));
+    const partner = spawn(async (me) => {
+      for await (const message of me) {
+        Atomics.store(partnerThread, 0, currentThread());
+        if (message instanceof Question) message.reply();
+      }
+    });
+    await partner.ask('where?');
+    const haveMet = await isolate(async () => {
+      moveOff(Atomics.load(partnerThread, 0));
+      for (let sent = 0; sent < 2e6; sent++) {
+        await WAYS[way](partner);
+        if (currentThread() === Atomics.load(partnerThread, 0)) return true;
+      }
+      return false;
+    });
+    partner.kill();
+    assert.ok(haveMet);
+  });
+}
