@@ -1,11 +1,15 @@
 // Processes that do little but talk end up on one thread, however long they have computed on different ones.
 import assert from 'node:assert/strict';
-import { currentThread, isolate, Question, spawn } from 'heddle';
+import { currentThread, isolate, Question, sleep, spawn } from 'heddle';
 import { moveOff, testCleanly } from './support/processes.ts';
 
 const WAYS = {
   asks: (partner) => partner.ask('where?'),
-  'only sends to': (partner) => partner.send('news'),
+  // In bursts, because a process with a long mailbox does not move.
+  async 'only sends to'(partner) {
+    for (let i = 0; i < 200; i++) partner.send('news');
+    await sleep(1);
+  },
 };
 
 for (const way of Object.keys(WAYS)) {
@@ -20,7 +24,7 @@ for (const way of Object.keys(WAYS)) {
     await partner.ask('where?');
     const haveMet = await isolate(async () => {
       moveOff(Atomics.load(partnerThread, 0));
-      for (let sent = 0; sent < 2e6; sent++) {
+      for (let round = 0; round < 10_000; round++) {
         await WAYS[way](partner);
         if (currentThread() === Atomics.load(partnerThread, 0)) return true;
       }

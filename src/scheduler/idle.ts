@@ -92,10 +92,10 @@ const OPERATIONS_PER_LETTER = 4;
 
 function afterPosting(): void {
   state.operations += OPERATIONS_PER_LETTER;
-  if (THREAD === 0) wakeUp();
+  wakeUp();
 }
 
-inboxHooks.afterPosting = afterPosting;
+if (THREAD === 0) inboxHooks.afterPosting = afterPosting;
 
 /** `role` is the one with which the thread last looked for work. */
 export function goIdle(role: number): void {

@@ -15,7 +15,7 @@ import { readLetters } from '../threads/inbox.ts';
 import { beatOf } from '../threads/layout.ts';
 import { ownRole, SERVING, stopSpinning, TASKS, takes } from '../threads/roles.ts';
 import { ownRing, takeGlobal } from '../threads/stealing.ts';
-import { COUNTERS, counters } from '../threads/table.ts';
+import { COUNTERS, counters, wakingTime } from '../threads/table.ts';
 import { yieldsAtAwait } from './await.ts';
 import { follow, noteIdle, sample, shareWork } from './balance.ts';
 import { interruptIfCancelled } from './cancel.ts';
@@ -390,7 +390,13 @@ function endPeriod(task: Task, isRunning: boolean): number {
     const lasting = (spent * PERIOD) / elapsed;
     adjustBudget(profile, lasting);
     if (period.limiter !== profile) adjustBudget(period.limiter, lasting);
-    sample(profile, elapsed * 1000, spent, period.switches + state.spawns, state.operations);
+    sample(
+      profile,
+      Math.max(elapsed - wakingTime[0], 0) * 1000,
+      spent,
+      period.switches + state.spawns,
+      state.operations,
+    );
   }
   charge(time);
   if (isRunning) task.more.runTime += elapsed * 1000;
@@ -413,6 +419,7 @@ function endPeriod(task: Task, isRunning: boolean): number {
   period.isUrgent = runnableCount() > waiting || (period.isUrgent && serving.queues.woken.length > 0);
   if (period.isUrgent) serving.queues.demoteNext();
   shareWork(time * 1000, isRunning ? 1 : 0);
+  wakingTime[0] = 0;
   times[PERIOD_START] = now();
   return time;
 }

@@ -68,10 +68,19 @@ export function wake(thread: number): boolean {
   if (!isAsleep(previous)) return previous !== ABSENT;
   add(BUSY_WORKERS, 1);
   while (isAsleep(previous) && !compareAndSwap(state, previous, RUNNING)) previous = load(state);
-  if (isAsleep(previous) && thread !== THREAD) notify(state);
+  if (isAsleep(previous) && thread !== THREAD) rouse(state);
   if (previous !== QUIET) leaveBusy();
   wakeMonitor();
   return previous !== ABSENT;
+}
+
+/** Milliseconds that this thread has spent on waking others, each of which may take its core. The scheduler resets it. */
+export const wakingTime = new Float64Array(1);
+
+function rouse(state: number): void {
+  const start = now();
+  notify(state);
+  wakingTime[0] += now() - start;
 }
 
 const isAsleep = (state: number): boolean => state === PARKED || state === QUIET;
