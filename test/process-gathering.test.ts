@@ -1,6 +1,6 @@
 // Processes that do little but talk end up on one thread, however long they have computed on different ones.
 import assert from 'node:assert/strict';
-import { currentThread, isolate, Question, sleep, spawn } from 'heddle';
+import { currentThread, Question, sleep, spawn } from 'heddle';
 import { moveOff, testCleanly } from './support/processes.ts';
 
 const WAYS = {
@@ -22,14 +22,14 @@ for (const way of Object.keys(WAYS)) {
       }
     });
     await partner.ask('where?');
-    const haveMet = await isolate(async () => {
+    const haveMet = await spawn(async () => {
       moveOff(Atomics.load(partnerThread, 0));
       for (let round = 0; round < 10_000; round++) {
         await WAYS[way](partner);
         if (currentThread() === Atomics.load(partnerThread, 0)) return true;
       }
       return false;
-    });
+    }).join();
     partner.kill();
     assert.ok(haveMet);
   });
