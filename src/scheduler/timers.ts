@@ -131,11 +131,14 @@ const unarmed = new WaitQueue('a timer', null);
 /** A timeout of a second or more is armed up to a millisecond late, by when most have been withdrawn. */
 const unarmedLong = new WaitQueue('a timer', null);
 const LONG_DELAY = 1000;
+/** Those with no limit, which need no arming. They are in a queue so that their tasks can be found. */
+const endless = new WaitQueue('a timer', null);
 
 /** The delay counts from the scheduler's next look at the clock, which spares a look here. */
 export function setTimeoutLazily(timeout: Timeout): void {
   wakeUp();
-  timeout.timerQueue = timeout.delay < LONG_DELAY ? unarmed : unarmedLong;
+  const { delay } = timeout;
+  timeout.timerQueue = delay < LONG_DELAY ? unarmed : delay < Number.POSITIVE_INFINITY ? unarmedLong : endless;
   timeout.timerQueue.add(timeout, undefined);
 }
 
