@@ -42,7 +42,7 @@ const BUGS: [bug: string, scenario: string, symptom: RegExp, edit: Edit][] = [
     'a waker that counts a quiet worker as busy only after it has woken it',
     'parking',
     /Missed wake-up|Lost or repeated/,
-    ['threads/table.ts', /(add\(BUSY_WORKERS, 1\);)([\s\S]*?notify\(state\);)/, '$2 $1'],
+    ['threads/table.ts', /(add\(BUSY_WORKERS, 1\);)([\s\S]*?rouse\(state\);)/, '$2 $1'],
   ],
   [
     'a select that two threads can claim at once',
