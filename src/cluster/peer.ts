@@ -159,6 +159,7 @@ export class ClusterPeer extends Peer {
   protected override perform(kind: string, pid: Pid, packed: Packed, id: number): void {
     switch (kind) {
       case 'message':
+      case 'run':
         return super.perform(kind, pid, packed, id);
       case TERMS:
         this.#terms = consume(packed) as Terms;

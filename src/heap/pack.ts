@@ -20,7 +20,7 @@ import { Rebuilder } from './rebuild.ts';
 import { objectOf, release, retain } from './records.ts';
 import { Bytes, Tag } from './shapes.ts';
 import { recordOfBuffer } from './shared-buffers.ts';
-import { packTree, recordsOfTree, TREE, TreeReader } from './tree-codec.ts';
+import { packTree, RUN, recordsOfTree, TREE, TreeReader } from './tree-codec.ts';
 
 export type Packed = number;
 
@@ -128,17 +128,17 @@ export function packIfRoom(value: unknown): Packed {
 export function unpack(packed: Packed): unknown {
   if (packed & 1) return packed >> 1;
   if (packed < RESERVED_END) return tokens[packed >> 1];
-  return words[packed] === TREE ? new TreeReader(packed).value() : new Rebuilder(unpackList(packed)).next();
+  return words[packed] <= TREE ? new TreeReader(packed).value() : new Rebuilder(unpackList(packed)).next();
 }
 
 export const isBlock = (packed: Packed): boolean => packed >= RESERVED_END && (packed & 1) === 0;
 
-export const isList = (packed: Packed): boolean => isBlock(packed) && words[packed] !== TREE;
+export const isList = (packed: Packed): boolean => isBlock(packed) && words[packed] > TREE;
 
 export function discard(packed: Packed): void {
   if (!isBlock(packed)) return;
   // Both kinds of block count their records in the same word.
-  const records = words[packed] === TREE ? recordsOfTree(packed) : recordsOf(packed);
+  const records = words[packed] <= TREE ? recordsOfTree(packed) : recordsOf(packed);
   for (let i = 0; i < words[packed + RECORD_COUNT]; i++) release(words[records + i]);
   free(packed);
 }
@@ -147,6 +147,16 @@ export function consume(packed: Packed): unknown {
   const value = unpack(packed);
   discard(packed);
   return value;
+}
+
+/** The values, with each run's messages in its place. */
+export function consumeAll(list: Packed[]): unknown[] {
+  const values: unknown[] = [];
+  for (const packed of list) {
+    if (isBlock(packed) && words[packed] === RUN) for (const value of consume(packed) as unknown[]) values.push(value);
+    else values.push(consume(packed));
+  }
+  return values;
 }
 
 export const numbersOf = (block: number): number => (block + HEADER + words[block + ENTRY_COUNT] + 1) & ~1;

@@ -13,6 +13,8 @@ import { objectOf, retain } from './records.ts';
 
 /** The first word of a block of this kind. In the other kind it is a count. */
 export const TREE = -1;
+/** The same, for an array of messages that another node sent in a row. */
+export const RUN = -2;
 export const ENTRY_COUNT = 1;
 export const RECORD_COUNT = 2;
 /** In bytes, and negative if each character takes two. */

@@ -19,7 +19,7 @@ import { HOLDER } from '../sync/primitive.ts';
 
 /** A pid has no holder, and uses that word of its record. */
 const BACKLOG = HOLDER;
-const LETTER_BYTES = 32;
+export const LETTER_BYTES = 32;
 const BRAKING_BYTES = 2 ** 20;
 /** For a sender that cannot be braked. */
 const MAX_BYTES = 2 ** 28;

@@ -4,7 +4,8 @@
 // a third node gets a stand-in in turn. So where nodes form a tree, each has one object for each process. The nodes of
 // a cluster form none, and go by names instead: see `cluster/peer.ts`.
 import { Exited } from '../errors.ts';
-import { consume, discard, type Packed } from '../heap/pack.ts';
+import { consume, consumeAll, discard, isBlock, type Packed } from '../heap/pack.ts';
+import { free } from '../platform/allocator.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { type Ending, endingFor } from '../process/process.ts';
@@ -19,9 +20,11 @@ import { Exporter } from './exporter.ts';
 import { Forgetting } from './forgetting.ts';
 import { expect, FrameReader, FrameWriter, type Operation } from './frames.ts';
 import { Importer } from './importer.ts';
+import { Run } from './run.ts';
 import { discardSealed, packForNode, Sealed, toPassOn } from './sealed.ts';
 import { RemotePid, type Route, StandIn } from './stand-in.ts';
 import type { Receiver, Transport } from './transport.ts';
+import { markRun } from './trees.ts';
 
 /** So that the receiver can begin on a burst while the rest is written. */
 const FULL_FRAME_BYTES = 2 ** 16;
@@ -46,6 +49,8 @@ export abstract class Peer implements Creditor, Receiver, Route {
   /** Those that have ended, but whose last answers must go first. */
   readonly #ending = new Set<Pid>();
   readonly #frame = new FrameWriter();
+  #run: Run | undefined;
+  #isFlushDue = false;
   #isOpen = true;
   #hasFault = false;
 
@@ -102,25 +107,46 @@ export abstract class Peer implements Creditor, Receiver, Route {
 
   /** Takes the packed value. */
   send(kind: string, about: Pid, packed: Packed = 0, id = 0): void {
-    if (!this.#isOpen) return discard(packed);
-    const size = this.exporter.begin(packed, about, this.sentCount + 1);
-    this.enqueue(kind, about.address, id, packed, size, this.exporter.finish());
+    this.#run?.finish(this.#write);
+    this.#write(kind, about, packed, id);
     discard(packed);
   }
 
+  readonly #write = (kind: string, about: Pid, packed: Packed, id = 0): void => {
+    if (!this.#isOpen) return;
+    const size = this.exporter.begin(packed, about, this.sentCount + 1);
+    this.enqueue(kind, about.address, id, packed, size, this.exporter.finish());
+  };
+
   protected enqueue(kind: string, pid: number, id: number, value: Packed = 0, size = 0, preamble?: Preamble): void {
+    this.#run?.finish(this.#write);
     this.sentCount++;
-    if (this.#frame.byteLength === 0) addErrand(this.#flush);
+    this.#flushSoon();
     this.#frame.add(kind, pid, id, value, size, preamble);
-    if (this.#frame.byteLength >= FULL_FRAME_BYTES) this.#flush();
+    if (this.#frame.byteLength >= FULL_FRAME_BYTES) this.transport.send(this.#frame.finish());
+  }
+
+  #flushSoon(): void {
+    if (!this.#isFlushDue) addErrand(this.#flush);
+    this.#isFlushDue = true;
   }
 
   readonly #flush = (): void => {
+    this.#run?.finish(this.#write);
+    this.#isFlushDue = false;
     if (this.#frame.byteLength > 0) this.transport.send(this.#frame.finish());
   };
 
   sendMessage(to: RemotePid, message: Packed): void {
-    this.send('message', to, message);
+    if (!this.addToRun(to, message)) this.send('message', to, message);
+    else if (isBlock(message)) free(message);
+  }
+
+  addToRun(to: RemotePid, message: Packed): boolean {
+    this.#run ??= new Run();
+    if (this.#run.to !== to || this.#run.isFull) this.#run.finish(this.#write);
+    this.#flushSoon();
+    return this.#run.add(to, message);
   }
 
   noteSent(pid: Pid, weight: number): void {
@@ -194,6 +220,7 @@ export abstract class Peer implements Creditor, Receiver, Route {
   /** Takes the packed value. */
   protected perform(kind: string, pid: Pid, packed: Packed, id: number): void {
     if (kind === 'message') deliver(pid, packed);
+    else if (kind === 'run') deliverRun(pid, packed);
     else if (kind === 'signal') this.onSignal(pid, consume(packed) as Signal);
     else if (kind === 'question') this.#ask(pid, id, packed);
     else if (kind === 'reply' || kind === 'rejection') (pid as RemotePid).standIn?.answer(id, kind !== 'reply', packed);
@@ -266,14 +293,25 @@ export abstract class Peer implements Creditor, Receiver, Route {
   }
 }
 
-function deliver(to: Pid, message: Packed): void {
-  const { room } = to;
-  if (room !== undefined) {
-    // Its sender cannot be told that the mailbox is full, so the message takes a place on credit.
-    room.enter();
-    room.count--;
-    room.leave();
+/** A sender on another node cannot be told that the mailbox is full, so its message takes a place on credit. */
+function takePlace({ room }: Pid): void {
+  if (room === undefined) return;
+  room.enter();
+  room.count--;
+  room.leave();
+}
+
+function deliverRun(to: Pid, run: Packed): void {
+  markRun(run);
+  if (to.room === undefined && to.reach() === null && to.postPacked(run, false)) return;
+  for (const message of consumeAll([run])) {
+    takePlace(to);
+    to.post(message);
   }
+}
+
+function deliver(to: Pid, message: Packed): void {
+  takePlace(to);
   if (to.reach() !== null) to.post(consume(message));
   else if (!to.postPacked(message, false) && !to.postAbroad(new Sealed(message))) discard(message);
 }

@@ -17,6 +17,7 @@ import { definePrimitive } from '../sync/primitive.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { addToBacklog, checkRoom, takeFromBacklog, weightOf } from './backlog.ts';
 import { addErrand } from './errands.ts';
+import { copyOut, endStreak, messageAt, nextAfter, outboxHooks, postOnSheet, recordAt, weightAt } from './outbox.ts';
 import { discardSealed, packForNode, Sealed, toPassOn } from './sealed.ts';
 
 const SEND = 'send this message';
@@ -43,12 +44,14 @@ remoteHooks.postAbroad = (pid, value) => {
   if (signal === undefined && !(value instanceof Sealed)) checkRoom(address);
   const packed = packForNode(content, SEND);
   const weight = signal === undefined ? weightOf(packed) : 0;
+  if (signal !== undefined) endStreak();
   const asker = signal?.kind === 'ask' ? packMessage([signal.from, signal.id], SEND) : 0;
   const post = signal === undefined ? postMessage : asker === 0 ? postSignal : postQuestion;
   // Under the lock, so that no letter is posted once the process has come here.
   pid.enter();
   const isPosted = pid.isRemoteAndAlive;
-  if (isPosted) post(0, retain(address), packed, asker || weight);
+  if (isPosted && !(signal === undefined && postOnSheet(address, packed)))
+    post(0, retain(address), packed, asker || weight);
   pid.leave();
   if (isPosted && weight > 0) addToBacklog(pid, weight);
   if (isPosted) return true;
@@ -72,6 +75,8 @@ definePrimitive(RemotePid);
 /** The way to a stand-in's process. Each method takes the packed value. */
 export interface Route {
   sendMessage(to: RemotePid, message: Packed): void;
+  /** See `Run.add`. */
+  addToRun(to: RemotePid, message: Packed): boolean;
   /** It takes the message's weight from the pid's backlog, once its connection has room. */
   noteSent(to: RemotePid, weight: number): void;
   sendSignal(to: RemotePid, signal: Signal, packed: Packed): void;
@@ -83,6 +88,7 @@ let lastQuestionId = 0;
 
 /** By address, the pids that have a stand-in. */
 const living = new Map<number, RemotePid>();
+const pidAt = (address: number): RemotePid => living.get(address) ?? (objectOf(address) as RemotePid);
 
 /** The main thread's side of a RemotePid. */
 export class StandIn {
@@ -202,13 +208,13 @@ export function defineLetterTo(
   handle: (pid: RemotePid, a: number, b: number) => void,
 ): (thread: 0, address: number, a: number, b?: number) => void {
   const errand = (address: number, a: number, b: number): void => {
-    handle(living.get(address) ?? (objectOf(address) as RemotePid), a, b);
+    handle(pidAt(address), a, b);
     release(address);
   };
   return defineMessage((address, a, b) => addErrand(errand, address, a, b));
 }
 
-const postMessage = defineLetterTo((pid, message, weight) => {
+function takeMessage(pid: RemotePid, message: Packed, weight: number): void {
   const { standIn } = pid;
   if (standIn?.held === null) {
     standIn.route.sendMessage(pid, message);
@@ -220,7 +226,28 @@ const postMessage = defineLetterTo((pid, message, weight) => {
   }
   takeFromBacklog(pid, weight);
   discard(message);
-});
+}
+
+const postMessage = defineLetterTo(takeMessage);
+
+outboxHooks.read = (first, end) => {
+  const pids: RemotePid[] = [];
+  /** For each pid, what has gone into runs. */
+  const weights: number[] = [];
+  for (let at = first; at < end; at = nextAfter(at)) {
+    const pid = pidAt(recordAt(at));
+    const index = pids.includes(pid) ? pids.indexOf(pid) : pids.push(pid) - 1;
+    const { standIn } = pid;
+    if (index === weights.length) weights.push(0);
+    if (standIn?.held === null && standIn.route.addToRun(pid, messageAt(at))) weights[index] += weightAt(at);
+    else takeMessage(pid, copyOut(at), weightAt(at));
+  }
+  for (const [index, pid] of pids.entries()) {
+    if (pid.standIn === null) takeFromBacklog(pid, weights[index]);
+    else pid.standIn.route.noteSent(pid, weights[index]);
+    release(pid.address);
+  }
+};
 
 const postSignal = defineLetterTo((pid, packed) => {
   const signal = unpack(packed) as Signal;

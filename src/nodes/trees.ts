@@ -1,5 +1,5 @@
 // The blocks of `heap/tree-codec.ts` on the wire. They cross as they are, but for the addresses in them.
-import { formAt, type Packed, type Reference } from '../heap/pack.ts';
+import { formAt, isBlock, type Packed, type Reference } from '../heap/pack.ts';
 import { retain } from '../heap/records.ts';
 import * as tree from '../heap/tree-codec.ts';
 import { allocateForMessage } from '../platform/allocator.ts';
@@ -35,8 +35,10 @@ export interface Translator {
   translate(theirs: number, kind: Reference['kind']): number;
 }
 
+/** A run adds a level. */
+const MAX_DEPTH = tree.MAX_DEPTH + 1;
 /** For each depth, how many values are still to come. */
-const remaining = new Int32Array(tree.MAX_DEPTH + 2);
+const remaining = new Int32Array(MAX_DEPTH + 2);
 const BAD = 'a value that cannot be read';
 
 /** Checks all that a reader relies on, and translates the forms in place. Returns the length that the block must have. */
@@ -55,7 +57,7 @@ function checkTree(block: Int32Array, translator: Translator): number {
     }
     const type = block[at] & TYPE_MASK;
     const operand = block[at++] >> TYPE_BITS;
-    expect(at <= records && depth <= tree.MAX_DEPTH && (operand >= 0 || type === tree.INTEGER), BAD);
+    expect(at <= records && depth <= MAX_DEPTH && (operand >= 0 || type === tree.INTEGER), BAD);
     if (type === tree.INTEGER || type === tree.CONSTANT) continue;
     if (type === tree.SHORT_STRING && operand <= tree.MAX_SHORT) characters += operand;
     else if (type === tree.OBJECT) {
@@ -77,6 +79,12 @@ function checkTree(block: Int32Array, translator: Translator): number {
   const textBytes = block[TEXT_LENGTH];
   expect(at === records && (textBytes === characters || textBytes === -2 * characters), BAD);
   return (aligned((records + recordCount) * 4 + Math.abs(textBytes)) + longBytes) / 4;
+}
+
+/** Marks a tree that has been attached as a run. */
+export function markRun(packed: Packed): void {
+  expect(isBlock(packed) && words[packed] === tree.TREE && (words[packed + HEADER] & TYPE_MASK) === tree.ARRAY, BAD);
+  words[packed] = tree.RUN;
 }
 
 /** Changes the detached block. */

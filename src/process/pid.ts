@@ -10,7 +10,16 @@ import { stamp, type Twin } from '../code/stamp.ts';
 import { Exited, type ExitReason } from '../errors.ts';
 import { copy } from '../heap/copy.ts';
 import { flatten } from '../heap/flatten.ts';
-import { consume, discard, type Packed, packList, packMessage, packOrExcuse, unpack } from '../heap/pack.ts';
+import {
+  consume,
+  consumeAll,
+  discard,
+  type Packed,
+  packList,
+  packMessage,
+  packOrExcuse,
+  unpack,
+} from '../heap/pack.ts';
 import { objectOf, release } from '../heap/records.ts';
 import { checkRoom } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
@@ -194,7 +203,7 @@ export class Pid extends Primitive implements Owner {
     const chain = isLost ? 0 : listDetach(this.address + VALUES);
     this.leave();
     if (isLost) this.process?.kill(this.readEnding());
-    else process.acceptAll(drainChain(chain).map(consume));
+    else process.acceptAll(consumeAll(drainChain(chain)));
   }
 
   /** A message that leaves a bounded mailbox lets a waiting sender in at once, who must find the rest in the list. */
@@ -238,7 +247,7 @@ export class Pid extends Primitive implements Owner {
     this.mode = isRemote ? this.mode | REMOTE : this.mode & ~REMOTE;
     const undelivered = listDetach(this.address + VALUES);
     this.leave();
-    return drainChain(undelivered).map(consume);
+    return consumeAll(drainChain(undelivered));
   }
 
   get wasJoined(): boolean {
@@ -280,7 +289,7 @@ export class Pid extends Primitive implements Owner {
     else this.ending = ending;
     this.joiners?.wakeAll(ENDED);
     this.leave();
-    return drainChain(undelivered).map(consume);
+    return consumeAll(drainChain(undelivered));
   }
 
   /** Whoever waits for room may now find that there is no process. Only who has buried it calls this. */

@@ -32,6 +32,16 @@ export class Parent extends Peer {
   }
 
   override send(kind: string, about: Pid, packed?: Packed, id?: number): void {
+    this.#beforeSending();
+    super.send(kind, about, packed, id);
+  }
+
+  override addToRun(to: Pid, message: Packed): boolean {
+    this.#beforeSending();
+    return super.addToRun(to, message);
+  }
+
+  #beforeSending(): void {
     this.transport.keepAlive(false);
     const label = this.#isNameTold ? undefined : this.#terms?.label;
     // Ahead of whatever could tell the parent that the name is there.
@@ -39,7 +49,6 @@ export class Parent extends Peer {
       this.#isNameTold = true;
       super.send(REGISTERED, this.#root);
     }
-    super.send(kind, about, packed, id);
   }
 
   protected override receive(operation: Operation): void {
