@@ -43,7 +43,7 @@ test('no list of entries changes a class or a prototype, or takes much memory', 
 });
 
 // Where a packet's header has these.
-const [TYPE, SENDER_LENGTH, SIZE, RECEIVED, SENDER] = [6, 7, 12, 22, 28];
+const [TYPE, SENDER_LENGTH, SIZE, RECEIVED, SENDER] = [2, 3, 8, 18, 24];
 
 function damaged(packet: Buffer, below): Buffer {
   const start = SENDER + packet[SENDER_LENGTH];
@@ -81,7 +81,9 @@ test('a node outlasts damaged conversations', { ...withNats, timeout: 120_000 + 
     /** The conversation, from a node that has not spoken before. */
     const replay = (run) =>
       packets.map((packet) => {
-        const text = packet.toString('latin1').replaceAll(sender, `z.${String(run).padStart(sender.length - 2, '0')}`);
+        const text = packet
+          .toString('latin1')
+          .replaceAll(sender, `z${sender.slice(1, -6)}${String(run).padStart(6, '0')}`);
         return Buffer.from(text, 'latin1').fill(0, RECEIVED, SENDER);
       });
     const look = () =>

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { symlinkSync } from 'node:fs';
+import { appendFileSync, cpSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { after, describe, test } from 'node:test';
@@ -133,6 +133,27 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
     assert.match(stdout, /^9592 primes below 100000, counted on 2 nodes$/m, stderr);
   });
 
+  test('a node with another build of Heddle is reported, and left out', async () => {
+    const folder = folderWith({ 'app.js': JOIN });
+    cpSync(join(ROOT, 'dist'), join(folder, 'heddle'), { recursive: true, filter: (path) => !path.endsWith('types') });
+    symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
+    appendFileSync(join(folder, 'heddle/peers.js'), '// another');
+    const options = { servers, cluster: 'builds', ...PATIENT };
+    await using _other = await startNode(
+      { ...options, name: 'other' },
+      { script: join(folder, 'app.js'), cli: join(folder, 'heddle/cli.js') },
+    );
+    const cluster = await joinCluster(options);
+    try {
+      const [{ message }] = await once(cluster, 'fault');
+      assert.equal(message, 'The node "other" runs another build of Heddle, and is left out');
+      assert.deepEqual(await cluster.peers(), []);
+      await assert.rejects(spawn(() => {}, { on: { name: 'other' } }).join(), { reason: 'noconnection' });
+    } finally {
+      await cluster.leave();
+    }
+  });
+
   test('each node takes code from its own application, wherever that is, and only if it is the same', async () => {
     const common = {
       'app/package.json': '{"type":"module"}',
@@ -159,12 +180,15 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
         import { Version, version } from './differs.ts';
         import { linked } from './linked.ts';
         import { Plain, Scaled } from './shapes.ts';
+        const main = self().pid;
         let count = 0;
         const bump = () => count++;
         export async function lead(cluster) {
           const [on] = await cluster.peers({ atLeast: 1 });
           const say = (promise) => promise.then((value) => console.log(JSON.stringify(value)), (error) => console.log(String(error)));
           bump();
+          const greet = () => isolate(() => main.send('hello'), { on }).then(() => self().receive());
+          await greet();
           await say(isolate(() => [where().includes('/second%20copy/'), count], { on }));
           await say(isolate(() => serverNamed('judge').withTimeout(60_000).call.judge(new Plain()), { on }));
           await say(isolate(() => serverNamed('judge').call.judge(new Scaled()), { on }));
@@ -175,7 +199,7 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
           await say(echo.ask('still there'));
           echo.send(new Version());
           await say(echo.join());
-          await say(isolate(() => 'connected again', { on }));
+          await say(greet());
           await cluster.leave();
         }`,
     };
@@ -210,7 +234,8 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
       `CodeMismatch: ${otherCode}`,
       '"still there"',
       'Exited: The process has exited: noconnection',
-      '"connected again"',
+      // The module's pid works again, over the next connection.
+      '"hello"',
     ]);
     await b.printed(/dropped/);
     const report = `heddle: a fault on the node "b": The connection to the node "a" was dropped: ${otherCode}`;

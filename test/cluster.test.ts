@@ -178,6 +178,45 @@ describe('three nodes', { ...withNats, timeout: 120_000 }, async () => {
     assert.deepEqual([down instanceof Down, down.from === sender, down.reason], [true, true, 'normal']);
   });
 
+  test('small messages of all kinds, from several senders to several receivers, keep their order and values', async () => {
+    const COUNT = 4000;
+    const main = self().pid;
+    const messageOf = (from, index) =>
+      [
+        { from, index, text: `é${index}` },
+        { from, index, pid: main, half: index + 0.5 },
+        [from, index, 'λ'],
+        { from, index, when: new Date(index) },
+      ][index % 100 < 90 ? index % 2 : index % 4];
+    const receive = async (me) => {
+      const next = [0, 0];
+      let sum = 0;
+      while (next[0] + next[1] < 2 * COUNT) {
+        const mail = await me.receive();
+        if (typeof mail === 'number') sum += mail;
+        else {
+          const from = mail.from ?? mail[0];
+          assert.deepEqual(mail, messageOf(from, next[from]++));
+          assert.equal(mail.pid ?? main, main);
+        }
+      }
+      return sum;
+    };
+    const receivers = [b, b, c].map((on) => spawn(receive, { on }));
+    const sendAll = (from) => {
+      for (let index = 0; index < COUNT; index += 50) {
+        for (const receiver of receivers) {
+          receiver.send(-index);
+          for (let next = index; next < index + 50; next++) receiver.send(messageOf(from, next));
+        }
+      }
+    };
+    spawn(() => sendAll(0));
+    sendAll(1);
+    const sum = -COUNT * (COUNT / 50 - 1);
+    assert.deepEqual(await Promise.all(receivers.map((pid) => pid.join())), [sum, sum, sum]);
+  });
+
   test('links, monitors and exit signals work between nodes that a third has introduced', async () => {
     const target = spawn(forEver, { on: c });
     const watcher = spawn(

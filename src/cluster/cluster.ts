@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { inspect } from 'node:util';
 import { TimedOut } from '../errors.ts';
 import { freeze } from '../heap/freeze.ts';
-import { clearTimeout, now, setTimeout } from '../platform/clock.ts';
+import { clearTimeout, now, setImmediate, setTimeout } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { settings, THREAD } from '../platform/settings.ts';
 import { disposals } from '../process/per-thread.ts';
@@ -35,6 +35,7 @@ const PEERS_OPTIONS: OptionRules = {
 };
 /** In milliseconds, between two faults on stderr. A stream of bad packets must not fill a disk. */
 const QUIET_TIME = 1000;
+const MAX_EARLY_FAULTS = 100;
 
 const MOVE_TIMEOUT = 5000;
 
@@ -52,19 +53,27 @@ export class Cluster extends EventEmitter<ClusterEvents> {
   #unreported = 0;
 
   /** @internal */
-  constructor(local: LocalNode) {
+  constructor(local: LocalNode, earlyFaults: Error[]) {
     super();
     this.#local = local;
     this.node = this.#nodeNamed(local.name);
     // A listener runs later, so that it cannot throw into the node's own work.
     local.on('up', (name) => queueMicrotask(() => this.emit('up', this.#nodeNamed(name))));
-    local.on('down', (name) => queueMicrotask(() => this.emit('down', this.#nodeNamed(name))));
+    local.on('down', (name) =>
+      queueMicrotask(() => {
+        const node = this.#nodeNamed(name);
+        if (!local.members.has(name)) this.#nodes.delete(name);
+        this.emit('down', node);
+      }),
+    );
     local.on('cutOff', () => queueMicrotask(() => this.emit('cutOff')));
     local.on('ready', () => queueMicrotask(() => this.emit('rejoined')));
     local.on('fault', (error) => this.#report(error));
     local.on('nameTaken', () =>
       this.#report(new Error(`Cannot join again: another node is now named "${local.name}"`)),
     );
+    // Once the program has had its chance to listen.
+    for (const error of earlyFaults) setImmediate(() => this.#report(error));
     local.on('up', () => this.#lookAgain());
     disposals.push(() => this.leave({ drain: false }));
   }
@@ -153,7 +162,11 @@ export async function joinCluster(options: ClusterOptions): Promise<Cluster> {
   isInCluster = true;
   try {
     spawnHooks.onFirstUse?.();
-    return new Cluster(await join(chosen));
+    const faults: Error[] = [];
+    return new Cluster(
+      await join(chosen, (error) => void (faults.length < MAX_EARLY_FAULTS && faults.push(error))),
+      faults,
+    );
   } catch (error) {
     isInCluster = false;
     throw error;

@@ -9,6 +9,8 @@ export interface Entry {
   readonly id: string;
   /** Where the process lives, or last did. Nothing, for this node. */
   host: Incarnation | undefined;
+  /** Its pid has ended with the connection, and its process may live on. */
+  isLost?: true;
 }
 
 export const giverOf = (id: string): Incarnation => id.slice(0, id.indexOf('/'));

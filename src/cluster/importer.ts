@@ -27,7 +27,7 @@ import { words } from '../platform/region.ts';
 import type { Pid } from '../process/pid.ts';
 import { type Application, CodeMismatch } from './application.ts';
 import { substitutesIn } from './classes.ts';
-import { identities } from './identities.ts';
+import { identities, noteVariable } from './identities.ts';
 import { expectData, lacking } from './vetting.ts';
 
 /** Their copies would name things of this node's by number. */
@@ -119,6 +119,7 @@ export class ClusterImporter extends Importer {
 
   protected override attachSlot(kind: number, value: Detached): Packed {
     const packed = checked(this.attachData(value), unpack);
+    noteVariable(packed);
     if ((kind & PACKAGE) === 0) return packed;
     try {
       const [url, ...path] = unpack(packed) as string[];

@@ -58,7 +58,8 @@ async function within<T>(ms: number, work: Promise<T>, problem = () => SILENCE):
   return Promise.race([work, expiry]).finally(() => clearTimeout(timer));
 }
 
-export async function join(settings: Settings): Promise<LocalNode> {
+/** `onFault` hears of those that come meanwhile. */
+export async function join(settings: Settings, onFault: (error: Error) => void): Promise<LocalNode> {
   const deadline = now() + settings.timeout;
   let nats: NatsConnection | undefined;
   let node: LocalNode | undefined;
@@ -70,12 +71,13 @@ export async function join(settings: Settings): Promise<LocalNode> {
       Promise.reject(new Error(`a node is already named "${settings.name}"`)),
     );
     let problem = SILENCE;
+    node.on('fault', onFault);
     node.on('setback', (message) => {
       problem = message;
     });
     // The entry of a dead node with the name must first expire.
     await within(deadline - now() + 2 * settings.deadAfter, Promise.race([once(node, 'ready'), taken]), () => problem);
-    node.removeAllListeners('error').removeAllListeners('nameTaken');
+    node.removeAllListeners('error').removeAllListeners('nameTaken').off('fault', onFault);
     return node;
   } catch (error) {
     await (node ?? nats)?.close();

@@ -17,6 +17,8 @@ export interface Wire {
   head: Buffer;
   /** The most that a packet may hold, with its head. */
   packetBytes(): number;
+  /** A frame cannot be sent, and nothing after it will be. */
+  onOversize(error: Error): void;
   /** It copies the packet, and may lose it. */
   publish(packet: Buffer): void;
 }
@@ -28,9 +30,10 @@ export class Link implements Transport {
   readonly #wire: Wire;
   #receiver!: Receiver;
   #isOpen = true;
+  #hasGap = false;
 
   /** The packets after the last that was acknowledged: first those that have been sent, then those that wait. */
-  #inFlight: Buffer[] = [];
+  readonly #inFlight = new Deque<Buffer>();
   readonly #waiting = new Deque<Buffer>();
   #bytesInFlight = 0;
   #acknowledged = 0;
@@ -71,7 +74,10 @@ export class Link implements Transport {
   keepAlive(): void {}
 
   send(frame: Uint8Array): void {
-    if (!this.#isOpen) return;
+    if (!this.#isOpen || this.#hasGap) return;
+    this.#hasGap = frame.length > MAX_FRAME_BYTES;
+    if (this.#hasGap)
+      return this.#wire.onOversize(new RangeError(`A message takes over ${MAX_FRAME_BYTES / 2 ** 20} MiB`));
     const { head } = this.#wire;
     const most = this.#wire.packetBytes() - head.length;
     let at = 0;
@@ -125,7 +131,7 @@ export class Link implements Transport {
     else if (type === PROBE) this.#signal(sequence > this.#received ? GAP : ACK, size);
     else if (type === GAP && size > this.#staleProbes) {
       this.#staleProbes = this.#probes;
-      for (const lost of this.#inFlight) this.#publish(lost);
+      for (let i = 0; i < this.#inFlight.length; i++) this.#publish(this.#inFlight.at(i));
     }
   }
 
@@ -150,9 +156,8 @@ export class Link implements Transport {
   close(cause = new Error('The connection was closed')): void {
     if (!this.#isOpen) return;
     this.#isOpen = false;
-    this.#inFlight = [];
     this.#parts = [];
-    while (this.#waiting.length > 0) this.#waiting.shift();
+    for (const packets of [this.#inFlight, this.#waiting]) while (packets.length > 0) packets.shift();
     this.#receiver.onClose(cause);
     this.onDrain();
   }

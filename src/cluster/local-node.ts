@@ -35,6 +35,13 @@ const MAX_REMEMBERED_DEAD = 10_000;
 /** Stands for a node that is not up. */
 const NOBODY = 'nobody.0';
 
+/** Starts the random part of each incarnation. Nodes that pack values differently must not talk. */
+const BUILD = hash(
+  'sha256',
+  endianness() + ['runtime.js', 'peers.js', 'cluster.js'].map((name) => readFileSync(OWN_PATH + name)),
+).slice(0, 8);
+const isOfThisBuild = (incarnation: Incarnation): boolean => incarnation.includes(`.${BUILD}`);
+
 interface Events {
   up: [name: string, incarnation: Incarnation];
   /** It fires for every other node when this one is cut off. */
@@ -66,7 +73,6 @@ export class LocalNode extends EventEmitter<Events> {
   #isJoined = false;
   #hasLeft = false;
   readonly #bucket: KV;
-  readonly #build = hash('sha256', endianness() + readFileSync(`${OWN_PATH}runtime.js`), 'buffer').readUInt32LE();
   readonly #pulse: Worker;
   readonly #ticker = setInterval(() => this.#tick(), TICK);
   readonly #peers = new Map<Incarnation, ClusterPeer>();
@@ -108,7 +114,9 @@ export class LocalNode extends EventEmitter<Events> {
   }
 
   mayReach(incarnation: Incarnation): boolean {
-    return this.#isJoined && incarnation !== this.incarnation && !this.#dead.has(incarnation);
+    return (
+      this.#isJoined && incarnation !== this.incarnation && isOfThisBuild(incarnation) && !this.#dead.has(incarnation)
+    );
   }
 
   /** If the incarnation cannot be reached, the peer closes after the errands that are due. */
@@ -128,12 +136,13 @@ export class LocalNode extends EventEmitter<Events> {
       {
         head: this.#head,
         packetBytes: () => Math.min(this.nats.info?.max_payload ?? MAX_PACKET_BYTES, MAX_PACKET_BYTES),
+        onOversize: (error) => addErrand(() => this.reconnect(peer, error)),
         // Not after the lease: others may by then have acted on this node's end.
         publish: (packet) => void (isReachable && leaseTerm() !== 0 && this.#publish(subject, packet)),
       },
       epoch,
     );
-    const peer = new ClusterPeer(this, incarnation, link);
+    const peer: ClusterPeer = new ClusterPeer(this, incarnation, link);
     this.#peers.set(incarnation, peer);
     return peer;
   }
@@ -164,7 +173,7 @@ export class LocalNode extends EventEmitter<Events> {
 
   #onPacket(bytes: Uint8Array): void {
     try {
-      const packet = readPacket(this.#build, bytesOf(bytes));
+      const packet = readPacket(bytesOf(bytes));
       const { sender, epoch } = packet;
       let peer = this.#peers.get(sender);
       if (peer === undefined) {
@@ -199,8 +208,8 @@ export class LocalNode extends EventEmitter<Events> {
   }
 
   #reincarnate(): void {
-    this.incarnation = directory.giver = `${this.name}.${randomBytes(8).toString('base64url')}`;
-    this.#head = letterhead(this.#build, this.incarnation);
+    this.incarnation = directory.giver = `${this.name}.${BUILD}${randomBytes(8).toString('base64url')}`;
+    this.#head = letterhead(this.incarnation);
     beginTerm();
     this.#inbox = this.nats.subscribe(inboxSubject(this.settings, this.incarnation), {
       callback: (error, message) => void (error ? this.emit('fault', error) : this.#onPacket(message.data)),
@@ -212,6 +221,10 @@ export class LocalNode extends EventEmitter<Events> {
     if (this.#hasLeft && kind !== 'left') return;
     if (kind === 'setback') return void this.emit(kind, incarnation);
     if (kind === 'down') return this.#onDown(incarnation, true);
+    if (kind === 'up' && !isOfThisBuild(incarnation)) {
+      const text = `The node "${nameOf(incarnation)}" runs another build of Heddle, and is left out`;
+      return void this.emit('fault', new Error(text));
+    }
     if (kind === 'up') {
       this.members.set(nameOf(incarnation), incarnation);
       return void this.emit('up', nameOf(incarnation), incarnation);

@@ -22,23 +22,21 @@ export interface Packet {
 }
 
 const MAGIC = 0;
-const BUILD = 2;
-const TYPE = 6;
-const SENDER_LENGTH = 7;
-const EPOCH = 8;
-const SIZE = 12;
-const SEQUENCE = 16;
-const RECEIVED = 22;
-const SENDER = 28;
+const TYPE = 2;
+const SENDER_LENGTH = 3;
+const EPOCH = 4;
+const SIZE = 8;
+const SEQUENCE = 12;
+const RECEIVED = 18;
+const SENDER = 24;
 /** Of a sequence number, which therefore never wraps. */
 const WIDTH = 6;
 const HEDDLE = 0x6448;
 
-/** The bytes that start each of an incarnation's packets. `build` tells apart runtimes that pack values differently. */
-export function letterhead(build: number, sender: Incarnation): Buffer {
+/** The bytes that start each of an incarnation's packets. */
+export function letterhead(sender: Incarnation): Buffer {
   const head = Buffer.alloc(SENDER + sender.length);
   head.writeUInt16LE(HEDDLE, MAGIC);
-  head.writeUInt32LE(build, BUILD);
   head[SENDER_LENGTH] = head.write(sender, SENDER, 'latin1');
   return head;
 }
@@ -63,12 +61,11 @@ export function writePacket(
 
 export const setReceived = (bytes: Buffer, received: number): void => void bytes.writeUIntLE(received, RECEIVED, WIDTH);
 
-export function readPacket(build: number, bytes: Buffer): Packet {
+export function readPacket(bytes: Buffer): Packet {
   const start = SENDER + bytes[SENDER_LENGTH];
   expect(start <= bytes.length && bytes.readUInt16LE(MAGIC) === HEDDLE && bytes[TYPE] <= GAP, 'a packet that is none');
   const sender = bytes.toString('latin1', SENDER, start);
   expect(isIncarnation(sender), 'a packet with no sender');
-  if (bytes.readUInt32LE(BUILD) !== build) throw new Error(`The node ${sender} runs another version of Heddle`);
   return {
     type: bytes[TYPE],
     sender,

@@ -20,7 +20,7 @@ import type { Task } from '../scheduler/task.ts';
 import { CodeMismatch } from './application.ts';
 import { type Incarnation, isIncarnation } from './broker.ts';
 import { directory, giverOf } from './directory.ts';
-import { identities } from './identities.ts';
+import { forgetNamesThatHold, identities } from './identities.ts';
 import { ClusterImporter } from './importer.ts';
 import type { Link } from './link.ts';
 import type { LocalNode } from './local-node.ts';
@@ -85,7 +85,7 @@ export class ClusterPeer extends Peer {
     expect(isIncarnation(giverOf(id)) && isIncarnation(host), 'a pid with no name');
     const known = directory.find(id);
     // One whose connection was lost stays dead, but its process may be reached anew.
-    const isStale = known?.isDead && known.readEnding().reason === 'noconnection' && this.node.mayReach(host);
+    const isStale = known !== undefined && directory.entryOf(known).isLost && this.node.mayReach(host);
     if (known !== undefined && !isStale) return known;
     if (host === this.node.incarnation) return this.#expectSpawn(id);
     const pid = new RemotePid(THREAD, undefined);
@@ -212,6 +212,10 @@ export class ClusterPeer extends Peer {
 
   protected override onEnded(pid: RemotePid, ending: Ending, wasReported = true): void {
     const terms = this.#spawned.get(pid);
+    if (!wasReported && pid.standIn !== null) {
+      directory.entryOf(pid).isLost = true;
+      forgetNamesThatHold(pid);
+    }
     super.onEnded(pid, ending, wasReported);
     if (terms?.isolated === false && isCrash(ending)) reportUnlessJoined(pid, terms.label, ending.result);
   }

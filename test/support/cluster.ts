@@ -87,9 +87,12 @@ export const PATIENT = { timeout: 60_000, deadAfter: 60_000 };
  * Runs a script with the options for `joinCluster` as JSON in $JOIN, and returns once it has printed "joined". The usual
  * script does no more. Its application is this project, so it can run the closures of any test file.
  */
-export async function startNode(options, { script = join(ROOT, 'test/support/node.ts'), threads = 1, env = {} } = {}) {
+export async function startNode(
+  options,
+  { script = join(ROOT, 'test/support/node.ts'), threads = 1, env = {}, cli = CLI } = {},
+) {
   const { NODE_TEST_CONTEXT, ...inherited } = process.env;
-  const node = run(process.execPath, [CLI, 'run', '--threads', threads, script], {
+  const node = run(process.execPath, [cli, 'run', '--threads', threads, script], {
     env: { ...inherited, ...env, JOIN: JSON.stringify(options) },
   });
   await node.printed(/^joined/);
