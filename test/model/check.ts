@@ -1,12 +1,10 @@
 // The model checker. It bundles the real runtime with stand-ins for atomics and the clock, and runs a scenario on three
 // worker threads in lockstep, under many seeded schedules. It samples sequentially consistent interleavings.
-import { readFileSync } from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { build, type Plugin } from 'esbuild';
+import { bundle, type Edit, standIns } from './bundle.ts';
 
 const MODEL = import.meta.dirname;
-const SOURCE = join(MODEL, '../../src');
 const REGION_BYTES = 2 ** 23;
 
 /** The blocks of memory that the model's own modules share, and their sizes. */
@@ -29,66 +27,17 @@ export interface Figures {
   trace: number;
 }
 
-/** A change to the text of a file under src/. */
-export type Edit = [file: string, from: string | RegExp, to: string];
+export type { Edit };
 
 const ALWAYS: Edit[] = [
   ['threads/stealing.ts', /RING_SLOTS = \d+/, 'RING_SLOTS = 4'],
-  // The model has three threads, and no more for processes.
-  ['threads/roles.ts', 'if (role === PROCESSES) return 1', 'if (role === PROCESSES) return 0'],
-  // It has no monitor either, and no heap to measure.
-  ['runtime.ts', "import './guard/index.ts';", ''],
-  ['process/spawn.ts', 'if (THREAD === 0) watchProcesses();', ''],
   // A form's block is never freed, and would count as a leak.
   ['heap/forms.ts', /MAX_FORMS = \d+/, 'MAX_FORMS = 0'],
 ];
 
-const standIns: Plugin = {
-  name: 'stand-ins',
-  setup(bundler) {
-    bundler.onResolve({ filter: /\/(atomics|clock|allocator)\.ts$/ }, ({ path, importer }) =>
-      dirname(importer) === MODEL ? undefined : { path: join(MODEL, path.slice(path.lastIndexOf('/'))) },
-    );
-  },
-};
-
-function edited(edits: Edit[]): Plugin {
-  const texts = new Map<string, string>();
-  for (const [file, from, to] of edits) {
-    const text = texts.get(file) ?? readFileSync(join(SOURCE, file), 'utf8');
-    if (text.replace(from, to) === text) throw new SyntaxError(`src/${file} no longer contains ${from}`);
-    texts.set(file, text.replace(from, to));
-  }
-  return {
-    name: 'edits',
-    setup(bundler) {
-      bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => {
-        const contents = texts.get(relative(SOURCE, path));
-        return contents === undefined ? undefined : { contents, loader: 'ts' };
-      });
-    },
-  };
-}
-
-async function bundle(edits: Edit[]): Promise<string> {
-  const { outputFiles } = await build({
-    format: 'iife',
-    entryPoints: [join(MODEL, 'thread.ts')],
-    bundle: true,
-    write: false,
-    platform: 'node',
-    target: 'node20',
-    logLevel: 'error',
-    define: { 'import.meta.url': '"file:///selection.ts"' },
-    banner: { js: '"use strict";' },
-    plugins: [standIns, edited([...ALWAYS, ...edits])],
-  });
-  return outputFiles[0].text;
-}
-
 /** Throws the first violation, with the seed that replays it. */
 export async function check(run: Run, edits: Edit[] = []): Promise<Figures> {
-  const script = await bundle(edits);
+  const script = await bundle(join(MODEL, 'thread.ts'), [standIns(MODEL, ['atomics', 'clock', 'allocator'])], [...ALWAYS, ...edits]);
   const blocks = Object.entries(MEMORY).map(([name, bytes]) => [name, new SharedArrayBuffer(bytes)]);
   const model: ThreadStart = { ...run, ...Object.fromEntries(blocks) };
   const memory = new SharedArrayBuffer(REGION_BYTES);

@@ -16,15 +16,20 @@ import {
   sleep,
   spawn,
   Table,
+  WaitGroup,
 } from 'heddle';
 import { counters, Dice, PLANNED, range, unlessInterrupted, work } from './dice.ts';
 
 /** Numbered messages among processes that are linked, watched and ended. No end overtakes a message. */
 export async function gossip(dice: Dice) {
   const [size, prefix] = [3 + dice.below(6), `gossip ${dice.seed()}`];
+  const ready = new WaitGroup();
+  ready.add(size);
   const live = async (me, index: number, own: Dice) => {
     me.trapExits = true;
     me.register(`${prefix} ${index}`);
+    // Nobody links to it before it traps exits.
+    ready.done();
     const peers = await me.receive({ match: Array.isArray });
     const [sent, received, gone] = [peers.map(() => 0), peers.map(() => 0), new Set()];
     for (let step = 0; step < 100; step++) {
@@ -50,6 +55,7 @@ export async function gossip(dice: Dice) {
   const pids = range(size)
     .map(() => dice.seed())
     .map((seed, index) => spawn((me) => live(me, index, new Dice(seed))));
+  await ready.wait();
   for (const pid of pids) pid.send(pids);
   await sleep(dice.below(10));
   const victim = dice.below(size);
