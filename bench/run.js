@@ -15,6 +15,7 @@ import { overheadSuite } from './suites/overhead.js';
 import { processSuite } from './suites/processes.js';
 import { projectSuite } from './suites/projects.js';
 import { savinaSuite } from './suites/savina.js';
+import { scaleSuite } from './suites/scale.js';
 import { schedulerSuite } from './suites/scheduler.js';
 import { serverSuite } from './suites/servers.js';
 import { simulationSuite } from './suites/simulation.js';
@@ -34,6 +35,7 @@ const SUITES = [
   toolSuite,
   projectSuite,
   simulationSuite,
+  scaleSuite,
   observerSuite,
   widthSuite,
 ];

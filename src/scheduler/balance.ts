@@ -11,8 +11,8 @@ import { THREAD } from '../platform/settings.ts';
 import { offerTo, processQueue } from '../threads/lanes.ts';
 import { loadOf } from '../threads/layout.ts';
 import { BOOTING, HUNGRY, type Lane, PROCESSES, TASKS, takes, tally } from '../threads/roles.ts';
-import { offerParcels, ownRing } from '../threads/stealing.ts';
-import { threadCount } from '../threads/table.ts';
+import { offerParcels, ownRing, withdrawOffer } from '../threads/stealing.ts';
+import { someThreads, threadCount } from '../threads/table.ts';
 import { addThread, canAddThread } from '../threads/workers.ts';
 import type { Deque } from './deque.ts';
 import { isLoose, Parcel, sendParcel } from './migration.ts';
@@ -60,6 +60,8 @@ const RETRY_FACTOR = 30;
 
 const MAX_TASKS_AT_ONCE = 1024;
 const TASKS_PER_PARCEL = 128;
+/** However many threads there are: each parcel has a cost of its own, and its taker shares it further. */
+const PARCELS_AT_ONCE = 32;
 const MAX_SKIPPED = 8;
 const WAKES_BEFORE_FOLLOWING = 64;
 /** A task that has run for longer than this is worth its thread, whatever its code's last periods were like. */
@@ -97,6 +99,7 @@ let balancedAt = 0;
 let backlogAtLastOffer = 0;
 
 export function noteIdle(): void {
+  withdrawOffer();
   backlogSince = Number.POSITIVE_INFINITY;
   backlogAtLastOffer = words[loadOf(THREAD)] = words[usual.group.loadOf(THREAD, NORMAL)] = 0;
 }
@@ -109,6 +112,7 @@ export function shareWork(time: number, running: number): void {
   else backlogSince = Math.min(backlogSince, time);
   const isDue = time - balancedAt > BALANCE_INTERVAL;
   if (isDue) balancedAt = time;
+  withdrawOffer();
   const mayOffer = offers.vain < EAGER_OFFERS || offers.skipped === RARE_OFFERS;
   offers.skipped = mayOffer ? 0 : offers.skipped + 1;
   for (const queues of contenders) {
@@ -157,7 +161,7 @@ function evenOut(queues: RunQueues, time: number, load: number): void {
   const loadAt = (thread: number): number => words[queues.group.loadOf(thread, queues.priority)];
   for (const lane of [TASKS, PROCESSES] as const) {
     let lightest = THREAD;
-    for (let thread = 0; thread < threadCount(); thread++) {
+    for (const thread of someThreads()) {
       // A whole load of 0 is a hungry thread's, and -1 one that is still starting.
       if (takes(thread, lane) && words[loadOf(thread)] > 0 && loadAt(thread) < loadAt(lightest)) lightest = thread;
     }
@@ -172,7 +176,7 @@ function evenOut(queues: RunQueues, time: number, load: number): void {
 /** Groups of one task each look even to `evenOut`, however many crowd one thread. This moves one of them. */
 function spreadOut(time: number): void {
   const waiting = contenders.filter((queues) => queues.size > 0 || queues === serving.queues);
-  for (let thread = 0; thread < threadCount(); thread++) {
+  for (const thread of someThreads()) {
     const load = words[loadOf(thread)];
     if (thread === THREAD || load <= 0 || load + 2 > waiting.length) continue;
     for (const queues of waiting) {
@@ -187,7 +191,7 @@ function spreadOut(time: number): void {
 function packTasks(queues: RunQueues, time: number, count: number, isWorthMoving: (task: Task) => boolean): number[] {
   const parcels: number[] = [];
   let wanted = Math.min(count, MAX_TASKS_AT_ONCE);
-  const parcelSize = Math.min(Math.ceil(wanted / (2 * threadCount())), TASKS_PER_PARCEL);
+  const parcelSize = Math.min(Math.ceil(wanted / Math.min(2 * threadCount(), PARCELS_AT_ONCE)), TASKS_PER_PARCEL);
   let parcel: Parcel | undefined;
   const seal = (full: Parcel): void => {
     const sealed = tryToSeal(full);

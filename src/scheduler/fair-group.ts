@@ -5,7 +5,7 @@ import { inspect } from 'node:util';
 import { Handle } from '../heap/handle.ts';
 import { createRecord, defineRecordKind } from '../heap/records.ts';
 import { allocateForMessage } from '../platform/allocator.ts';
-import { reals, reserve, words } from '../platform/region.ts';
+import { CACHE_LINE, reals, reserve, words } from '../platform/region.ts';
 import { MAX_THREADS } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
 import { checkOptions, type OptionRules, STRING_RULE } from './options.ts';
@@ -37,9 +37,13 @@ export class Group extends Handle implements FairGroup {
   /** This thread's queues for it, by priority. */
   readonly queues: RunQueues[] = [];
 
-  constructor(address: number) {
+  /** The words from one thread's loads to the next's. */
+  private readonly stride: number;
+
+  constructor(address: number, stride: number = PRIORITIES.length) {
     super();
     this.address = address;
+    this.stride = stride;
   }
 
   get cpuTime(): number {
@@ -65,7 +69,7 @@ export class Group extends Handle implements FairGroup {
   }
 
   loadOf(thread: number, priority: number): number {
-    return this.address + LOADS + thread * PRIORITIES.length + priority;
+    return this.address + LOADS + thread * this.stride + priority;
   }
 
   toRecord(): number {
@@ -79,8 +83,8 @@ export class Group extends Handle implements FairGroup {
 
 const KIND = defineRecordKind({ revive: (address) => new Group(address), destroy() {} });
 
-/** For the tasks that were given no group. It has no record, and never travels. */
-export const defaultGroup = new Group(reserve(GROUP_WORDS));
+/** For the tasks that were given no group. It has no record, and never travels. All threads write it, each its own line. */
+export const defaultGroup = new Group(reserve(MAX_THREADS * CACHE_LINE), CACHE_LINE);
 
 const GROUP_OPTIONS: OptionRules = {
   name: STRING_RULE,

@@ -67,6 +67,8 @@ function spin(ms: number): boolean {
   let found = false;
   for (const end = now() + ms; !found && now() < end; ) found = look();
   roles.stopSpinning();
+  // Nobody has been woken for what is left, because this thread was looking.
+  if (found && hasTasksToTake()) roles.wakeOneHungry(roles.TASKS);
   return found;
 }
 
@@ -124,7 +126,7 @@ export function goIdle(role: number): void {
 export function leaveIdle(): void {
   if (!isParked) return;
   isParked = false;
-  table.wake(THREAD);
+  table.unpark();
   setHungry(false);
 }
 

@@ -19,7 +19,7 @@ import {
   tally,
   wakeOneHungry,
 } from '../threads/roles.ts';
-import { threadCount } from '../threads/table.ts';
+import { someThreads } from '../threads/table.ts';
 import { openParcels } from './migration.ts';
 
 /** In milliseconds. */
@@ -61,7 +61,5 @@ export function seeToProcesses(): void {
 
 function isLightest(): boolean {
   const own = words[loadOf(THREAD)];
-  for (let thread = 1; thread < threadCount(); thread++)
-    if (takes(thread, PROCESSES) && words[loadOf(thread)] < own) return false;
-  return true;
+  return someThreads().every((thread) => !takes(thread, PROCESSES) || words[loadOf(thread)] >= own);
 }

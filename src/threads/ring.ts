@@ -36,15 +36,15 @@ export class Ring {
     return true;
   }
 
-  /** The oldest half, rounded up. */
-  takeHalf(): number[] {
+  /** The oldest half, rounded up, or a smaller share if there are more than two `sharers`. */
+  takeHalf(sharers = 2): number[] {
     for (;;) {
       const head = load(this.#address + HEAD);
       const length = (load(this.#address + TAIL) - head) | 0;
       // Others moved both ends between the two loads.
       if (length > this.#capacity) continue;
       const parcels: number[] = [];
-      for (let i = 0; i < length - (length >> 1); i++) parcels.push(load(this.#slot(head + i)));
+      for (let i = 0; i < length / Math.max(sharers, 2); i++) parcels.push(load(this.#slot(head + i)));
       if (length === 0 || compareAndSwap(this.#address + HEAD, head, (head + parcels.length) | 0)) return parcels;
     }
   }

@@ -9,7 +9,7 @@ import { MAX_THREADS, THREAD } from '../platform/settings.ts';
 import { lock, unlock } from '../platform/word-lock.ts';
 import { formerRoleOf, loadOf, RUNNING, roleOf, stateOf, talliesOf } from './layout.ts';
 import { DIRTY_CPU, DIRTY_IO, HOSTING, PRIVATE, PROCESSES, SERVING, SPARE, STALLED, TASKS } from './role-bits.ts';
-import { COUNTERS, counters, isBooting, isPresent, threadCount, wake } from './table.ts';
+import { COUNTERS, counters, isBooting, isPresent, sleepers, threadCount, wake } from './table.ts';
 
 export { DIRTY_CPU, DIRTY_IO, HOSTING, PRIVATE, PROCESSES, SERVING, SPARE, STALLED, TASKS };
 export type Lane = typeof TASKS | typeof PROCESSES | typeof DIRTY_CPU | typeof DIRTY_IO | typeof PRIVATE;
@@ -180,20 +180,30 @@ export function hasIdleProcessor(own: 0 | 1): boolean {
   return others + own < processorCount();
 }
 
+/** Each offer of work is a cache miss for every thread that spins. */
+const MAX_SPINNING = 4;
+
 /** At most half as many threads spin as are busy, or else two, which may be waiting for each other. */
 export function startSpinning(): boolean {
   const role = ownRole();
   if (!takes(THREAD, TASKS | PROCESSES)) return false;
-  if (2 * tally(SPINNING, role & TASKS ? TASKS : PROCESSES) >= Math.max(workingCount() + 1, 4)) return false;
+  const spinning = tally(SPINNING, role & TASKS ? TASKS : PROCESSES);
+  if (spinning >= MAX_SPINNING || 2 * spinning >= Math.max(workingCount() + 1, 4)) return false;
   countIn(SPINNING, THREAD, role);
   return true;
 }
 
 export const stopSpinning = (): void => countIn(SPINNING, THREAD, 0);
 
-export function wakeOneHungry(lane: Lane): void {
-  if (tally(SPINNING, lane) > 0) return;
-  for (let thread = threadCount() - 1; thread >= 0; thread--) {
+/** One after another, many threads would take too long to wake for a large offer. */
+export function wakeSeveralHungry(lane: Lane): void {
+  for (let enough = 1; enough <= MAX_SPINNING; enough++) wakeOneHungry(lane, enough);
+}
+
+/** It wakes none if `enough` are looking for work already. */
+export function wakeOneHungry(lane: Lane, enough = 1): void {
+  if (tally(SPINNING, lane) >= enough) return;
+  for (let thread = sleepers.below(threadCount()); thread >= 0; thread = sleepers.below(thread)) {
     const isAsleep = thread !== THREAD && takes(thread, lane) && load(stateOf(thread)) !== RUNNING;
     if (!isAsleep || isBooting(thread)) continue;
     // As in Go, it counts as spinning until its next beat, so that no other is woken for the same work meanwhile.

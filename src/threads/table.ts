@@ -2,8 +2,10 @@
 //
 // The program ends when the main thread has nothing to wait for and BUSY_WORKERS is 0. So a waker counts a quiet
 // worker as busy *before* it wakes it, and the count never touches 0 while there is work.
+
 import { add, compareAndSwap, exchange, load, notify, store } from '../platform/atomics.ts';
 import { now } from '../platform/clock.ts';
+import { randomBelow } from '../platform/random.ts';
 import { reals, reserve, words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { stopBusyClock } from './gauges.ts';
@@ -20,6 +22,7 @@ import {
   unreachableOf,
   wakeMonitor,
 } from './layout.ts';
+import { ThreadSet } from './thread-set.ts';
 
 const BUSY_WORKERS = reserve(1);
 
@@ -45,6 +48,17 @@ export const isUnreachable = (thread: number): boolean => load(unreachableOf(thr
 /** With the main thread, and those that are still starting. */
 export const presentThreads = (): number[] =>
   Array.from({ length: threadCount() }, (_, thread) => thread).filter(isPresent);
+
+const SAMPLE = 8;
+
+/** Those to compare loads with: all of a few threads, and some of many. They may not be present. */
+export function someThreads(): number[] {
+  const count = threadCount();
+  const first = count > SAMPLE + 1 ? randomBelow(count) : 0;
+  const threads: number[] = [];
+  for (let i = 0; i < count && i <= SAMPLE; i++) threads.push((first + i) % count);
+  return threads;
+}
 
 /** Only the main thread adds and removes workers. */
 export function addWorker(thread: number): void {
@@ -85,7 +99,18 @@ function rouse(state: number): void {
 
 const isAsleep = (state: number): boolean => state === PARKED || state === QUIET;
 
-export const park = (): void => store(stateOf(THREAD), PARKED);
+/** Each is a member from before it parks until it runs again. */
+export const sleepers = new ThreadSet();
+
+export function park(): void {
+  sleepers.setMember(true);
+  store(stateOf(THREAD), PARKED);
+}
+
+export function unpark(): void {
+  wake(THREAD);
+  sleepers.setMember(false);
+}
 
 export function becomeQuiet(): void {
   if (compareAndSwap(stateOf(THREAD), PARKED, QUIET)) leaveBusy();

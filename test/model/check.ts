@@ -37,7 +37,11 @@ const ALWAYS: Edit[] = [
 
 /** Throws the first violation, with the seed that replays it. */
 export async function check(run: Run, edits: Edit[] = []): Promise<Figures> {
-  const script = await bundle(join(MODEL, 'thread.ts'), [standIns(MODEL, ['atomics', 'clock', 'allocator'])], [...ALWAYS, ...edits]);
+  const script = await bundle(
+    join(MODEL, 'thread.ts'),
+    [standIns(MODEL, ['atomics', 'clock', 'allocator'])],
+    [...ALWAYS, ...edits],
+  );
   const blocks = Object.entries(MEMORY).map(([name, bytes]) => [name, new SharedArrayBuffer(bytes)]);
   const model: ThreadStart = { ...run, ...Object.fromEntries(blocks) };
   const memory = new SharedArrayBuffer(REGION_BYTES);

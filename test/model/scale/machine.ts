@@ -75,7 +75,6 @@ export function access(byte: number, isWrite: boolean): void {
     counts[SHARED_WRITES]++;
     versions[line]++;
   }
-  if (start.debug && Math.random() < (isContended ? 0.01 : 0.0002)) globalThis.blame?.(isContended); // DEBUG
   time += isContended || (isWrite && !isOwn) ? MISS : HIT;
   holders[line] = isWrite || isOwn ? ME + 1 : SHARED;
   cached[line] = versions[line] + 1;

@@ -63,17 +63,24 @@ const compiledWorkloads: Plugin = {
 };
 
 /** V8 must not decide when a record is freed. */
-const NO_COLLECTION = 'globalThis.FinalizationRegistry = class { register() {} }; globalThis.WeakRef = class { constructor(target) { this.deref = () => target; } };';
+const NO_COLLECTION =
+  'globalThis.FinalizationRegistry = class { register() {} }; globalThis.WeakRef = class { constructor(target) { this.deref = () => target; } };';
 
 export async function simulate(run: Run): Promise<Figures[]> {
   const { processors } = run;
   const plugins = [standIns(HERE, ['atomics', 'clock']), compiledWorkloads];
   const script = observed(await bundle(join(HERE, 'thread.ts'), plugins, EDITS));
   const lines = REGION_BYTES / 64;
-  const sizes = { due: 8 * processors, turns: 4 * processors, waits: 4 * processors, counts: 24, versions: 4 * lines, holders: 4 * lines };
+  const sizes = {
+    due: 8 * processors,
+    turns: 4 * processors,
+    waits: 4 * processors,
+    counts: 24,
+    versions: 4 * lines,
+    holders: 4 * lines,
+  };
   const blocks = Object.entries(sizes).map(([name, bytes]) => [name, new SharedArrayBuffer(bytes)]);
   const machine: MachineStart = { ...run, ...Object.fromEntries(blocks) };
-  Object.assign(machine, { debug: process.env.BLAME, phase: new SharedArrayBuffer(4) }); // DEBUG
   new Float64Array(machine.due).fill(Number.POSITIVE_INFINITY, 1);
   const heddle = { memory: new SharedArrayBuffer(REGION_BYTES), settings: { threads: processors, loaderActive: true } };
   const workers = Array.from({ length: processors }, (_, thread) => {

@@ -17,7 +17,6 @@ const tick = (): number => spend(0.002);
 // esbuild makes a namespace of getters, which the runtime's own listing passes over.
 list('heddle', { ...api, tick });
 reseed(Math.imul(ME + 1, 0x9e3779b1));
-Error.stackTraceLimit = 14; globalThis.blame = (c) => new Int32Array(start.phase)[0] && require('fs').writeSync(1, `@${new Int32Array(start.phase)[0]}${c?"c":"a"} ` + new Error().stack.split('\n').map((l) => /at (\S+)/.exec(l)?.[1]).filter((n) => n && !/blame|observe|access|touch|^Object\.(get|set)|^(load|store|add|exchange|compareAndSwap|lock|unlock)\d*$/.test(n)).slice(0, 2).join('<') + '\n'); // DEBUG
 
 const pause = () => new Promise<void>((resolve) => setTimeout(resolve, 1));
 
@@ -28,9 +27,7 @@ async function measure(name: string): Promise<Figures> {
   await run(name, 128 * Math.ceil(count / 512), tick);
   await pause();
   const [began, countsBefore, versionsBefore] = [spend(0), counts.slice(), versions.slice()];
-  new Int32Array(start.phase)[0] = start.workloads.indexOf(name) + 1; // DEBUG
   assert.equal(await run(name, count, tick), count);
-  new Int32Array(start.phase)[0] = 0; // DEBUG
   const each = (kind: number) => (counts[kind] - countsBefore[kind]) / count;
   const hottest = versions.reduce((most, version, line) => Math.max(most, version - versionsBefore[line]), 0);
   return {
