@@ -95,11 +95,15 @@ export function defineCleanUp<A>(
       outcome = error;
       threw = true;
     }
-    if (isUnsaved) unsaved.outer = (unsaved.outer as Unsaved).outer;
-    if (outcome === SUSPEND) return saveAt(WAITING, subject);
-    return cleanUp(subject, threw ? new Failure(outcome) : undefined) === SUSPEND
-      ? saveAt(CONTINUED, subject, outcome, threw)
-      : rethrowOr(outcome, threw);
+    try {
+      if (outcome === SUSPEND) return saveAt(WAITING, subject);
+      return cleanUp(subject, threw ? new Failure(outcome) : undefined) === SUSPEND
+        ? saveAt(CONTINUED, subject, outcome, threw)
+        : rethrowOr(outcome, threw);
+    } finally {
+      // Not before: a termination that was ordered in the body's last instructions lands as the clean-up is entered.
+      if (isUnsaved) unsaved.outer = (unsaved.outer as Unsaved).outer;
+    }
   }
   const code = new NativeCode(
     (frame, input, throws) => {
