@@ -12,7 +12,7 @@ import {
 } from './savina-answers.js';
 
 const WORKLOADS = {
-  banking: { size: 1e6, smallSize: 10_007, answer: bankingChecksum },
+  banking: { size: 5e5, smallSize: 10_007, answer: bankingChecksum },
   philosophers: { size: 5e5, smallSize: 5003 },
   big: { size: 2e6, smallSize: 20_011, answer: bigChecksum },
   chameneos: { size: 1e6, smallSize: 10_007, answer: (n) => 2 * n },

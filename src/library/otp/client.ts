@@ -50,12 +50,13 @@ export class PidRoute implements Route {
     this.pid = pid;
   }
 
-  call(invocation: Invocation, timeout: number): Promise<unknown> {
-    return this.pid.ask(invocation, timeout);
+  // A message that is written out needs no copy, unless its argument does.
+  call({ heddleMethod, count, args }: Invocation, timeout: number): Promise<unknown> {
+    return this.pid.ask({ heddleMethod, count, args }, timeout);
   }
 
-  cast(invocation: Invocation): void {
-    this.pid.send(invocation);
+  cast({ heddleMethod, count, args }: Invocation): void {
+    this.pid.send({ heddleMethod, count, args });
   }
 }
 
