@@ -63,6 +63,11 @@ export async function serve(
   }
 }
 
+/** Apart from `invoke`, each of whose calls would otherwise pay the fuel for printing. */
+function reportRefusedCast(name: string, { message }: Refusal): void {
+  console.error(`heddle: a server refused a cast of "${name}": ${message}`);
+}
+
 async function invoke(
   object: object,
   { heddleMethod: name, count, args }: Invocation,
@@ -77,7 +82,7 @@ async function invoke(
     result = await (count === 1 ? method.call(object, args) : method.apply(object, args ?? []));
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    if (question === undefined) console.error(`heddle: a server refused a cast of "${name}": ${error.message}`);
+    if (question === undefined) reportRefusedCast(name, error);
     return question?.reject(error);
   }
   try {
