@@ -1,11 +1,12 @@
 // Three nodes under load, and a seeded fault in each round. No message may be skipped, repeated or reordered without a
-// `noconnection`, and all must work again afterwards. For the long run: CAMPAIGN_ROUNDS=200 CAMPAIGN_SEED=2.
+// `noconnection`, no name may have two living owners, and all must work again afterwards. For the long run: CAMPAIGN_ROUNDS=200 CAMPAIGN_SEED=2.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as pause } from 'node:timers/promises';
 import { startProxy } from './cluster/proxy.ts';
 import { seeded, startBroker, startNode, withNats } from './support/cluster.ts';
+import { folderWith } from './support/run.ts';
 
 const ROUNDS = Number(process.env.CAMPAIGN_ROUNDS ?? 4);
 const SEED = Number(process.env.CAMPAIGN_SEED ?? 1);
@@ -18,6 +19,7 @@ test(`${ROUNDS} rounds of faults from the seed ${SEED}`, withNats, async (contex
   const below = seeded(SEED);
   await using broker = await startBroker({ config: 'max_payload: 64KB' });
   const proxies = await Promise.all(NAMES.map(() => startProxy(broker.port)));
+  const folder = folderWith({});
   const start = (index) =>
     startNode(
       {
@@ -27,7 +29,7 @@ test(`${ROUNDS} rounds of faults from the seed ${SEED}`, withNats, async (contex
         deadAfter: DEAD_AFTER,
         timeout: HANG,
       },
-      { script: join(import.meta.dirname, 'cluster/campaign-node.ts') },
+      { script: join(import.meta.dirname, 'cluster/campaign-node.ts'), env: { CAMPAIGN_FOLDER: folder } },
     );
   const nodes = await Promise.all(NAMES.map((_, index) => start(index)));
   const everyNode = [...nodes];
@@ -100,6 +102,6 @@ test(`${ROUNDS} rounds of faults from the seed ${SEED}`, withNats, async (contex
   }
   const totals = {};
   for (const [name, count] of [...counts.values()].flatMap(Object.entries)) totals[name] = (totals[name] ?? 0) + count;
-  assert.ok(totals.messages > 0 && totals.brokenStreams > 0);
+  assert.ok(totals.messages > 0 && totals.brokenStreams > 0 && totals.moves > 0 && totals.owners > 0);
   context.diagnostic(`${history.length} faults: ${JSON.stringify(totals)}`);
 });

@@ -28,6 +28,7 @@ import { joinCluster } from 'heddle/cluster';
 import { Refusal, serverNamed, startServer, supervise } from 'heddle/otp';
 import { PATIENT, startBroker, startNode, withNats } from './support/cluster.ts';
 import { answerWhere, Tally, until, where } from './support/moving.ts';
+import { folderWith } from './support/run.ts';
 
 const LONG = 3_600_000;
 
@@ -479,6 +480,87 @@ describe('move', { ...withNats, timeout: 240_000 }, async () => {
         assert.deepEqual(await receiver.ask(), { last, faults: [] });
         receiver.kill();
       }
+    });
+  });
+
+  describe('with a node that', () => {
+    /** It leaves in the end. One that was killed would hold up every move until it was found dead. */
+    async function visitor(more) {
+      const node = await startNode({ ...options, ...more });
+      async function leave() {
+        node.child.stdin.end();
+        await node.ended;
+      }
+      return { ...node, [Symbol.asyncDispose]: leave };
+    }
+
+    /** Sends the numbers from 1 until it is told to stop, and returns the last. */
+    async function count(it, receiver) {
+      let sent = 0;
+      for (; sent < 50 || it.tryReceive() === undefined; await sleep(0.5)) receiver.send(++sent);
+      return receiver.ask(sent);
+    }
+
+    async function expectCount(it) {
+      for (let next = 1; ; next++) {
+        const mail = await it.receive();
+        if (mail instanceof Question) return mail.reply([mail.message === next - 1, where()]);
+        assert.equal(mail, next);
+      }
+    }
+
+    test('does not answer, the move fails after the process has stopped, and nothing is lost', async () => {
+      const pid = spawn((it) => expectCount(it));
+      await tour(pid);
+      await move(pid, a);
+      const sender = spawn((it) => count(it, pid), { on: b });
+      for (const silent of programs) {
+        silent.pause();
+        await assert.rejects(cluster.move(pid, b, { timeout: 150 }), TimedOut).finally(silent.resume);
+      }
+      sender.send('stop');
+      assert.deepEqual(await sender.join(), [true, onA]);
+    });
+
+    test('has the old address and no connection, its messages keep their order', async () => {
+      await using late = await visitor({ name: 'late' });
+      const pid = spawn((it) => expectCount(it));
+      await until(() => isolate(() => isolate(() => true, { on: { name: 'late' } }), { on: b }).catch(() => false));
+      // Only b talks to it.
+      const agent = spawn(
+        async (it) => {
+          const sender = spawn(
+            async (own) => {
+              (await own.receive()).reply();
+              const receiver = await own.receive();
+              return [await count(own, receiver), await receiver.join()];
+            },
+            { on: { name: 'late' } },
+          );
+          await sender.ask();
+          (await it.receive()).reply();
+          const question = await it.receive();
+          sender.send(question.message);
+          sender.send('stop');
+          question.reply();
+          return sender.join();
+        },
+        { on: b },
+      );
+      await agent.ask();
+      late.pause();
+      await agent.ask(pid);
+      await move(pid, c).finally(late.resume);
+      assert.deepEqual(await agent.join(), [[true, onC], undefined]);
+    });
+
+    test('lacks the code, the error says so, and the process goes on where it was', async () => {
+      await using _bare = await visitor({ name: 'bare', root: folderWith({}) });
+      await until(async () => (await cluster.peers()).some(({ name }) => name === 'bare'));
+      const pid = spawn((it) => answerWhere(it));
+      await assert.rejects(move(pid, { name: 'bare' }), { name: 'CodeMismatch', message: /"bare" has no module/ });
+      assert.equal(await pid.ask(), onA);
+      pid.kill();
     });
   });
 
