@@ -21,6 +21,14 @@ const WORKLOADS = {
     entrants: all,
     goals: { nats: costAtMost(1.25), distributed: speedUp },
   },
+  // The longest that a caller waits while a server with 1 MB of state goes from node to node under load.
+  'cluster-move': {
+    size: 21,
+    smallSize: 3,
+    warmUpSize: (n) => n,
+    entrants: { heddle },
+    goals: { '': within(50, 'ms') },
+  },
   'cluster-death': { size: 1, smallSize: 1, entrants: { heddle }, goals: { '': within(3000, 'ms') } },
 };
 

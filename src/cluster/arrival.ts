@@ -9,8 +9,10 @@ import type { Frozen, Landing, Survey } from '../nodes/move/index.ts';
 import { discardSealed, Sealed } from '../nodes/sealed.ts';
 import type { StandIn } from '../nodes/stand-in.ts';
 import { THREAD } from '../platform/settings.ts';
+import { announceLosses } from '../process/losses.ts';
 import { register, registered } from '../process/names.ts';
 import { isExitReason, Pid } from '../process/pid.ts';
+import { endingFor } from '../process/process.ts';
 import type { ReturnAddress } from '../process/questions.ts';
 import { Signal } from '../process/signals.ts';
 import { newBody, offerBody } from '../process/spawn.ts';
@@ -98,7 +100,15 @@ export async function land(
     if (!target.signal('monitor', pid, id)) mail.push(new Signal('down', target, id, target.readEnding().reason));
   for (const name of names) if (registered(name) === undefined) register({ pid, ties: newTies() }, name);
   if (globalNames.length > 0) mail.unshift(new Signal('fence', THREAD, term, undefined));
-  launch(pid, code, lane, [whole, returnAddresses, watchers, mail]);
+  try {
+    launch(pid, code, lane, [whole, returnAddresses, watchers, mail]);
+  } catch (error) {
+    // Shared memory is full.
+    discard(whole);
+    mail.forEach(discardSealed);
+    announceLosses(new Map([[pid, endingFor(error as Error)]]));
+    throw error;
+  }
 }
 
 function checkWelcome({ node }: ClusterPeer, pid: Pid, names: string[]): void {

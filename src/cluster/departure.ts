@@ -164,23 +164,25 @@ export class Departure {
       relays.add(relay);
       relay.whenEnded(() => relays.delete(relay));
     }
-    let landing: Promise<void>;
     try {
       for (const [index, value] of held.entries()) held[index] = sealed(value);
       if (names.isRegistering(pid) || globalNames.length !== marked)
         throw Object.assign(new Error('Cannot move this process: it is taking a name'), { code: TOO_SOON });
       await this.#prepare(papers, whole);
-      landing = this.#commit(standIn, frozen);
+      if (!this.#target.isOpen || leaseTerm() !== this.#term) throw new Exited('noconnection');
     } catch (error) {
       this.#releaseAll(this.#target.node.incarnation);
       await land(standIn, papers, [whole, returnAddresses, []], this.#term);
       throw error;
     }
-    await landing.catch((error) => {
+    try {
+      await this.#commit(standIn, frozen);
+    } catch (error) {
       // Nobody knows where the process is, so all that are tied to it must be told.
-      this.#target.node.reconnect(this.#target, error);
+      this.#target.node.reconnect(this.#target, error as Error);
+      this.#releaseAll(this.#target.incarnation);
       throw error;
-    });
+    }
   }
 
   /** When it returns, the commit must follow at once. */
@@ -225,8 +227,9 @@ export class Departure {
 
   #commit(standIn: StandIn, { whole, ties, monitors, returnAddresses }: Frozen): Promise<void> {
     const [pid, target] = [this.#pid, this.#target];
-    if (!target.isOpen || leaseTerm() !== this.#term) throw new Exited('noconnection');
     discard(whole);
+    directory.entryOf(pid).host = target.incarnation;
+    target.adopt(standIn);
     const creditors = returnAddresses.map((address) => this.#creditorOf(standIn, address));
     for (const value of standIn.held?.splice(0) ?? []) {
       if (!(value instanceof Signal)) target.send(BACKLOG, pid, (value as Sealed).packed);
@@ -239,8 +242,6 @@ export class Departure {
       }
     }
     const landing = request(target, COMMIT, pid, packValue(creditors));
-    directory.entryOf(pid).host = target.incarnation;
-    target.adopt(standIn);
     standIn.release();
     target.node.names.disown(pid);
     this.#asked.delete(target);

@@ -79,7 +79,12 @@ defineOperation(RELEASE, (peer, pid, packed, id) => {
     next.adopt(standIn);
     next.send(WATCH, pid);
   }
-  standIn.release();
+  try {
+    standIn.release();
+  } catch (error) {
+    // Shared memory is full, and the rest of what was held is lost.
+    peer.node.reconnect(standIn.route as ClusterPeer, error as Error);
+  }
 });
 
 defineRequest(FLUSH, () => {});

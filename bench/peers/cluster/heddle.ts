@@ -1,6 +1,6 @@
 // Three Heddle nodes. With $BROKER it is one of the two that only join.
-import { go, isolate, Question, type Self, self, spawn, stats } from 'heddle';
-import { joinCluster } from 'heddle/cluster';
+import { go, isolate, Question, type Self, self, sleep, spawn, stats } from 'heddle';
+import { type ClusterNode, joinCluster } from 'heddle/cluster';
 import { startServer } from 'heddle/otp';
 import { HEDDLE_CLI } from '../../runner/commands.js';
 import { CLIENTS, runPeer, times, total } from '../harness.js';
@@ -9,8 +9,6 @@ import { OTHER_NODES, start, startBroker } from './nodes.js';
 const { BROKER, NAME = 'a' } = process.env;
 const servers = BROKER ?? (await startBroker());
 const cluster = await joinCluster({ servers, cluster: 'bench', name: NAME, timeout: 30_000 });
-if (BROKER) console.error('joined');
-else await lead();
 
 async function sink(me: Self<{ id: number; name: string } | Question>) {
   let count = 0;
@@ -18,6 +16,56 @@ async function sink(me: Self<{ id: number; name: string } | Question>) {
     if (mail instanceof Question) return mail.reply(count);
     if (mail.id === count) count++;
   }
+}
+
+/** 10,000 records, which are 1 MB as JSON, and a check of the order of each sender's casts. */
+class Store {
+  records = new Map(
+    times(10_000, (id: number) => [id, { id, name: `user ${id}`, note: String(id).padEnd(56, '.'), score: id / 8 }]),
+  );
+  counts = [0, 0, 0];
+
+  add(sender: number, count: number): void {
+    if (count === this.counts[sender] + 1) this.counts[sender] = count;
+  }
+
+  count(sender: number): number {
+    return this.counts[sender];
+  }
+}
+
+/** Returns how many moves were made, or 0 if a cast was lost. Each node casts some 10,000 times a second. */
+async function moveStore(n: number, figures: { ms?: number }, nodes: ClusterNode[]): Promise<number> {
+  const store = await startServer(() => new Store());
+  const senders = nodes.map((on, sender) =>
+    spawn(
+      async (me: Self<string>) => {
+        let count = 0;
+        for (; me.tryReceive() === undefined; await sleep(1))
+          for (let i = 0; i < 10; i++) store.cast.add(sender, ++count);
+        return count === (await store.call.count(sender));
+      },
+      { on },
+    ),
+  );
+  const caller = spawn(async (me: Self<string>) => {
+    await me.receive();
+    let longest = 0;
+    for (; me.tryReceive() === undefined; await sleep(1)) {
+      const start = performance.now();
+      await store.call.count(0);
+      longest = Math.max(longest, performance.now() - start);
+    }
+    return longest;
+  });
+  await sleep(200);
+  caller.send('start');
+  for (let i = 1; i <= n; i++, await sleep(50)) await cluster.move(store.pid, nodes[i % nodes.length]);
+  for (const pid of [caller, ...senders]) pid.send('stop');
+  figures.ms = await caller.join();
+  const isWhole = (await Promise.all(senders.map((pid) => pid.join()))).every(Boolean);
+  await store.stop();
+  return isWhole ? n : 0;
 }
 
 async function lead() {
@@ -53,6 +101,7 @@ async function lead() {
       }),
     'cluster-calls': (n: number) => callFrom(CLIENTS, n),
     'cluster-call': (n: number) => callFrom(1, n),
+    'cluster-move': (n: number, figures: object) => moveStore(n, figures, [cluster.node, ...nodes]),
     /** The warm-up kills one node, and the run the other. */
     async 'cluster-death'(n: number) {
       self().monitor(adders.pop()?.pid as never);
@@ -63,3 +112,6 @@ async function lead() {
   });
   process.exit();
 }
+
+if (BROKER) console.error('joined');
+else await lead();
