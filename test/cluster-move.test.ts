@@ -25,7 +25,7 @@ import {
   yieldNow,
 } from 'heddle';
 import { joinCluster } from 'heddle/cluster';
-import { Refusal, serverNamed, startServer, supervise } from 'heddle/otp';
+import { Refusal, serverNamed, serverPool, startServer, supervise } from 'heddle/otp';
 import { PATIENT, startBroker, startNode, withNats } from './support/cluster.ts';
 import { answerWhere, Tally, until, where } from './support/moving.ts';
 import { folderWith } from './support/run.ts';
@@ -565,6 +565,28 @@ describe('move', { ...withNats, timeout: 240_000 }, async () => {
   });
 
   describe('heddle/otp', () => {
+    test("a supervisor's old restarts pass on a node whose clock began later", async () => {
+      const start = () => spawn((it) => answerWhere(it));
+      const supervisor = await supervise({ maxRestarts: 1, within: 20, children: [{ id: 'child', start }] });
+      for (const restarts of [1, 2]) {
+        (await supervisor.children())[0].pid.kill();
+        await until(async () => (await supervisor.children())[0].restarts === restarts);
+        await move(supervisor.pid, b);
+        await sleep(25);
+      }
+      await supervisor.stop();
+    });
+
+    test('a pool moves, keeps its servers, and starts new ones where it is', async () => {
+      const pool = await serverPool(() => new Tally());
+      const server = pool.get('key').withTimeout(LONG);
+      await server.call.note('caller', 1);
+      await move(pool.pid, b);
+      assert.deepEqual([await server.call.note('caller', 2), await server.call.where()], [2, onA]);
+      assert.equal(await pool.get('new').withTimeout(LONG).call.where(), onB);
+      await pool.stop();
+    });
+
     test('a server moves with calls under way, and its supervisor restarts it', async () => {
       class Counter extends Tally {
         async slowly(number) {

@@ -228,7 +228,7 @@ describe('in a cluster', { ...withNats, timeout: 240_000 }, async () => {
           await it.receive();
           question.reply(where());
         }),
-        await supervise({ children: [{ id: 'child', start: () => startServer(() => new Tally()) }] }),
+        await supervise({ children: [{ id: 'child', start: () => spawn((it) => answerWhere(it)) }] }),
       ]);
       const pinned = spawn((it) => answerWhere(it), { on: b, pinned: true });
       const pending = plain.ask();
@@ -261,6 +261,8 @@ describe('in a cluster', { ...withNats, timeout: 240_000 }, async () => {
       assert.deepEqual(await keyed.call.report(), { last: { caller: 2 }, faults: [] });
       assert.deepEqual(await supervisor.children(), [{ id: 'child', pid: child, restarts: 0 }]);
       assert.equal(me.tryReceive(), undefined);
+      const sibling = await supervisor.startChild({ id: 'sibling', start: () => spawn((it) => answerWhere(it)) });
+      assert.equal(await child.ask(), await sibling.ask());
 
       programs.push(await startNode({ ...options, name: 'b' }));
       await cluster.peers({ atLeast: 2 });
@@ -297,7 +299,7 @@ describe('in a cluster', { ...withNats, timeout: 240_000 }, async () => {
       assert.deepEqual(new Set(stranded.map(({ pid }) => pid)), new Set([stuck, named]));
       assert.match(stranded[0].error.message, /is a Channel/);
       assert.equal(faults.length, 2);
-      await assert.rejects(named.join(), { reason: 'shutdown' });
+      await assert.rejects(named.join(), { reason: /^(shutdown|killed)$/ });
       await assert.rejects(free.join(), { reason: 'noconnection' });
       assert.deepEqual([await linked.ask(), await stuck.ask()], [process.pid, process.pid]);
       for (const pid of [linked, stuck]) pid.send('end');

@@ -28,20 +28,31 @@ async function residentsOf(thread: number, deadline: number): Promise<Resident[]
   return by(deadline, asking, '').catch(() => []);
 }
 
-/** What is linked to the main program or to a pinned process would only end with it, or end it. */
-async function findMovable(deadline: number): Promise<Pid[]> {
+/** Gives the processes that are to go, in groups that links join. One with an anchor would only end with that, or end it. */
+async function findGroups(deadline: number): Promise<Pid[][]> {
   const found = (await Promise.all(presentThreads().map((thread) => residentsOf(thread, deadline)))).flat();
-  const linksOf = new Map(found.map(({ pid, links }) => [pid, links]));
-  const anchored = new Set(found.filter(({ isAnchor }) => isAnchor).map(({ pid }) => pid));
-  for (const pid of anchored) for (const other of linksOf.get(pid) ?? []) anchored.add(other);
-  return found.filter(({ pid, stays }) => !stays && !anchored.has(pid)).map(({ pid }) => pid);
+  const ungrouped = new Map(found.map((resident) => [resident.pid, resident]));
+  const groups: Resident[][] = [];
+  for (const first of ungrouped.values()) {
+    const group = [first];
+    ungrouped.delete(first.pid);
+    for (const { links } of group) {
+      for (const other of links) {
+        if (ungrouped.has(other)) group.push(ungrouped.get(other) as Resident);
+        ungrouped.delete(other);
+      }
+    }
+    if (!group.some(({ isAnchor }) => isAnchor)) groups.push(group);
+  }
+  return groups.map((group) => group.filter(({ stays }) => !stays).map(({ pid }) => pid));
 }
 
 class Drain {
   readonly outcome: Drained = { moved: 0, stranded: [] };
   readonly #node: LocalNode;
   readonly #timeout: number;
-  readonly #tried = new Set<Pid>();
+  /** For each process that has been found, a number that picks the node to try first. A group has one. */
+  readonly #turns = new Map<Pid, number>();
   #turn = 0;
 
   constructor(node: LocalNode, timeout: number) {
@@ -53,7 +64,11 @@ class Drain {
   async run(): Promise<void> {
     let deadline = Number.POSITIVE_INFINITY;
     for (let vainLooks = 0; vainLooks < 2 && now() < deadline; ) {
-      const fresh = (await findMovable(now() + this.#timeout)).filter((pid) => !this.#tried.has(pid));
+      const fresh: Pid[] = [];
+      for (const group of await findGroups(now() + this.#timeout)) {
+        this.#turn++;
+        for (const pid of group.filter((each) => !this.#turns.has(each))) { this.#turns.set(pid, this.#turn); fresh.push(pid); }
+      }
       vainLooks = fresh.length > 0 || countInTransit().processes > 0 ? 0 : vainLooks + 1;
       await this.#moveAll(fresh);
       deadline = Math.min(deadline, now() + this.#timeout);
@@ -67,7 +82,6 @@ class Drain {
     const queue = pids.values();
     const work = async (): Promise<void> => {
       for (const pid of queue) {
-        this.#tried.add(pid);
         const error = await this.#moveAnywhere(pid, 0);
         if (error && passing.has(error))
           waiting.push(this.#moveAnywhere(pid, this.#timeout).then((last) => this.#note(pid, last)));
@@ -81,7 +95,7 @@ class Drain {
   /** Gives the last error, if no node takes it. */
   async #moveAnywhere(pid: Pid, patience: number): Promise<Error | undefined> {
     const names = [...this.#node.members.keys()].sort();
-    const first = this.#turn++;
+    const first = this.#turns.get(pid) as number;
     let error = new Error('Cannot move this process: no other node is up');
     for (let i = 0; i < names.length && !pid.isDead && !(error instanceof IsolationError); i++) {
       const limits = { patience: now() + patience, deadline: now() + patience + this.#timeout };

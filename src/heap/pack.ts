@@ -369,11 +369,14 @@ export interface Reference {
 export function visitReferences(block: number, visit: (reference: Reference) => number): void {
   const records = recordsOf(block);
   let number = numbersOf(block) >> 1;
+  // A large value has few forms and many objects. Each form is visited once.
+  const forms = new Map<number, number>();
   for (let at = block + HEADER, end = at + words[block + ENTRY_COUNT]; at < end; at++) {
     const type = words[at] & ((1 << TYPE_BITS) - 1);
     const operand = words[at] >> TYPE_BITS;
     if (type === FORM) {
-      const address = visit({ kind: 'form', address: (words[at] >>> TYPE_BITS) << 1, index: 0 });
+      const address = forms.get(operand) ?? visit({ kind: 'form', address: (words[at] >>> TYPE_BITS) << 1, index: 0 });
+      forms.set(operand, address);
       words[at] = ((address >> 1) << TYPE_BITS) | FORM;
     } else if (type === CODE) reals[number] = visit({ kind: 'code', address: reals[number], index: reals[number + 1] });
     else if (type === RECORD || type === MEMBER) {

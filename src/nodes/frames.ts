@@ -33,7 +33,7 @@ const JSON_LENGTH = 5;
 const HEADER = 6;
 
 /** Any other kind is spelt out in the JSON. */
-const COMMON_KINDS = ['message', 'question', 'reply', 'run'];
+const COMMON_KINDS = ['message', 'question', 'reply', 'run', 'backlog'];
 const FIRST_CAPACITY = 2 ** 10;
 const KEPT_CAPACITY = 2 ** 15;
 /** Below this, a loop beats a call into V8. */

@@ -3,4 +3,4 @@ import { joinCluster } from 'heddle/cluster';
 
 const cluster = await joinCluster(JSON.parse(process.env.JOIN));
 console.log('joined');
-process.stdin.on('end', () => cluster.leave().finally(() => process.exit())).resume();
+process.stdin.on('end', () => cluster.leave({ timeout: 60_000 }).finally(() => process.exit())).resume();

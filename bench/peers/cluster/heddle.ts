@@ -34,14 +34,14 @@ class Store {
   }
 }
 
-/** Returns how many moves were made, or 0 if a cast was lost. Each node casts some 10,000 times a second. */
+/** Returns how many moves were made, or 0 if a cast was lost. Each node casts some 5,000 times a second. */
 async function moveStore(n: number, figures: { ms?: number }, nodes: ClusterNode[]): Promise<number> {
   const store = await startServer(() => new Store());
   const senders = nodes.map((on, sender) =>
     spawn(
       async (me: Self<string>) => {
         let count = 0;
-        for (; me.tryReceive() === undefined; await sleep(1))
+        for (; me.tryReceive() === undefined; await sleep(2))
           for (let i = 0; i < 10; i++) store.cast.add(sender, ++count);
         return count === (await store.call.count(sender));
       },

@@ -1,5 +1,6 @@
 // What supervisors and pools both do with their children.
 import { Down, Exit, type ExitReason, type Pid, type Self, TimedOut } from 'heddle';
+import { now } from './clock.ts';
 
 /** In milliseconds. */
 export const WORKER_SHUTDOWN = 5000;
@@ -23,7 +24,7 @@ export class Intensity {
   }
 
   get count(): number {
-    const since = performance.now() - this.#within;
+    const since = now() - this.#within;
     while (this.#times[0] <= since) this.#times.shift();
     return this.#times.length;
   }
@@ -40,7 +41,7 @@ export class Intensity {
   /** Returns whether this one is still within the limit. */
   allowsRestart(): boolean {
     const isAllowed = this.count < this.#most;
-    this.#times.push(performance.now());
+    this.#times.push(now());
     return isAllowed;
   }
 }

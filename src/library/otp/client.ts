@@ -1,5 +1,6 @@
 // The caller's side of a server: `call` and `cast`, over a *route* that knows where the server is.
 import { Exited, freeze, type Pid, registered, sendTo, sleep, TimedOut, whereis } from 'heddle';
+import { now } from './clock.ts';
 
 type NotCallable = 'onMessage' | 'onStop' | 'then' | symbol;
 
@@ -81,15 +82,11 @@ class NameRoute implements Route {
   }
 
   async call(invocation: Invocation, timeout: number): Promise<unknown> {
-    const deadline = performance.now() + timeout;
-    for (
-      let pause = 0.25, left = timeout;
-      ;
-      pause = Math.min(2 * pause, MAX_PAUSE), left = deadline - performance.now()
-    ) {
+    const deadline = now() + timeout;
+    for (let pause = 0.25, left = timeout; ; pause = Math.min(2 * pause, MAX_PAUSE), left = deadline - now()) {
       const pid = registered(this.name) ?? (await lookUp(this.name, left));
       try {
-        if (pid) return await pid.ask(invocation, Math.ceil(deadline - performance.now()));
+        if (pid) return await pid.ask(invocation, Math.ceil(deadline - now()));
       } catch (error) {
         if (!(error instanceof Exited && error.unread)) throw error;
       }

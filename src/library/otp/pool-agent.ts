@@ -6,6 +6,8 @@ import { Retiring } from './pool-manager.ts';
 import { createServer, serve } from './server.ts';
 
 const WAS_IDLE = 'heddle/otp: idle';
+/** In milliseconds. However short `idle` is, a new server waits for the job that it was started for. */
+const FIRST_WAIT = 5000;
 const PASSED = 'heddle/otp: passed';
 
 /** A mailbox that ends when nothing has come for a time. */
@@ -13,6 +15,7 @@ class UntilIdle {
   wasIdle = false;
   readonly #me: Self<unknown>;
   readonly #idle: number;
+  #hasHadMail = false;
 
   constructor(me: Self<unknown>, idle: number) {
     this.#me = me;
@@ -25,7 +28,9 @@ class UntilIdle {
 
   async next(): Promise<IteratorResult<unknown>> {
     try {
-      return { done: false, value: await this.#me.receive({ timeout: this.#idle, unref: true }) };
+      const timeout = this.#hasHadMail ? this.#idle : Math.max(this.#idle, FIRST_WAIT);
+      this.#hasHadMail = true;
+      return { done: false, value: await this.#me.receive({ timeout, unref: true }) };
     } catch (error) {
       if (!(error instanceof TimedOut)) throw error;
       this.wasIdle = true;

@@ -6,6 +6,7 @@
 import { Cancelled, Exit, Exited, type ExitReason, type Pid, Question, type Self, TimedOut } from 'heddle';
 import { Intensity, isOrderly, RESTART_WINDOW, WORKER_SHUTDOWN } from './children.ts';
 import { type Invocation, isInvocation } from './client.ts';
+import { now } from './clock.ts';
 import { mustEndFor, STOP } from './lifecycle.ts';
 import { Refusal } from './server.ts';
 
@@ -71,7 +72,7 @@ export class Manager {
   /** Returns its exit reason. It takes jobs to the last, since those that it owes may need other keys. */
   async run(): Promise<ExitReason> {
     let stopAt = Number.POSITIVE_INFINITY;
-    for (let time = performance.now(); this.#owed?.size !== 0 && time < stopAt; time = performance.now()) {
+    for (let time = now(); this.#owed?.size !== 0 && time < stopAt; time = now()) {
       if (time >= this.#sweepAt) this.#sweep(time);
       const wakeAt = this.#entries.size === 0 ? stopAt : Math.min(stopAt, this.#sweepAt);
       const mail = await this.#nextMail(wakeAt - time, this.#owed === undefined);
@@ -82,7 +83,7 @@ export class Manager {
       else if (mail.message !== STOP) this.#take(mail.message, mail);
       else if (this.#owed === undefined) {
         this.#owed = new Set([...this.#entries.values()].flatMap(({ jobs }) => [...jobs]));
-        stopAt = performance.now() + WORKER_SHUTDOWN;
+        stopAt = now() + WORKER_SHUTDOWN;
       }
     }
     return 'normal';
@@ -96,13 +97,13 @@ export class Manager {
       if (isOrderly) pid.send(STOP);
       else pid.exit('shutdown');
     }
-    let killAt = performance.now() + WORKER_SHUTDOWN;
+    let killAt = now() + WORKER_SHUTDOWN;
     while (this.#byPid.size > 0 || this.#asked > 0) {
-      if (performance.now() >= killAt) {
+      if (now() >= killAt) {
         for (const pid of this.#byPid.keys()) pid.kill();
         killAt = Number.POSITIVE_INFINITY;
       }
-      const mail = await this.#nextMail(killAt - performance.now(), false);
+      const mail = await this.#nextMail(killAt - now(), false);
       if (mail instanceof Exit) this.#noteExit(mail);
       else if (mail instanceof Question && mail.message !== STOP) mail.reject(new Exited('shutdown'));
     }
@@ -165,7 +166,7 @@ export class Manager {
     const pid = this.#settings.launch(entry.key, this.#me.pid);
     entry.pid = pid;
     if (entry.crash) entry.restarts++;
-    entry.usedAt = performance.now();
+    entry.usedAt = now();
     this.#byPid.set(pid, entry);
     for (const job of [...entry.jobs]) void this.#forward(entry, pid, job);
   }
@@ -204,7 +205,7 @@ export class Manager {
 
   #finish(entry: Entry, job: Job): void {
     entry.jobs.delete(job);
-    entry.usedAt = performance.now();
+    entry.usedAt = now();
     if (this.#owed?.delete(job) && this.#owed.size === 0) this.#me.pid.send(NUDGE);
   }
 
