@@ -67,7 +67,10 @@ class Drain {
       const fresh: Pid[] = [];
       for (const group of await findGroups(now() + this.#timeout)) {
         this.#turn++;
-        for (const pid of group.filter((each) => !this.#turns.has(each))) { this.#turns.set(pid, this.#turn); fresh.push(pid); }
+        for (const pid of group.filter((each) => !this.#turns.has(each))) {
+          this.#turns.set(pid, this.#turn);
+          fresh.push(pid);
+        }
       }
       vainLooks = fresh.length > 0 || countInTransit().processes > 0 ? 0 : vainLooks + 1;
       await this.#moveAll(fresh);
