@@ -194,6 +194,21 @@ describe('a dump of a program', { concurrency: 3 }, () => {
     );
   });
 
+  test('comes from a monitor that could not start at first, which does not end the program', () => {
+    const source = `import { Worker } from 'node:worker_threads';
+      // The first to start fails as one does that finds no free descriptor.
+      process.once('worker', (worker) => {
+        void Worker.prototype.terminate.call(worker);
+        worker.emit('error', new Error('EMFILE'));
+        process.once('worker', () => setImmediate(stick));
+      });
+      function stick() { console.log('ready'); for (;;); }
+      go(() => sleep(60_000));`;
+    return watched(source, { threads: 1, env: { HEDDLE_MONITOR: '1' } }, (program) =>
+      quitUntil(program, /^heddle: the monitor thread has failed, .*EMFILE\n.*is running \[thread 0\]\n +at .*stick /s),
+    );
+  });
+
   test('does not come while the program has a handler of its own', () => {
     const source = `
       go(() => sleep(60_000));

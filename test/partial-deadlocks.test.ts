@@ -158,6 +158,7 @@ const LEAKS = `
     await lock.run(() => console.log('unlocked'));
   }
   go(() => select({}), { name: 'no cases' });
+  go(() => void (async () => 1 + await chan().recv())().finally(() => cleaned('callback')).catch(() => {}));
   go(() => sleep(Infinity), { name: 'sleeper' });
   ${GOING_ON}`;
 
@@ -217,6 +218,7 @@ describe('while the program goes on', { concurrency: 5 }, () => {
       program.signal('SIGTERM');
       assert.deepEqual(await program.ended, [143, null]);
       assert.match(program.stdout, /^cleaned guarded11$/m);
+      assert.match(program.stdout, /^cleaned callback$/m);
       assert.match(program.stdout, /^3 × task "pool" waits for a value from a channel \(leaked\) \[\d+ s, /m);
       assert.match(program.stderr, /task "sender" waits for room in a channel \(leaked\)\n +at app\.ts:4:/);
       assert.deepEqual(reportsIn(program.stderr, 'leak').flat().sort(), [...leaks, 'shared select'].sort());

@@ -2,6 +2,8 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { execSync } from 'node:child_process';
+import { randomBytes, subtle } from 'node:crypto';
+import dns from 'node:dns';
 import fs, { existsSync, readFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { get } from 'node:http';
@@ -9,12 +11,13 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { setTimeout as delay, setInterval as intervals } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { gzip, gzipSync } from 'node:zlib';
+import { createGzip, gzip, gzipSync } from 'node:zlib';
 import {
   after,
   Cancelled,
   chan,
   currentThread,
+  dump,
   Exited,
   go,
   isolate,
@@ -82,6 +85,11 @@ describe('the clock', () => {
     },
     'AbortSignal.timeout': () =>
       assert.rejects(delay(2 * HOUR, 0, { signal: AbortSignal.timeout(HOUR) }), { name: 'AbortError' }),
+    'a timeout with no ref, when nothing else can happen': () =>
+      assert.rejects(
+        scope(() => chan().recv(), { signal: AbortSignal.timeout(HOUR) }),
+        Cancelled,
+      ),
   };
   for (const [name, wait] of Object.entries(waits))
     test(`drives ${name}`, async () => assert.equal(await elapsed(wait), HOUR));
@@ -273,6 +281,11 @@ describe('real I/O', () => {
     fetch: () => fetch('http://127.0.0.1:1'),
     'net.connect': () => dial({ port: 1, host: '127.0.0.1' }),
     'zlib.gzip': () => gzip('', () => {}),
+    'zlib.createGzip': () => createGzip(),
+    'crypto.randomBytes': () => randomBytes(4, () => {}),
+    'crypto.subtle.digest': () => subtle.digest('SHA-256', Buffer.of(1)),
+    // With no name, the real one would throw before it asked anybody.
+    'dns.resolve4': () => dns.resolve4(),
     'process.exit': () => process.exit(1),
     import: () => isolate(() => import('node:path')),
     stat: () => stat(file, () => {}),
@@ -294,10 +307,22 @@ describe('real I/O', () => {
 
   test('is not what only computes', async () => {
     assert.deepEqual(await simulate(() => gzipSync('text')), gzipSync('text'));
+    assert.equal(await simulate(() => randomBytes(4).length), 4);
     await assert.rejects(
       simulate(() => assert.ok(1 > 2)),
       { code: 'ERR_ASSERTION', message: /1 > 2/ },
     );
+  });
+
+  test('is not a fake that the test has set', async (t) => {
+    t.mock.method(globalThis, 'fetch', async () => 'fetched');
+    t.mock.method(fs, 'readlinkSync', () => 'read');
+    assert.deepEqual(await simulate(async () => [await fetch('page'), fs.readlinkSync(file)]), ['fetched', 'read']);
+  });
+
+  test('is a timer that was taken before, which the deadlock names', () => {
+    const kept = new Function('set', 'return () => new Promise((resolve) => set(resolve, 1))')(setTimeout);
+    return assert.rejects(simulate(kept), { code: 'HEDDLE_DEADLOCK', message: /has set a real timer/ });
   });
 
   test('is a call to a process outside, which lives on', async () => {
@@ -361,6 +386,36 @@ describe('the program around', () => {
     assert.deepEqual([globals(), stats().tasks, stats().processes], before);
     assert.deepEqual([mutex.tryLock(), registered('main'), registered('server')], [true, undefined, undefined]);
     assert.equal(self().tryReceive(), undefined);
+  });
+
+  test('keeps the fakes that it sets and removes meanwhile', async (t) => {
+    const { setInterval: real } = globalThis;
+    const before = t.mock.method(globalThis, 'setInterval');
+    const during = await simulate(() => {
+      before.mock.restore();
+      return t.mock.method(Math, 'random', () => 0.5);
+    });
+    assert.deepEqual([setInterval === real, Math.random()], [true, 0.5]);
+    during.mock.restore();
+    assert.equal(await isolate(() => Math.random() < 1), true);
+  });
+
+  test('may lack a function that a simulation replaces', async (t) => {
+    const { timeout } = AbortSignal;
+    t.after(() => Object.assign(AbortSignal, { timeout }));
+    Object.assign(AbortSignal, { timeout: undefined });
+    assert.equal(await simulate(() => 1), 1);
+  });
+
+  test('does not make a dump count virtual time', async () => {
+    const text = await simulate(async () => {
+      const sleeper = go(() => sleep(3 * HOUR), { name: 'sleeper' });
+      await sleep(2 * HOUR);
+      const text = dump({ print: false });
+      await sleeper;
+      return text;
+    });
+    assert.match(text, /"sleeper" waits for a timer \[(under 1|\d+) s, thread 0\]/);
   });
 
   test('runs the same code on real threads afterwards', async () => {

@@ -274,3 +274,17 @@ test('a Cancelled that nobody awaits is no failure', async () => {
     console.log('alive');`);
   assert.deepEqual({ code, stdout, stderr }, { code: 0, stdout: 'alive\n', stderr: '' });
 });
+
+test('a result that comes after the cancellation is dropped, even if it refuses to be looked at', async () => {
+  const { code, stdout, stderr } = await runProgram(`import { go, sleep } from 'heddle';
+    const strict = new Proxy({}, { get(_, key) { if (key !== 'then') throw new Error('no such property'); } });
+    const source = new Function('return { get() { return new Promise((resolve) => { this.give = resolve; }); } }')();
+    const task = go(async () => { await source.get(); });
+    while (!source.give) await sleep(1);
+    task.cancel();
+    await task.catch(() => {});
+    source.give(strict);
+    await sleep(1);
+    console.log('went on');`);
+  assert.deepEqual([code, stdout, stderr], [0, 'went on\n', '']);
+});

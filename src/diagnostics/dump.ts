@@ -1,11 +1,10 @@
 // Lists every task on every thread.
-import { now } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { forEachTask } from '../scheduler/census.ts';
 import { countInTransit } from '../scheduler/headcount.ts';
 import { BOOLEAN_RULE, checkOptions } from '../scheduler/options.ts';
-import { state } from '../scheduler/state.ts';
-import { setWaitClock } from '../scheduler/wait-clock.ts';
+import { simulation, state } from '../scheduler/state.ts';
+import { updateWaitClock } from '../scheduler/wait-clock.ts';
 import { defineSurvey } from '../threads/answers.ts';
 import { surveyNow } from '../threads/survey.ts';
 import { DUMP, describeDump, type Group, type ThreadDump } from './page.ts';
@@ -16,7 +15,7 @@ import { Grouping, viewPlainCode, viewTask } from './tasks.ts';
 let callerSites: NodeJS.CallSite[] | undefined;
 
 defineSurvey(DUMP, (_argument, sites = callerSites): ThreadDump => {
-  setWaitClock(now());
+  updateWaitClock();
   const running: Group[] = sites && state.current === null ? [viewPlainCode(sites)] : [];
   const grouping = new Grouping();
   forEachTask((task, state) =>
@@ -35,7 +34,8 @@ export function dump(options: DumpOptions = {}): string {
   checkOptions(options, { print: BOOLEAN_RULE });
   callerSites = sitesBelow(dump);
   try {
-    const text = describeDump(surveyNow(DUMP));
+    // A simulation's clock would never end the wait for a thread that is silent.
+    const text = describeDump(surveyNow(DUMP, undefined, simulation.current ? { threads: [0] } : {}));
     if (options.print !== false) writeWhole(2, text);
     return text;
   } finally {

@@ -7,6 +7,7 @@ import { now, setTimeout } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { reserve } from '../platform/region.ts';
 import { Pid } from '../process/pid.ts';
+import { withCallbacks } from '../scheduler/fibers.ts';
 import { isQueued, recordAwaitedBy, sampleWaiters } from '../scheduler/shared-waiters.ts';
 import { BODY, CANCELLED, FIBER, KILLED, OUTSIDE, PARKED, SHIELDED, SPARED, type Task } from '../scheduler/task.ts';
 import { depthOf, secondsWaited } from '../scheduler/wait-clock.ts';
@@ -49,7 +50,8 @@ let usage = performance.eventLoopUtilization();
 function isDoubtful(task: Task): boolean {
   const { flags, extras } = task;
   if ((flags & (PARKED | BODY | OUTSIDE | CANCELLED | KILLED | SHIELDED | SPARED)) !== PARKED) return false;
-  if (secondsWaited(task) < LONG_WAIT || depthOf(task) > MAX_DEPTH || (flags & FIBER && !task.frame)) return false;
+  if (secondsWaited(task) < LONG_WAIT || depthOf(task) > MAX_DEPTH) return false;
+  if (flags & FIBER && (!task.frame || withCallbacks.has(task))) return false;
   // A scope's caller must clean up after the scope's tasks.
   return !(extras?.ticket || extras?.future || extras?.controller || (task.wait?.heldBack && hasCleanUp(task)));
 }

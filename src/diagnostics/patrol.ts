@@ -2,13 +2,13 @@
 // be a deadlock or a leak, makes it look closer.
 import { AsyncResource } from 'node:async_hooks';
 import { existingObjectOf } from '../heap/records.ts';
-import { now, setInterval } from '../platform/clock.ts';
+import { setInterval } from '../platform/clock.ts';
 import { outsideInterrupt } from '../platform/interrupt.ts';
 import { Asking } from '../process/questions.ts';
 import { recordAwaitedBy, sampleWaiters } from '../scheduler/shared-waiters.ts';
 import { simulation } from '../scheduler/state.ts';
 import { PARKED, type Task } from '../scheduler/task.ts';
-import { secondsWaited, setWaitClock } from '../scheduler/wait-clock.ts';
+import { secondsWaited, updateWaitClock } from '../scheduler/wait-clock.ts';
 import { type Waiter, WaitQueue, waitHooks } from '../scheduler/wait-queue.ts';
 import { Holdable } from '../sync/holdable.ts';
 import { searchForCycles } from './cycles.ts';
@@ -24,7 +24,7 @@ const noContext = new AsyncResource('HeddlePatrol');
 
 function patrol(): void {
   if (simulation.isUnderWay) return;
-  setWaitClock(now());
+  updateWaitClock();
   let hasLeakSuspect = false;
   let latestInCycle = Number.POSITIVE_INFINITY;
   function glance(waiter: Waiter, owner: unknown): void {
@@ -56,7 +56,7 @@ export function startPatrol(): void {
   if (hasStarted || process.env.HEDDLE_DETECT === '0') return;
   hasStarted = true;
   waitHooks.onListed = undefined;
-  setWaitClock(now());
+  updateWaitClock();
   outsideInterrupt(() => noContext.runInAsyncScope(() => setInterval(patrol, INTERVAL).unref()));
 }
 

@@ -3,7 +3,6 @@
 import { types } from 'node:util';
 import { Code } from '../code/code.ts';
 import { type Frame, NativeCode } from '../code/frames.ts';
-import { now } from '../platform/clock.ts';
 import { SELF } from '../platform/incarnation.ts';
 import { THREAD } from '../platform/settings.ts';
 import { Pid } from '../process/pid.ts';
@@ -13,7 +12,7 @@ import { forEachTask } from '../scheduler/census.ts';
 import { isAlone } from '../scheduler/heaps.ts';
 import { hasUnsavedCleanUps } from '../scheduler/sequels.ts';
 import { AWAY, BODY, DONE, Task } from '../scheduler/task.ts';
-import { secondsWaited, setWaitClock, stampOf } from '../scheduler/wait-clock.ts';
+import { secondsWaited, stampOf, updateWaitClock } from '../scheduler/wait-clock.ts';
 import { Holdable } from '../sync/holdable.ts';
 import type { Primitive } from '../sync/primitive.ts';
 import { defineSurvey } from '../threads/answers.ts';
@@ -125,7 +124,7 @@ function givenBy(task: Task): string[] {
 }
 
 defineSurvey(WAITS, (): WaitGraph => {
-  setWaitClock(now());
+  updateWaitClock();
   const vertices: Vertex[] = [];
   const claims = new Map<Holdable, Vertex>();
   const grouping = new Grouping();

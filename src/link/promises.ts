@@ -3,7 +3,7 @@ import type { Frame } from '../code/frames.ts';
 import { stamp, type Twin } from '../code/stamp.ts';
 import { throwIfCancelled } from '../scheduler/cancel.ts';
 import { currentContext } from '../scheduler/context.ts';
-import { promiseOfFiber, startSibling, taskBehind } from '../scheduler/fibers.ts';
+import { fiberOf, promiseOfFiber, startSibling, taskBehind, withCallbacks } from '../scheduler/fibers.ts';
 import { currentHeap, type Heap } from '../scheduler/heaps.ts';
 import { currentLocals, withLocals } from '../scheduler/locals.ts';
 import { listenToEnd, observe, outcomeFor } from '../scheduler/outcome.ts';
@@ -140,6 +140,8 @@ function twinOfCallbackMethod(method: Method): Twin {
   return (_env, promise, _depth, ...callbacks) => {
     const heap = currentHeap();
     const locals = currentLocals();
+    const behind = promise instanceof Promise && fiberOf(promise);
+    if (behind) withCallbacks.add(behind);
     if (heap.visible || !(promise instanceof Promise || promise instanceof Task)) {
       const register = (): unknown => method.apply(promise, callbacks);
       if (promise instanceof Promise && currentContext()?.process) pinUntil(promise, heap);

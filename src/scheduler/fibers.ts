@@ -55,6 +55,9 @@ class FiberPromise extends OnObject {
 
 export const { fiberOf } = FiberPromise;
 
+/** The fibers whose promises have been given callbacks. */
+export const withCallbacks = new WeakSet<Task>();
+
 const ignore = (): void => {};
 
 /** The task whose outcome awaiting the value gives, if there is one. Asking counts as handling a promise. */

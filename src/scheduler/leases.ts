@@ -11,7 +11,14 @@ interface Lease {
   release(error?: Error): unknown;
 }
 
-const isLease = (value: unknown): value is Lease => typeof (value as Partial<Lease> | null)?.release === 'function';
+function isLease(value: unknown): value is Lease {
+  try {
+    return typeof (value as Partial<Lease> | null)?.release === 'function';
+  } catch {
+    // A proxy may refuse the names that it does not know, as Chai's do.
+    return false;
+  }
+}
 
 /** Later, because the scheduler may be in an interrupt. A failure is nobody's. */
 function giveBack(after: Promise<unknown>, lease: Lease, ...error: Error[]): void {

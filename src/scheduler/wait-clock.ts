@@ -2,6 +2,8 @@
 //
 // A task's `depth` counts its frames. While it is suspended and shallow, the rest of that word holds a *stamp*: the second
 // of the scheduler's last look at the clock. A stamped word is negative, and taking a frame off leaves the stamp as it is.
+import { now } from '../platform/clock.ts';
+import { simulation } from './state.ts';
 import type { Task } from './task.ts';
 
 const DEPTH_BITS = 7;
@@ -17,6 +19,11 @@ const deepStamps = new WeakMap<Task, number>();
 
 export function setWaitClock(time: number): void {
   clock.stamp = STAMPED | (((time / 1000) & SECONDS_MASK) << DEPTH_BITS);
+}
+
+/** For whoever will ask how long tasks have waited. The stamps are of real time, so a simulation's must not get in. */
+export function updateWaitClock(): void {
+  if (simulation.current === null) setWaitClock(now());
 }
 
 export const depthOf = ({ depth }: Task): number => (depth < 0 ? depth & DEPTH_MASK : depth);

@@ -40,6 +40,10 @@ export class Cast {
     return this.actors.filter(({ task }) => isLiving(task as Task));
   }
 
+  get bodies(): Actor[] {
+    return [...this.#bodies.values()].filter(({ task }) => isLiving(task as Task));
+  }
+
   has(task: Task): boolean {
     return this.#actors.has(task);
   }

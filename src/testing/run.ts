@@ -54,6 +54,8 @@ export class Run implements Simulator, World {
   choices = 0;
   /** From then on, microtasks run after each step. */
   usesPromises = false;
+  /** It has set a timer of Node's own, through a function that was kept from before. */
+  hasRealTimer = false;
 
   readonly #strategy: Strategy;
   readonly #numbers: Random;
@@ -114,7 +116,7 @@ export class Run implements Simulator, World {
       if (cast.ready.length > 0 || this.#isTimerDue) return true;
       if (this.#endTime !== undefined) break;
       const deadline = nextDeadline();
-      if (deadline === Number.POSITIVE_INFINITY && !clock.isAlive) this.fail(deadlock(cast.living));
+      if (deadline === Number.POSITIVE_INFINITY && !clock.isAlive) this.fail(deadlock(cast.living, this.hasRealTimer));
       else clock.advanceTo(Math.min(deadline, clock.nextDeadline));
     }
     return false;
@@ -189,7 +191,7 @@ export class Run implements Simulator, World {
   }
 
   #crashOne(): boolean {
-    const victims = this.cast.living.filter((actor) => this.#isVictim(actor));
+    const victims = this.cast.bodies.filter((actor) => this.#isVictim(actor));
     if (victims.length === 0) return false;
     const victim = victims[this.#strategy.random.below(victims.length)];
     this.#account.note(victim, this.clock.time, 'is crashed by the simulation');

@@ -80,6 +80,7 @@ const resources = createHook({
     const run = current();
     if (run === null) return;
     if (type === 'PROMISE' || type === 'TickObject' || type === 'Microtask') run.usesPromises = true;
+    else if (type === 'Timeout' || type === 'Immediate') run.hasRealTimer = true;
     else if (IO_RESOURCES.has(type)) run.fail(reachedOutside(`${callInProgress() ?? type}()`));
   },
 });
@@ -128,12 +129,14 @@ let lastInLine: Promise<unknown> = Promise.resolve();
 /** Waits its turn behind other simulations. */
 export function perform(next: Programme): Promise<unknown> {
   if (current() !== null) throw new Error('A simulation cannot start another');
-  lastInLine = lastInLine.then(async () => {
+  const performance = lastInLine.then(async () => {
     const undoings = [installStandIns(), addSwitchPoints((task) => current()?.mayPreempt(task) === true)];
     resources.enable();
     await new Promise<void>((resolve) => performAll(next, resolve));
     resources.disable();
     for (const undo of undoings) undo();
   });
-  return lastInLine;
+  // Its caller hears of a failure, and the next in line goes on.
+  lastInLine = performance.catch(() => {});
+  return performance;
 }

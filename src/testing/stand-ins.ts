@@ -1,5 +1,6 @@
 // Replaces Node's clocks, timers and I/O while simulations run. Each stand-in is the original for code outside them.
 import { syncBuiltinESMExports } from 'node:module';
+import { performance as ownPerformance } from 'node:perf_hooks';
 import { promisify } from 'node:util';
 import { listModule } from '../heap/builtins.ts';
 import { mocks } from '../heap/mocks.ts';
@@ -127,7 +128,11 @@ function replacements(): Replacement[] {
     [AbortSignal, 'timeout', timeoutSignal],
     [Date, 'now', ({ clock }) => clock.readDate()],
     [globalThis, 'Date', ({ clock }) => String(new Date(clock.readDate())), DATE_TRAPS],
-    [performance, 'now', ({ clock }) => clock.read()],
+    // Fake timers replace the global one.
+    ...Array.from(
+      new Set([performance, ownPerformance]),
+      (holder): Replacement => [holder, 'now', ({ clock }) => clock.read()],
+    ),
     [process.hrtime, 'bigint', ({ clock }) => BigInt(Math.round(clock.read() * 1e6))],
     [process, 'hrtime', hrtime],
     [process, 'uptime', ({ clock }) => clock.read() / 1000],
@@ -147,22 +152,40 @@ const constructOutside =
 /** Heddle must first have seen the originals, or it would later take them for patches. */
 const LISTED = ['crypto', 'fs', 'fs/promises', 'perf_hooks', 'process', 'timers/promises', 'zlib'];
 
+/** Returns the function that undoes it. */
+function replace([holder, key, behaviour, traps]: Replacement): () => void {
+  const own = Object.getOwnPropertyDescriptor(holder, key);
+  const value = standInFor(Reflect.get(holder, key), behaviour, traps);
+  Object.defineProperty(holder, key, { value, writable: true, configurable: true });
+  return () => {
+    // A test may have set or removed a fake meanwhile.
+    if (Reflect.get(holder, key) !== value) return;
+    if (own) Object.defineProperty(holder, key, own);
+    else Reflect.deleteProperty(holder, key);
+  };
+}
+
+let areKnownAsMocks = false;
+
+/** For good, because a fake that was set during a simulation puts a stand-in back when it is removed. */
+function countAsMocks(): void {
+  if (areKnownAsMocks) return;
+  areKnownAsMocks = true;
+  const { has } = mocks;
+  mocks.has = (value) => standIns.has(value as object) || has?.(value) === true;
+}
+
 /** Returns the function that puts the originals back. */
 export function installStandIns(): () => void {
   LISTED.forEach(listModule);
-  const undoings = replacements().map(([holder, key, behaviour, traps]) => {
-    const own = Object.getOwnPropertyDescriptor(holder, key);
-    const value = standInFor(Reflect.get(holder, key), behaviour, traps);
-    Object.defineProperty(holder, key, { value, writable: true, configurable: true });
-    return (): unknown => (own ? Object.defineProperty(holder, key, own) : Reflect.deleteProperty(holder, key));
-  });
-  const { has } = mocks;
-  mocks.has = (value) => standIns.has(value as object) || has?.(value) === true;
+  countAsMocks();
+  const undoings = replacements()
+    .filter(([holder, key]) => typeof Reflect.get(holder, key) === 'function')
+    .map(replace);
   publish();
   return () => {
     for (const undo of undoings.reverse()) undo();
     publish();
-    mocks.has = has;
   };
 }
 

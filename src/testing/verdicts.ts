@@ -37,9 +37,12 @@ function found(code: FaultCode, message: string): SimulationError {
 const ofTheUser = (living: Actor[]): Actor[] => living.filter(({ number, task }) => number === 0 || placeOf(task));
 
 const PROMISE_HINT = '\nA promise that only the real world can settle never settles here.';
+const TIMER_HINT =
+  ' The run has set a real timer, through a function that was taken before the simulation, as vi.waitFor does.';
 
-export function deadlock(living: Actor[]): SimulationError {
-  const hint = living.some(({ task }) => task?.wait instanceof PromiseWait) ? PROMISE_HINT : '';
+export function deadlock(living: Actor[], hasRealTimer: boolean): SimulationError {
+  const awaitsPromise = living.some(({ task }) => task?.wait instanceof PromiseWait);
+  const hint = awaitsPromise ? PROMISE_HINT + (hasRealTimer ? TIMER_HINT : '') : '';
   return found('HEDDLE_DEADLOCK', `Deadlock: every task is waiting\n${list(ofTheUser(living))}${hint}`);
 }
 

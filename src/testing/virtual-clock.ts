@@ -22,7 +22,7 @@ export class VirtualTimer {
   readonly #callback: Callback;
   readonly #args: unknown[];
   readonly #delay: number;
-  readonly #repeats: boolean;
+  readonly repeats: boolean;
   readonly #scope = new AsyncResource('HeddleTimer');
   #hasRef = true;
   #isClosed = false;
@@ -35,12 +35,12 @@ export class VirtualTimer {
     this.#callback = callback as Callback;
     this.#args = args;
     this.#delay = delay;
-    this.#repeats = repeats;
+    this.repeats = repeats;
     this.refresh();
   }
 
   fire(): void {
-    if (this.#repeats) this.refresh();
+    if (this.repeats) this.refresh();
     else this.#clock.byId.delete(this.#id);
     this.#scope.runInAsyncScope(this.#callback, this, ...this.#args);
   }
@@ -153,9 +153,9 @@ export class VirtualClock implements Clock {
     return this.#timers.at(-1)?.deadline ?? Number.POSITIVE_INFINITY;
   }
 
-  /** A timer would keep a real program running. */
+  /** A timeout with no ref counts, because what it guards would keep a real program running. Such an interval never ends. */
   get isAlive(): boolean {
-    return this.#timers.some((timer) => timer.hasRef());
+    return this.#timers.some((timer) => timer.hasRef() || !timer.repeats);
   }
 
   /** Takes out the first timer, if it is due. */

@@ -4,11 +4,11 @@ import { setTimeout } from '../platform/clock.ts';
 import { outsideInterrupt } from '../platform/interrupt.ts';
 import { writeWhole } from '../platform/output.ts';
 import { mayUseInspector, permissionFlags } from '../platform/permissions.ts';
-import { THREAD } from '../platform/settings.ts';
+import { settings, THREAD } from '../platform/settings.ts';
 import { listenForSurveys } from './answers.ts';
 import { defineMessage } from './inbox.ts';
 import { staffLanes } from './lanes.ts';
-import { IS_CONNECTED, IS_DEBUGGED, IS_DENIED, MONITOR, MONITOR_DISMISSED } from './layout.ts';
+import { IS_CONNECTED, IS_DEBUGGED, IS_DENIED, MONITOR, MONITOR_AWAKE, MONITOR_DISMISSED } from './layout.ts';
 import { DIRTY_CPU, DIRTY_IO, handOff, PROCESSES, SERVING, spareThreads, takerCount, takes } from './roles.ts';
 import { surveyHooks } from './survey.ts';
 import { COUNTERS, isUnreachable, threadCount, total, wake } from './table.ts';
@@ -23,6 +23,9 @@ export const SHORT_PROGRAM = 1000;
 /** A program that ends sooner is spared the standby. */
 const SETTLING_TIME = 250;
 const DISMISSAL_TIME = 200;
+/** After a failure of the monitor. It doubles each time. */
+const FIRST_RETRY = 500;
+const LONGEST_RETRY = 60_000;
 
 /** Set by the layers above. They run on the main thread. */
 export const watchHooks = {
@@ -88,15 +91,30 @@ export function startMonitor(): void {
   if (!mayUseInspector()) store(IS_DENIED, 1);
   noteDebugger();
   watchHooks.beforeMonitor();
+  process.on('exit', dismissMonitor);
+  launchMonitor(FIRST_RETRY);
+}
+
+/** The system may have no thread or descriptor to spare, which must not end a program that has asked for neither. */
+function launchMonitor(pause: number): void {
+  function retry(error: unknown): void {
+    if (pause === FIRST_RETRY)
+      writeWhole(2, `heddle: the monitor thread has failed, and will be tried again: ${error}\n`);
+    store(IS_CONNECTED, 0);
+    store(MONITOR, MONITOR_AWAKE);
+    setTimeout(launchMonitor, pause, Math.min(2 * pause, LONGEST_RETRY)).unref();
+  }
   // For `monitor/quit.ts`. Under the permission model it would be a way around that.
   const execArgv = process.permission ? permissionFlags() : ['--expose-internals'];
-  const monitor = startWorker('./monitor.js', 0, { name: 'heddle monitor', execArgv });
-  monitor.on('message', hear).unref();
-  process.on('exit', dismissMonitor);
+  try {
+    startWorker('./monitor.js', 0, { name: 'heddle monitor', execArgv }).on('message', hear).on('error', retry).unref();
+  } catch (error) {
+    retry(error);
+  }
 }
 
 // The main thread answers its own question at once.
-surveyHooks.beforeAsking = () => threadCount() > 1 && startMonitor();
+surveyHooks.beforeAsking = () => threadCount() > 1 && !settings.oneThread && startMonitor();
 
 function hear(notice: Notice): void {
   if ('denied' in notice) {
