@@ -226,6 +226,18 @@ describe('a dump of a program', { concurrency: 3 }, () => {
     });
   });
 
+  test('does not come after a handler that was set with once, which may send the signal again to die of it', () => {
+    const source = `go(() => sleep(60_000));
+      process.once('SIGQUIT', () => setTimeout(() => console.log('handlers: ' + process.listenerCount('SIGQUIT'))));
+      await sleep(1); console.log('ready');`;
+    return watched(source, {}, async (program) => {
+      await program.until('stdout', /ready/);
+      program.signal('SIGQUIT');
+      await program.until('stdout', /handlers: \d/);
+      assert.deepEqual([program.stdout, program.stderr], ['ready\nhandlers: 0\n', '']);
+    });
+  });
+
   test('does not come before its first task: it has no handler, as under Node', () =>
     watched("console.log(process.listenerCount('SIGQUIT'));", { env: { HEDDLE_MONITOR: '1' } }, (program) =>
       program.until('stdout', /^0\n/),

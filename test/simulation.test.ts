@@ -238,6 +238,16 @@ describe('a run fails', () => {
     }
   });
 
+  test('with a deadlock, though timers with no ref go on', () => {
+    async function body() {
+      const tick = () => setTimeout(tick, 10).unref();
+      tick();
+      const pool = await serverPool(() => ({ hang: () => chan().recv() }), { idle: 100 });
+      await pool.get('a').withTimeout(Number.POSITIVE_INFINITY).call.hang();
+    }
+    return assert.rejects(simulate(body, { maxSteps: 5000 }), { code: 'HEDDLE_DEADLOCK' });
+  });
+
   test('if a task is left behind, but not for a process, a timer or the loser of a race', async () => {
     const left = { code: 'HEDDLE_LEFT_BEHIND', message: /2 tasks are left behind/ };
     const spin = () => {

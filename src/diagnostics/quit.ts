@@ -13,13 +13,16 @@ import { serveQuit } from './quit-dump.ts';
 const LONG_HOLD = 200;
 
 let heard = 0;
+/** A handler that is set with `once` cleans up and sends the signal again, and expects to die of it. */
+let isGivenUp = false;
 
 const onQuit = (): void => void serveQuit(++heard, (text) => writeWhole(2, text));
 
 /** While the program has a handler of its own, Heddle has none. */
 function adjustHandler(): void {
   const listeners = process.listeners('SIGQUIT');
-  const isWanted = listeners.every((listener) => listener === onQuit);
+  isGivenUp ||= process.rawListeners('SIGQUIT').some((listener) => 'listener' in listener);
+  const isWanted = !isGivenUp && listeners.every((listener) => listener === onQuit);
   if (isWanted === listeners.includes(onQuit)) return;
   if (isWanted) process.on('SIGQUIT', onQuit);
   else process.off('SIGQUIT', onQuit);

@@ -17,12 +17,14 @@ type Callback = (...args: unknown[]) => unknown;
 /** It stands in for both a Timeout and an Immediate. */
 export class VirtualTimer {
   deadline = 0;
+  /** It is an interval, or another timer or Heddle has set it. So there may be no end of such timers. */
+  isRoutine = false;
   readonly #clock: VirtualClock;
   readonly #id: number;
   readonly #callback: Callback;
   readonly #args: unknown[];
   readonly #delay: number;
-  readonly repeats: boolean;
+  readonly #repeats: boolean;
   readonly #scope = new AsyncResource('HeddleTimer');
   #hasRef = true;
   #isClosed = false;
@@ -35,20 +37,26 @@ export class VirtualTimer {
     this.#callback = callback as Callback;
     this.#args = args;
     this.#delay = delay;
-    this.repeats = repeats;
+    this.#repeats = repeats;
     this.refresh();
   }
 
   fire(): void {
-    if (this.repeats) this.refresh();
+    if (this.#repeats) this.refresh();
     else this.#clock.byId.delete(this.#id);
-    this.#scope.runInAsyncScope(this.#callback, this, ...this.#args);
+    this.#clock.isFiring = true;
+    try {
+      this.#scope.runInAsyncScope(this.#callback, this, ...this.#args);
+    } finally {
+      this.#clock.isFiring = false;
+    }
   }
 
   refresh(): this {
     if (this.#isClosed) return this;
     this.#clock.remove(this);
     this.deadline = this.#clock.time + this.#delay;
+    this.isRoutine = this.#repeats || this.#clock.isFiring;
     this.#clock.add(this);
     return this;
   }
@@ -86,6 +94,7 @@ export class VirtualTimer {
 
 export class VirtualClock implements Clock {
   time = 0;
+  isFiring = false;
   /** Far above those of Node's own timers. */
   lastId = 2 ** 40;
   /** The timers that have been turned into numbers. */
@@ -96,7 +105,7 @@ export class VirtualClock implements Clock {
 
   readonly now = (): number => this.time;
   readonly startTimer = ((callback: unknown, delay: unknown, ...args: unknown[]) =>
-    this.setTimer(callback, args, delay, false)) as unknown as Clock['startTimer'];
+    Object.assign(this.setTimer(callback, args, delay, false), { isRoutine: true })) as unknown as Clock['startTimer'];
 
   /** For the program. */
   read(): number {
@@ -153,9 +162,9 @@ export class VirtualClock implements Clock {
     return this.#timers.at(-1)?.deadline ?? Number.POSITIVE_INFINITY;
   }
 
-  /** A timeout with no ref counts, because what it guards would keep a real program running. Such an interval never ends. */
+  /** A timeout with no ref counts, because what it guards would keep a real program running. */
   get isAlive(): boolean {
-    return this.#timers.some((timer) => timer.hasRef() || !timer.repeats);
+    return this.#timers.some((timer) => timer.hasRef() || !timer.isRoutine);
   }
 
   /** Takes out the first timer, if it is due. */
