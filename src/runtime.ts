@@ -11,6 +11,7 @@ import { Self } from './process/self.ts';
 import { Task } from './scheduler/task.ts';
 import { Channel, Source } from './sync/channel.ts';
 import { Key } from './sync/task-local.ts';
+import './heap/cycles.ts';
 import './link/modules.ts';
 import './guard/index.ts';
 import './nodes/fence.ts';

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { outcomeOf, runHog } from './support/hogs.ts';
+import { runProgram } from './support/run.ts';
 
 describe('the neighbours of a process that is stuck', { concurrency: 2 }, () => {
   for (const [where, code] of [
@@ -224,4 +225,33 @@ test('a task that keeps its siblings waiting for a second is reported', async ()
   const { code, stderr } = await runHog(source);
   assert.equal(code, 0);
   assert.match(stderr, /^heddle: a task has kept others that share its data waiting for a second.*\n +at hog \(/);
+});
+
+test('a thread that Node is handing a shared buffer reads no letter that names it meanwhile', async () => {
+  const source = `
+    import { isolate, sleep, spawn, Table } from 'heddle';
+    // After this the monitor is known to be at work.
+    await isolate(() => /^(a+)+$/.test('a'.repeat(60) + '!'), { timeout: 20 }).catch(() => {});
+    const steps = new Int32Array(new SharedArrayBuffer(8));
+    // As slow as Node's own code is when it must load MessageEvent first.
+    const SLOW = \`(steps) => { const { prototype } = BroadcastChannel; prototype.dispatchEvent = function (event) {
+      delete prototype.dispatchEvent;
+      Atomics.store(steps, 1, 1);
+      for (const end = Date.now() + 300; Date.now() < end; );
+      return this.dispatchEvent(event);
+    } }\`;
+    const pid = spawn(async (me) => {
+      await sleep(20);
+      process.getBuiltinModule('node:vm').runInThisContext(SLOW, { filename: 'node:slow' })(steps);
+      Atomics.store(steps, 0, 1);
+      return (await me.receive())[0];
+    });
+    while (Atomics.load(steps, 0) === 0) await sleep(1);
+    const buffer = new Int32Array(new SharedArrayBuffer(4)).fill(7);
+    new Table().set('broadcast', buffer);
+    while (Atomics.load(steps, 1) === 0) await sleep(1);
+    pid.send(buffer);
+    console.log(String(await pid.join()));`;
+  const { code, stdout, stderr } = await runProgram(source, { threads: 1 });
+  assert.deepEqual({ code, stdout }, { code: 0, stdout: '7\n' }, stderr);
 });

@@ -55,9 +55,11 @@ const CASES = {
     const channel = await shared(chan(Infinity));
     for (const [length, place] of [[0, go], [3000, isolate], [50_000, go]]) {
       const make = (index) => (length === 0 ? index : text(length, index));
-      const count = await place(() => untilFull((index) => channel.send(make(index))));
-      assert.throws(() => channel.trySend(make(0)), FULL);
-      assert.throws(() => trySelect({ sent: channel.offer(make(0)) }), FULL);
+      // A collection on another thread may make a little room at any time.
+      const fill = () => untilFull((index) => channel.send(make(index)));
+      let count = await place(fill);
+      count += await untilFull((index) => channel.trySend(make(count + index)));
+      count += await untilFull((index) => trySelect({ sent: channel.offer(make(count + index)) }));
       assert.ok(stats().sharedBytes > 9 * MB);
       for (let index = 0; index < count; index++) if (channel.tryRecv().value !== make(index)) assert.fail('at ' + index);
       assert.equal(channel.length, 0);
@@ -65,9 +67,9 @@ const CASES = {
   'a table refuses, stays whole, and takes more once half is deleted': `
     using table = await shared(new Table());
     const count = await isolate(() => untilFull((key) => table.set(text(40, key), range(40))));
-    assert.throws(() => table.update('new', () => range(40)), FULL);
-    assert.throws(() => table.set(text(MB), 1), FULL);
-    assert.deepEqual([table.size, table.get(text(40, count - 1))], [count, range(40)]);
+    const more = await untilFull((key) => table.update(key, () => range(40)));
+    assert.throws(() => table.set(text(17 * MB), 1), FULL);
+    assert.deepEqual([table.size, table.get(text(40, count - 1))], [count + more, range(40)]);
     for (let key = 0; key < count; key += 2) table.delete(text(40, key));
     assert.ok((await untilFull((key) => table.set(text(40, -key - 1), range(40)))) > count / 3);`,
   'a mailbox refuses, and a bounded one loses no place by it': `
@@ -82,7 +84,7 @@ const CASES = {
     assert.equal(await pid.join(), 1);
     const slow = spawn(count);
     let sent = 0;
-    { using full = await ballast(); sent = await untilFull(() => slow.send(text(100))); }
+    { using full = await ballast(); sent = await untilFull((index) => slow.send(text(index < 5000 ? 100 : 17 * MB))); }
     slow.send('end');
     assert.equal(await slow.join(), sent);`,
   'a channel too large to share stays as it was, with its waiters and all that it holds': `
@@ -106,9 +108,9 @@ const CASES = {
     await sending;
     assert.ok(seen.slice(0, 3).every((each) => each === frozen) && seen[3] === '19.');`,
   'frozen data that is refused can be sent later': `
-    const frozen = freeze({ text: text(MB) });
+    const frozen = freeze({ text: text(2 * MB) });
     { using full = await ballast(); small.tryRecv(); assert.throws(() => spawn(() => frozen), FULL); }
-    assert.deepEqual(await isolate(() => [frozen, frozen.text.length]), [frozen, MB]);`,
+    assert.deepEqual(await isolate(() => [frozen, frozen.text.length]), [frozen, 2 * MB]);`,
   'handles and binaries are refused, and come back when they are dropped': `
     const channel = await shared(chan(Infinity));
     assert.throws(() => channel.trySend(range(200_000).map(() => new Mutex())), FULL);
@@ -118,6 +120,28 @@ const CASES = {
       assert.ok((await untilFull(() => kept.push(make()))) > 400);
       kept.length = 0;
       await expectRoom();
+    }`,
+  'channels and tables that only hold each other are freed, and those that something else holds are not': `
+    function cycle(tag) {
+      const [first, second, channel, outer] = [new Table(), new Table(), chan(2), chan(1)];
+      first.set('next', [second]);
+      second.set('next', { first, channel });
+      channel.trySend({ channel, first });
+      channel.trySend(text(MB, tag));
+      outer.trySend(channel);
+      return outer;
+    }
+    small.trySend(cycle(7));
+    const holder = new Table();
+    holder.set('kept', cycle(8));
+    for (let round = 0; round < 2; round++) {
+      assert.ok((await untilFull(() => void cycle(0))) > 5);
+      await expectRoom();
+    }
+    for (const [outer, tag] of [[small.tryRecv().value, 7], [holder.get('kept'), 8]]) {
+      const channel = outer.tryRecv().value;
+      const { first } = channel.tryRecv().value;
+      assert.ok(first.get('next')[0].get('next').channel === channel && channel.tryRecv().value === text(MB, tag));
     }`,
   'spawn and isolate refuse, and leave no process or link behind': `
     const [before, large] = [stats(), text(17 * MB)];
@@ -141,7 +165,7 @@ const CASES = {
       () => mutex.run(() => never.recv()),
       () => never.recv(),
       async () => (await select({ start }), { answer: 42 }),
-      async () => { await select({ start }); throw new Error(text(MB)); },
+      async () => { await select({ start }); throw new Error(text(7 * MB)); },
       async (own) => { const question = await own.receive(); await select({ start }); question.reply([1]); },
     ];
     const ready = chan(9);
@@ -164,7 +188,7 @@ const CASES = {
     const [gate, mutex] = [await shared(chan()), await shared(new Mutex())];
     await mutex.lock();
     using full = await ballast();
-    const waits = range(12_000).map(() => select({ gate }));
+    const waits = range(20_000).map(() => select({ gate }));
     const outcomes = Promise.allSettled(waits);
     const refused = [waits.at(-1), gate.recv(), mutex.lock(), select({ gate, late: after(60_000) })];
     await Promise.all(refused.map((wait) => assert.rejects(wait, FULL)));

@@ -149,6 +149,8 @@ const SHARED_WITH_RESCUE = [
   'node:async_hooks',
   'node:internal/async_hooks',
   'node:internal/priority',
+  // It may have taken a shared buffer from its port, and not handed that over yet.
+  'node:internal/per_context/messageport',
 ];
 const LOADERS = ['node:internal/bootstrap', 'node:internal/modules'];
 /** These hold letters or messages that a rescue would overtake. They run the user's code only to load a package. */

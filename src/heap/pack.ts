@@ -137,11 +137,20 @@ export const isList = (packed: Packed): boolean => isBlock(packed) && words[pack
 
 export function discard(packed: Packed): void {
   if (!isBlock(packed)) return;
-  // Both kinds of block count their records in the same word.
-  const records = words[packed] <= TREE ? recordsOfTree(packed) : recordsOf(packed);
+  const records = firstRecordOf(packed);
   for (let i = 0; i < words[packed + RECORD_COUNT]; i++) release(words[records + i]);
   free(packed);
 }
+
+/** The records that it holds, once for each hold. */
+export function recordsHeldBy(packed: Packed): Iterable<number> {
+  if (!isBlock(packed) || words[packed + RECORD_COUNT] === 0) return [];
+  const records = firstRecordOf(packed);
+  return words.subarray(records, records + words[packed + RECORD_COUNT]);
+}
+
+/** Both kinds of block count their records in the same word. */
+const firstRecordOf = (block: number): number => (words[block] <= TREE ? recordsOfTree(block) : recordsOf(block));
 
 export function consume(packed: Packed): unknown {
   const value = unpack(packed);

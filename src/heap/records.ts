@@ -29,7 +29,21 @@ export interface RecordKind {
   destroy(address: number): void;
   /** Undoes what a dead worker, which still holds the record, had to do with it. */
   inherit?(address: number, estate: Estate): void;
+  container?: Container;
 }
+
+/** A kind whose packed values may name its own record. The record's first word is the lock that guards them. */
+export interface Container {
+  /** A look without the lock. */
+  isEmpty(address: number): boolean;
+  /** Under the lock: at most so many of its values. */
+  contents(address: number, most: number): number[];
+  /** For one that nothing can reach. */
+  clear(address: number): void;
+}
+
+/** Set by `cycles.ts`. It lets go of a container that an object has held. */
+export const recordHooks = { releaseContainer: release };
 
 const kinds: RecordKind[] = [];
 const objects = new Map<number, WeakRef<object>>();
@@ -40,7 +54,8 @@ const finalizer = new FinalizationRegistry<number>((row) => {
   holds.remove(row);
   // The record may have been revived since, and then has a newer object.
   if (existingObjectOf(address) === undefined) objects.delete(address);
-  release(address);
+  if (containerOf(address)?.isEmpty(address) === false) recordHooks.releaseContainer(address);
+  else release(address);
 });
 
 /** Call it while the runtime loads, so that the number is the same on every thread. */
@@ -92,6 +107,8 @@ export const closeRecords = (thread: number): number[] => holds.close(thread);
 
 export const inheritRecord = (address: number, estate: Estate): void =>
   kinds[words[address + KIND]].inherit?.(address, estate);
+
+export const containerOf = (address: number): Container | undefined => kinds[words[address + KIND]].container;
 
 export const holdersOf = (address: number): number => words[address + HOLDERS];
 

@@ -30,6 +30,8 @@ export function lock(address: number): void {
   if (!compareAndSwap(address, FREE, HELD)) contend(address);
 }
 
+export const tryLock = (address: number): boolean => compareAndSwap(address, FREE, HELD);
+
 function contend(address: number): void {
   for (let spin = 0; spin < SPINS; spin++) if (load(address) === FREE && compareAndSwap(address, FREE, HELD)) return;
   for (let sleptOn = FREE; ; ) {

@@ -134,6 +134,11 @@ export class SharedMap {
     }
   }
 
+  /** For a caller that holds the lock. */
+  someValues(most: number): Packed[] {
+    return this.#all(most).map((entry) => words[entry + VALUE]);
+  }
+
   /** Frees all that it holds. It takes nothing after. */
   close(): void {
     const { address } = this;
@@ -171,9 +176,9 @@ export class SharedMap {
     return entry;
   }
 
-  #all(): number[] {
+  #all(most = Number.POSITIVE_INFINITY): number[] {
     const entries: number[] = [];
-    for (let i = 0; i < words[this.address + CAPACITY]; i++) {
+    for (let i = 0; i < words[this.address + CAPACITY] && entries.length < most; i++) {
       for (let entry = words[words[this.address + BUCKETS] + i]; entry !== 0; entry = words[entry + NEXT])
         entries.push(entry);
     }

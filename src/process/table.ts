@@ -141,6 +141,11 @@ const KIND = defineRecordKind({
     return table;
   },
   destroy: (address) => new SharedMap(address).close(),
+  container: {
+    isEmpty: (address) => new SharedMap(address).size === 0,
+    contents: (address, most) => new SharedMap(address).someValues(most),
+    clear: (address) => new SharedMap(address).close(),
+  },
   inherit(address, { processes }) {
     if (processes.has(words[address + OWNER])) new SharedMap(address).close();
   },

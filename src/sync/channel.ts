@@ -13,7 +13,7 @@ import { ITERATING, type Task } from '../scheduler/task.ts';
 import { NOBODY, type Signal, type Wait, WaitQueue } from '../scheduler/wait-queue.ts';
 import { listPush, listShift, listUnshift } from '../threads/shared-list.ts';
 import { MAX_COUNT, refuse } from './arguments.ts';
-import { definePrimitive, defineSignal, Primitive, VALUES } from './primitive.ts';
+import { definePrimitive, defineSignal, Primitive, VALUE_LIST, VALUES } from './primitive.ts';
 import { type Choice, iterate, Offer, RECEIVES } from './select.ts';
 import { STEP } from './step.ts';
 import type * as api from './types.ts';
@@ -268,7 +268,7 @@ function receive(channel: Channel, iterating: number): unknown {
   throw closedToReceiver();
 }
 
-definePrimitive(Channel);
+definePrimitive(Channel, undefined, VALUE_LIST);
 defineWaiting(Channel, 'send', (channel, value) => send(channel, value, false));
 defineWaiting(Channel, 'recv', (channel) => receive(channel, 0));
 

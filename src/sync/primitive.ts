@@ -7,12 +7,12 @@ import { attempt } from '../heap/attempts.ts';
 import { list } from '../heap/builtins.ts';
 import { HANDLE_CLASS, Handle } from '../heap/handle.ts';
 import { consume, defineToken, discard, type Packed, pack, unpack } from '../heap/pack.ts';
-import { createRecord, defineRecordKind, emptyRecord, type RecordKind } from '../heap/records.ts';
+import { type Container, createRecord, defineRecordKind, emptyRecord, type RecordKind } from '../heap/records.ts';
 import { words } from '../platform/region.ts';
 import { lockOwner, QUEUE_WORDS, unlockOwner } from '../scheduler/shared-waiters.ts';
 import type { Task } from '../scheduler/task.ts';
 import type { QueueOwner, Signal, WaitQueue } from '../scheduler/wait-queue.ts';
-import { LIST_WORDS, listLength, listShift } from '../threads/shared-list.ts';
+import { LIST_WORDS, listFront, listLength, listShift } from '../threads/shared-list.ts';
 
 const LOCK = 0;
 const COUNT = 1;
@@ -159,10 +159,23 @@ function store({ address, count, mode }: Primitive): void {
   unlockOwner(address + LOCK);
 }
 
+export const VALUE_LIST: Container = {
+  isEmpty: (address) => listLength(address + VALUES) === 0,
+  contents: (address, most) => listFront(address + VALUES, most),
+  clear(address) {
+    while (listLength(address + VALUES) > 0) discard(listShift(address + VALUES));
+  },
+};
+
 /** Makes the class's instances handles. */
-export function definePrimitive(type: new (...seed: never[]) => Primitive, inherit?: RecordKind['inherit']): void {
+export function definePrimitive(
+  type: new (...seed: never[]) => Primitive,
+  inherit?: RecordKind['inherit'],
+  container?: Container,
+): void {
   const kind = defineRecordKind({
     inherit,
+    container,
     revive(address) {
       const primitive = new type(...(unpack(words[address + SEED]) as never[]));
       primitive.moveTo(address);
@@ -170,7 +183,7 @@ export function definePrimitive(type: new (...seed: never[]) => Primitive, inher
     },
     destroy(address) {
       discard(words[address + SEED]);
-      while (listLength(address + VALUES) > 0) discard(listShift(address + VALUES));
+      VALUE_LIST.clear(address);
     },
   });
   kinds.set(type, kind);

@@ -37,6 +37,15 @@ export function listShift(list: number): number {
   return value;
 }
 
+/** Its oldest values, which stay. */
+export function listFront(list: number, most: number): number[] {
+  const values: number[] = [];
+  const count = Math.min(words[list + LENGTH], most);
+  for (let node = words[list + FIRST]; values.length < count; node = words[node + NEXT])
+    values.push(words[node + VALUE]);
+  return values;
+}
+
 /** Empties the list at once. `drainChain` reads what it held, and needs no lock. */
 export function listDetach(list: number): number {
   if (words[list + LENGTH] === 0) return 0;

@@ -21,8 +21,8 @@ assert.ok(seconds > 0 && Number.isInteger(seed) && rounds >= 1, '--seconds, --se
 
 /** So many activities run at once. */
 const WIDTH = 12;
-/** With fewer rounds than this, or less time, nothing is said of memory: V8 is still compiling. */
-const [MIN_ROUNDS, MIN_SECONDS] = [6, 120];
+/** With fewer rounds than this, or fewer activities, nothing is said of memory: V8 is still compiling. */
+const [MIN_ROUNDS, MIN_ACTIVITIES] = [6, 30_000];
 /** In bytes. A heap varies with what V8 has optimised, and each worker that starts leaves a little shared memory. */
 const [HEAP_SLACK, SHARED_SLACK] = [2 ** 20, 2 ** 18];
 
@@ -48,6 +48,7 @@ for (const name of names) assert.ok(name in activities, `--only takes some of ${
 const lottery = names.flatMap((name) => Array(name in rare ? 1 : 50).fill(name));
 
 const done = Object.fromEntries(names.map((name) => [name, 0]));
+const countDone = (): number => Object.values(done).reduce((a, b) => a + b);
 const dice = new Dice(seed);
 
 /** Each activity has a turn first, so that a short run has them all. */
@@ -77,10 +78,9 @@ for (let round = 1; round <= rounds; round++) {
   await watch('the end of the last tasks', awaitCalm);
   const { shared, heaps } = await watch('measuring', sampleMemory);
   samples.push({ shared, heaps });
-  const count = Object.values(done).reduce((a, b) => a + b);
   const memory = `shared ${kilobytes(shared)} kB, heaps ${Object.values(heaps).map(kilobytes).join(' ')} kB`;
   console.log(
-    `round ${round} of ${rounds}: ${count} activities, ${memory}, resident ${kilobytes(process.memoryUsage.rss() / 1024)} MB`,
+    `round ${round} of ${rounds}: ${countDone()} activities, ${memory}, resident ${kilobytes(process.memoryUsage.rss() / 1024)} MB`,
   );
 }
 await watch('stopping', services.stop);
@@ -90,7 +90,7 @@ await watch('the end of every task', async () => {
 
 const { steals, migrations, preemptions, handoffs } = stats();
 console.log(JSON.stringify({ node: process.version, seed, done, steals, migrations, preemptions, handoffs }));
-if (rounds < MIN_ROUNDS || seconds < MIN_SECONDS) console.log('right, and too short to judge memory');
+if (rounds < MIN_ROUNDS || countDone() < MIN_ACTIVITIES) console.log('right, and too short to judge memory');
 else {
   for (const [name, series] of Object.entries(seriesOf(samples))) {
     const isFlat = growthOf(series) < (name === 'shared memory' ? SHARED_SLACK : HEAP_SLACK);

@@ -24,7 +24,9 @@ async function reachThreads(session: Session): Promise<Map<string, Post>> {
         waiting.set(sessionId, resolve);
         session.post('NodeWorker.sendMessageToWorker', { sessionId, message: JSON.stringify({ id: 1, method }) });
       });
-    threads.set(/:(\d+)$/.exec(workerInfo.title)?.[1] ?? workerInfo.title.replace(/^\[.*?\] ?/, ''), post);
+    // Heddle's own are named for their numbers, which pass to the next worker.
+    const thread = /:(\d+)$/.exec(workerInfo.title)?.[1];
+    if (thread !== undefined) threads.set(`${thread} (worker ${workerInfo.workerId})`, post);
   });
   session.on('NodeWorker.receivedMessageFromWorker', ({ params }) =>
     answer(params.sessionId, JSON.parse(params.message).result),
@@ -37,7 +39,7 @@ async function reachThreads(session: Session): Promise<Map<string, Post>> {
 export async function sampleMemory(): Promise<Sample> {
   const session = new Session();
   session.connect();
-  const threads = [...(await reachThreads(session))].filter(([name]) => /^\d+$/.test(name));
+  const threads = [...(await reachThreads(session))];
   const postToAll = (method: string) => Promise.all(threads.map(([, post]) => post(method)));
   // What one thread lets go of may hold what another has.
   for (let pass = 0; pass < 2; pass++) {
@@ -50,12 +52,10 @@ export async function sampleMemory(): Promise<Sample> {
   return { heaps: Object.fromEntries(heaps), shared: stats().sharedBytes };
 }
 
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
-
-/** From the second third of the run to the last, because the first is spent warming up. */
+/** From the second third of the run to the last, because the first is spent warming up. A leak raises the least. */
 export function growthOf(series: number[]): number {
   const third = Math.floor(series.length / 3);
-  return median(series.slice(-third)) - median(series.slice(-2 * third, -third));
+  return Math.min(...series.slice(-third)) - Math.min(...series.slice(-2 * third, -third));
 }
 
 /** For shared memory, and for each thread that was there throughout. */

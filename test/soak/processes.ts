@@ -114,6 +114,12 @@ export async function kills(dice: Dice) {
   await mutex.lock();
 }
 
+function holdingItself() {
+  const channel = chan(1);
+  channel.trySend(channel);
+  return channel;
+}
+
 /** Writers are killed at random, so each may have made one update more than it has counted. */
 export async function tables(dice: Dice) {
   using table = new Table();
@@ -124,8 +130,9 @@ export async function tables(dice: Dice) {
       Atomics.add(counted, 0, 1);
       const key = `scratch ${own.below(40)}`;
       if (own.below(2) === 0) table.delete(key);
-      else table.set(key, { count: 0, channel: chan(), key });
-      assert.equal(table.get(key)?.key ?? key, key);
+      else table.set(key, { count: 0, channel: holdingItself(), key });
+      const entry = table.get(key);
+      if (entry) assert.deepEqual([entry.key, entry.channel.length], [key, 1]);
     }
   };
   const pids = range(4)

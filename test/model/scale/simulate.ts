@@ -36,6 +36,7 @@ export interface Figures {
 const EDITS: Edit[] = [
   // Simulated code is as fast from the start as it will ever be.
   ['scheduler/balance.ts', /WARM_UP = [\d_]+/, 'WARM_UP = 0'],
+  ['scheduler/balance.ts', /YOUTH = [\d_]+/, 'YOUTH = 0'],
 ];
 
 /** Plain reads and writes count too. A Proxy would see them as well, at ten times the cost. */
