@@ -66,6 +66,8 @@ const cached = new Int32Array(versions.length);
 
 /** A *shared write* takes a line from another cache. A *contended* operation finds its line written by another since. */
 export function access(byte: number, isWrite: boolean): void {
+  // The threads load side by side, in no fixed order.
+  if (horizon === 0) return;
   const line = byte >> 6;
   const isOwn = holders[line] === 0 || holders[line] === ME + 1;
   const isContended = !isOwn && cached[line] !== versions[line] + 1;
