@@ -7,6 +7,9 @@ import { fenceHooks } from '../process/process.ts';
 import { Alarm } from '../scheduler/timers.ts';
 import { LEASE_END, leaseTerm } from './lease.ts';
 
+/** In milliseconds. */
+const LONGEST_WAIT = 500;
+
 const watched = new Set<Pid>();
 let alarm: Alarm | undefined;
 
@@ -14,13 +17,10 @@ function look(): void {
   // First: a lease that is renewed meanwhile only brings the next look early.
   const end = reals[LEASE_END >> 1];
   alarm?.cancel();
-  for (const pid of watched) if (pid.process?.isFenced() !== false) watched.delete(pid);
+  for (const pid of watched) if (pid.process?.ties.term === undefined || pid.process.isFenced()) watched.delete(pid);
   // It keeps the program alive, which must not be for long once the node has left.
   alarm = watched.size === 0 ? undefined : new Alarm(Math.min(end, now() + LONGEST_WAIT), look);
 }
-
-/** In milliseconds. */
-const LONGEST_WAIT = 500;
 
 fenceHooks.isOver = (term) => leaseTerm() !== term;
 fenceHooks.watch = (pid) => {
