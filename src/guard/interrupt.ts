@@ -1,4 +1,5 @@
 // What a stuck thread does when the monitor interrupts it. Nothing here may use a regular expression.
+
 import { stamping } from '../code/code.ts';
 import { isFirstReport } from '../diagnostics/first-report.ts';
 import {
@@ -10,6 +11,7 @@ import {
   sitesBelow,
   withFormat,
 } from '../diagnostics/stack-traces.ts';
+import { isAttempting } from '../heap/attempts.ts';
 import { checkWatched } from '../heap/patches.ts';
 import { load, store } from '../platform/atomics.ts';
 import { now } from '../platform/clock.ts';
@@ -168,6 +170,7 @@ function isInUsersCode(sites: NodeJS.CallSite[]): boolean {
 
 /** For a rescue. */
 function isSafe(sites: NodeJS.CallSite[]): boolean {
+  if (isAttempting()) return false;
   if (blocking.isWaiting) return true;
   const top = sites.findIndex(isBeyondNode);
   const above = top < 0 ? sites : sites.slice(0, top);

@@ -10,6 +10,9 @@ interface Step {
 const steps: Step[] = [];
 let depth = 0;
 
+/** It may call a module's getters, but what it has half published must not leave the thread meanwhile. */
+export const isAttempting = (): boolean => depth > 0;
+
 export function attempt(step: Step, body: () => void): void {
   const own = steps.push(step) - 1;
   depth++;
