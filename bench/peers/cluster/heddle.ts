@@ -36,7 +36,10 @@ class Store {
 
 /** Returns how many moves were made, or 0 if a cast was lost. Each node casts some 5,000 times a second. */
 async function moveStore(n: number, figures: { ms?: number }, nodes: ClusterNode[]): Promise<number> {
-  const store = await startServer(() => new Store());
+  const server = await startServer(() => new Store());
+  // An overloaded machine gives a bad figure, and not an error.
+  const timeout = 60_000;
+  const store = server.withTimeout(timeout);
   const senders = nodes.map((on, sender) =>
     spawn(
       async (me: Self<string>) => {
@@ -60,11 +63,11 @@ async function moveStore(n: number, figures: { ms?: number }, nodes: ClusterNode
   });
   await sleep(200);
   caller.send('start');
-  for (let i = 1; i <= n; i++, await sleep(50)) await cluster.move(store.pid, nodes[i % nodes.length]);
+  for (let i = 1; i <= n; i++, await sleep(50)) await cluster.move(server.pid, nodes[i % nodes.length], { timeout });
   for (const pid of [caller, ...senders]) pid.send('stop');
   figures.ms = await caller.join();
   const isWhole = (await Promise.all(senders.map((pid) => pid.join()))).every(Boolean);
-  await store.stop();
+  await server.stop();
   return isWhole ? n : 0;
 }
 
