@@ -59,6 +59,8 @@ interface Arrival {
   papers: Papers;
   whole: Packed;
   backlog: unknown[];
+  /** In which this node took on the process's names. It may be over by the commit. */
+  term: number;
 }
 
 const arrivals = new Map<Pid, Arrival>();
@@ -139,7 +141,7 @@ defineRequest(PAPERS, (peer, pid, packed) => {
   checkWelcome(peer, pid, names);
   const hold = pid.standIn?.route === peer && !arrivals.has(pid) ? endOfHold(pid) : undefined;
   if (hold === undefined) throw Object.assign(new Error('The last move is not over'), { code: TOO_SOON });
-  const arrival: Arrival = { peer, papers, whole: 0, backlog: [] };
+  const arrival: Arrival = { peer, papers, whole: 0, backlog: [], term: leaseTerm() };
   arrivals.set(pid, arrival);
   peer.node.names.adopt(pid, globalNames);
   pid.standIn?.hold(() => {
@@ -209,5 +211,5 @@ defineRequest(COMMIT, (peer, pid, packed) => {
   peer.disown(standIn);
   directory.entryOf(pid).host = undefined;
   peer.reportEndOf(pid);
-  return land(standIn, papers, [whole, returnAddresses, backlog], leaseTerm());
+  return land(standIn, papers, [whole, returnAddresses, backlog], arrival.term);
 });

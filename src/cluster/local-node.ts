@@ -72,6 +72,7 @@ export class LocalNode extends EventEmitter<Events> {
   isLeaving = false;
   #isJoined = false;
   #hasLeft = false;
+  #isConnected = true;
   readonly #bucket: KV;
   readonly #pulse: Worker;
   readonly #ticker = setInterval(() => this.#tick(), TICK);
@@ -192,6 +193,7 @@ export class LocalNode extends EventEmitter<Events> {
   }
 
   #tick(): void {
+    if (!this.#isConnected) this.#order('muted');
     for (const { transport } of this.#peers.values()) transport.tick();
   }
 
@@ -201,9 +203,10 @@ export class LocalNode extends EventEmitter<Events> {
 
   async #followConnection(): Promise<void> {
     for await (const status of this.nats.status()) {
-      if (status.type === 'disconnect') this.#order('muted');
-      else if (status.type === 'reconnect') this.#order('unmuted');
-      else if (status.type === 'error') this.emit('fault', status.error);
+      if (status.type === 'error') this.emit('fault', status.error);
+      if (status.type !== 'disconnect' && status.type !== 'reconnect') continue;
+      this.#isConnected = status.type === 'reconnect';
+      this.#order(this.#isConnected ? 'unmuted' : 'muted');
     }
   }
 
@@ -230,9 +233,11 @@ export class LocalNode extends EventEmitter<Events> {
       return void this.emit('up', nameOf(incarnation), incarnation);
     }
     if (kind === 'joined') this.#isJoined = true;
-    if (kind === 'cutOff') this.#endIncarnation();
-    this.emit(kind);
-    if (kind === 'cutOff') this.#reincarnate();
+    if (kind !== 'cutOff') return void this.emit(kind);
+    const wasJoined = this.#isJoined;
+    this.#endIncarnation();
+    if (wasJoined) this.emit(kind);
+    this.#reincarnate();
   }
 
   #onDown(incarnation: Incarnation, isDead: boolean): void {

@@ -4,8 +4,8 @@
 // revision that was read before each of those nodes said "nobody" or was found dead, and a dead node's lease is over.
 import type { KV } from '@nats-io/kv';
 import { consume } from '../heap/pack.ts';
-import { addErrand } from '../nodes/errands.ts';
-import { leaseTerm } from '../nodes/lease.ts';
+import { addErrand, afterLetters } from '../nodes/errands.ts';
+import { beginTerm, leaseTerm } from '../nodes/lease.ts';
 import { now } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
 import { forgetName, type NameService, notedPid, noteName, serveNames } from '../process/global-names.ts';
@@ -279,14 +279,23 @@ export class Names implements NameService {
 
   /** Ends the holders that are still here, before the node's entry goes and others may take their names. */
   async close(): Promise<void> {
+    // What has been sent to a name is delivered, as what has been sent to a pid is.
+    await new Promise<void>(afterLetters);
+    const lookUps = [...this.#seekers.keys()].map((name) => this.find(name, SEND_PATIENCE));
+    await Promise.allSettled(lookUps);
     this.#isClosed = true;
     serveNames(undefined);
+    const shutDown = this.#endHolders((pid) => pid.exit('shutdown'));
+    await by(now() + GRACE, shutDown, '').catch(() => {});
+    // A holder that is in the middle of a move is fenced as it lands.
+    beginTerm();
+    await this.#endHolders((pid) => pid.kill());
+  }
+
+  #endHolders(end: (pid: Pid) => void): Promise<unknown> {
     const holders = [...this.#byPid.keys()].filter(({ isRemote }) => !isRemote);
-    const ended = Promise.all(holders.map((pid) => new Promise<void>((resolve) => pid.whenEnded(resolve))));
-    for (const pid of holders) pid.exit('shutdown');
-    await by(now() + GRACE, ended, '').catch(() => {});
-    for (const pid of holders) pid.kill();
-    await ended;
+    holders.forEach(end);
+    return Promise.all(holders.map((pid) => new Promise<void>((resolve) => pid.whenEnded(resolve))));
   }
 }
 

@@ -32,6 +32,8 @@ export const WATCH = 'watch';
 const WATCHED = 'watched';
 /** The sender has done with its address for a process that is not its own. */
 const DROP = 'drop';
+/** The sender's pid has ended with another connection. If it is sent there again, it must be defined anew. */
+const LOST = 'lost';
 /** To the node that gave the id. When the answer comes, so has any spawn of the process. */
 const SYNC = 'sync';
 const SYNCED = 'synced';
@@ -41,6 +43,9 @@ export const watchHooks = { onWatch(_peer: ClusterPeer, _pid: Pid): void {} };
 
 /** Pids that are said to be of this node, which has no such process: it is long gone, or its spawn is on its way. */
 const unborn = new Set<Pid>();
+
+/** Pids that have ended with their connections, of which the other nodes have yet to be told. */
+const lost = new Set<Pid>();
 
 function giveUp(pid: Pid, ending = endingFor('noproc')): void {
   if (!unborn.delete(pid)) return;
@@ -171,6 +176,9 @@ export class ClusterPeer extends Peer {
         return this.send(WATCHED, pid, packed);
       case SYNC:
         return this.send(SYNCED, pid, packed);
+      case LOST:
+        this.exporter.forget(pid.address);
+        return discard(packed);
       case SYNCED:
       case WATCHED:
       case DROP:
@@ -215,9 +223,17 @@ export class ClusterPeer extends Peer {
     if (!wasReported && pid.standIn !== null) {
       directory.entryOf(pid).isLost = true;
       forgetNamesThatHold(pid);
+      if (lost.add(pid).size === 1) addErrand(() => ClusterPeer.#announceLosses(this.node));
     }
     super.onEnded(pid, ending, wasReported);
     if (terms?.isolated === false && isCrash(ending)) reportUnlessJoined(pid, terms.label, ending.result);
+  }
+
+  static #announceLosses({ peers }: LocalNode): void {
+    const pids = new Set<unknown>(lost);
+    lost.clear();
+    for (const peer of peers)
+      for (const held of peer.importer.holders()) if (pids.has(held)) peer.send(LOST, held as Pid);
   }
 
   /** The crash of a process that has moved on is reported by its last node. */

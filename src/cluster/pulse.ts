@@ -23,7 +23,7 @@ export interface PulseStart {
   leaseEnd: Float64Array;
 }
 
-/** While `muted`, the main thread has no connection, so the lease is not renewed. */
+/** The main thread says `muted` at each tick while it has no connection. One that is stuck does not, and is only busy. */
 export type Order = [kind: 'join' | 'watch', incarnation: Incarnation] | [kind: 'muted' | 'unmuted' | 'leave'];
 export type News =
   | [kind: 'up' | 'down', incarnation: Incarnation] /** Why a try at joining has failed. It tries again. */
@@ -62,7 +62,9 @@ const watched = new Map<Incarnation, Watched>();
 /** The incarnation that this node is, or is trying to become. */
 let own: Incarnation | undefined;
 let hasJoined = false;
-let isMuted = false;
+/** Until then the lease is not renewed. */
+let mutedUntil = 0;
+const isMuted = (): boolean => now() < mutedUntil;
 
 function watch(incarnation: Incarnation): Promise<void> | undefined {
   if (incarnation === own || watched.has(incarnation) || watched.size >= MAX_WATCHED) return undefined;
@@ -109,13 +111,23 @@ async function claim(incarnation: Incarnation, mayBeFree: boolean): Promise<numb
 const earlier = new Set<Incarnation>();
 
 async function join(incarnation: Incarnation): Promise<number> {
+  /** Of the first claim that has had no answer. Once its entry may have expired, others may count the incarnation dead. */
+  let doubtSince: number | undefined;
   for (let takenSince: number | undefined; own === incarnation; await pause(TICK)) {
-    if (isMuted) continue;
+    if (isMuted()) continue;
     try {
       // The server may have lost its buckets.
       members = await briefly(openMembers(nats, settings));
       const sentAt = now();
-      const revision = await briefly(claim(incarnation, true));
+      const revision = await briefly(claim(incarnation, true)).catch((error) => {
+        doubtSince ??= sentAt;
+        throw error;
+      });
+      if (own === incarnation && now() - (doubtSince ?? sentAt) >= LEASE) {
+        earlier.add(incarnation);
+        cutOff();
+      }
+      if (own !== incarnation) break;
       if (revision !== 0) {
         leaseEnd[0] = sentAt + LEASE;
         return revision;
@@ -162,7 +174,7 @@ async function hold(incarnation: Incarnation): Promise<void> {
     // A renewal that had no answer may have been made, so the one after it reads the revision first.
     const renew = (): Promise<number> =>
       revision === undefined ? claim(incarnation, false) : members.update(name, incarnation, revision);
-    revision = isMuted ? undefined : ((await briefly(renew()).catch(ignore)) ?? undefined);
+    revision = isMuted() ? undefined : ((await briefly(renew()).catch(ignore)) ?? undefined);
     if (own !== incarnation) return;
     if (revision === 0 || now() >= leaseEnd[0]) return cutOff();
     if (revision !== undefined) leaseEnd[0] = sentAt + LEASE;
@@ -210,7 +222,7 @@ port.on('message', (order: Order) => {
     void hold(own);
   } else if (order[0] === 'watch') void (hasJoined && watch(order[1]));
   else if (order[0] === 'leave') void leave().then(() => tell('left'));
-  else isMuted = order[0] === 'muted';
+  else mutedUntil = order[0] === 'muted' ? now() + RENEWAL_PERIOD : 0;
 });
 
 // It may have missed a node's word that it is leaving.

@@ -115,6 +115,11 @@ export class Importer implements Translator {
     return holder;
   }
 
+  /** What the other node has defined to last. */
+  holders(): unknown[] {
+    return Array.from(this.#lasting.values(), ({ holder }) => holder);
+  }
+
   /** The caller holds the record from now on. False if it did not come in a cargo. */
   dropHolder(ours: number): boolean {
     const theirs = this.origins.get(ours);

@@ -9,7 +9,7 @@ import { reals, reserve } from '../platform/region.ts';
 
 /** The time at which the lease ends. Only the pulse thread writes it. */
 export const LEASE_END = reserve(4);
-/** The main thread counts it up, while there is no lease. */
+/** The main thread counts it up while there is no lease, and as the node leaves. */
 const TERM = LEASE_END + 2;
 const PACKED_NAME = LEASE_END + 3;
 

@@ -4,7 +4,8 @@ import { connect, createServer } from 'node:net';
 
 const HOST = '127.0.0.1';
 
-export async function startProxy(targetPort: number) {
+/** `onData` sees what has just been passed on. */
+export async function startProxy(targetPort: number, onData = (_bytes: Buffer) => {}) {
   /** Each is a client's socket and the target's. */
   const pairs = new Set();
   let isRefusing = false;
@@ -14,7 +15,7 @@ export async function startProxy(targetPort: number) {
     pairs.add(pair);
     for (const [index, socket] of pair.entries()) {
       const other = pair[1 - index];
-      socket.on('data', (bytes) => other.write(bytes));
+      socket.on('data', (bytes) => other.write(bytes)).on('data', onData);
       socket.on('error', () => {}).on('close', () => pairs.delete(pair) && other.destroy());
     }
   }).listen(0, HOST);
