@@ -113,7 +113,7 @@ const entries = {
 };
 /** Only a main thread that has another node to talk to loads these. */
 const PEERS =
-  /^nodes\/(peer|debt|frames|run|trees|lists|launch|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
+  /^nodes\/(peer|debt|frames|pacer|run|trees|lists|launch|exporter|importer|forgetting|code-source|subprocess\/(child|parent|pipes|protocol))\.ts$/;
 /** These need no runtime, so that Node's thread for hooks loads none. */
 const HOOKS =
   /^loader\/(ahead|cache|commonjs|hooks|install|manifests|required-modules|resolution|selection|tsconfig)\.ts$/;

@@ -17,7 +17,6 @@ const WORKLOADS = {
   'cluster-call': {
     size: 2e4,
     smallSize: 200,
-    warmUpSize: (n) => n / 2,
     entrants: all,
     goals: { nats: costAtMost(1.25), distributed: speedUp },
   },
@@ -32,7 +31,7 @@ const WORKLOADS = {
   'cluster-death': { size: 1, smallSize: 1, entrants: { heddle }, goals: { '': within(3000, 'ms') } },
 };
 
-const suite = peerSuite('Cluster', WORKLOADS, () => ({}));
+const suite = peerSuite('Cluster', WORKLOADS, () => ({ warmUpSize: (n) => Math.ceil(n / 2) }));
 
 export const clusterSuite = {
   ...suite,

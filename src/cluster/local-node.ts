@@ -264,6 +264,7 @@ export class LocalNode extends EventEmitter<Events> {
     await new Promise<void>(afterLetters);
     for (const end = now() + this.settings.deadAfter; now() < end; ) {
       await new Promise<void>((resolve) => setTimeout(resolve, 1));
+      for (const peer of this.peers) peer.flush();
       const unsettled = [...this.#peers.values()].filter(({ transport }) => !transport.isSettled);
       if (unsettled.length === 0) return;
       for (const { transport } of unsettled) transport.probe();

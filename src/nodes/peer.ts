@@ -15,7 +15,8 @@ import { takeFromBacklog } from './backlog.ts';
 import type { Identities, Preamble } from './cargo.ts';
 import type { CodeSource } from './code-source.ts';
 import { type Creditor, Debt } from './debt.ts';
-import { addErrand, afterLetters } from './errands.ts';
+import { Pacer } from './pacer.ts';
+import { afterLetters } from './errands.ts';
 import { Exporter } from './exporter.ts';
 import { Forgetting } from './forgetting.ts';
 import { expect, FrameReader, FrameWriter, type Operation } from './frames.ts';
@@ -50,7 +51,7 @@ export abstract class Peer implements Creditor, Receiver, Route {
   readonly #ending = new Set<Pid>();
   readonly #frame = new FrameWriter();
   #run: Run | undefined;
-  #isFlushDue = false;
+  readonly #pacer = new Pacer(() => this.flush());
   #isOpen = true;
   #hasFault = false;
 
@@ -121,21 +122,16 @@ export abstract class Peer implements Creditor, Receiver, Route {
   protected enqueue(kind: string, pid: number, id: number, value: Packed = 0, size = 0, preamble?: Preamble): void {
     this.#run?.finish(this.#write);
     this.sentCount++;
-    this.#flushSoon();
+    if (kind === 'reply' || kind === 'rejection') this.#pacer.onAnswer(id);
+    else this.#pacer.onOther();
     this.#frame.add(kind, pid, id, value, size, preamble);
     if (this.#frame.byteLength >= FULL_FRAME_BYTES) this.transport.send(this.#frame.finish());
   }
 
-  #flushSoon(): void {
-    if (!this.#isFlushDue) addErrand(this.#flush);
-    this.#isFlushDue = true;
-  }
-
-  readonly #flush = (): void => {
+  flush(): void {
     this.#run?.finish(this.#write);
-    this.#isFlushDue = false;
     if (this.#frame.byteLength > 0) this.transport.send(this.#frame.finish());
-  };
+  }
 
   sendMessage(to: RemotePid, message: Packed): void {
     if (!this.addToRun(to, message)) this.send('message', to, message);
@@ -145,7 +141,7 @@ export abstract class Peer implements Creditor, Receiver, Route {
   addToRun(to: RemotePid, message: Packed): boolean {
     this.#run ??= new Run();
     if (this.#run.to !== to || this.#run.isFull) this.#run.finish(this.#write);
-    this.#flushSoon();
+    this.#pacer.onOther();
     return this.#run.add(to, message);
   }
 
@@ -248,6 +244,7 @@ export abstract class Peer implements Creditor, Receiver, Route {
 
   #ask(pid: Pid, id: number, message: Packed): void {
     const debt = this.owe(pid, id);
+    this.#pacer.onQuestion(id);
     if (pid.room !== undefined && !pid.isDead) {
       // It waits for a place in the mailbox.
       const fail = (error: unknown): void => debt.end(new Failure(error));

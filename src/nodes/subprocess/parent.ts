@@ -79,7 +79,7 @@ export class Parent extends Peer {
     readLetters();
     runErrands();
     this.send(EXITING, this.#root, 0, exitCode);
-    runErrands();
+    this.flush();
   }
 
   /** The reason for cancelling an isolated process is its task's. */
