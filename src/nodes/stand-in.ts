@@ -4,12 +4,14 @@
 // All that is sent to it goes by letter to the main thread, whose inbox keeps the order of all senders.
 // A process that moves turns its pid into such a one, and the stand-in on its next node into an ordinary pid.
 import { IsolationError } from '../errors.ts';
-import { consume, discard, type Packed, packMessage, unpack } from '../heap/pack.ts';
+import { discard, type Packed, unpack } from '../heap/pack.ts';
 import { objectOf, release, retain } from '../heap/records.ts';
+import { allocate, free } from '../platform/allocator.ts';
+import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
 import { Pid, REMOTE, remoteHooks } from '../process/pid.ts';
 import { type Ending, refuse } from '../process/process.ts';
-import { Question, type ReturnAddress, refuseQuestion } from '../process/questions.ts';
+import { Question, refuseQuestion } from '../process/questions.ts';
 import { releaseResources } from '../process/resources.ts';
 import { Signal } from '../process/signals.ts';
 import { breakTies, handleTieSignal, newTies, type Tied } from '../process/ties.ts';
@@ -37,6 +39,14 @@ export class RemotePid extends Pid {
   override mode = REMOTE;
 }
 
+/** A block of two words. */
+function returnAddressOf({ from, id }: Signal): number {
+  const block = allocate(2);
+  words[block] = from as number;
+  words[block + 1] = id;
+  return block;
+}
+
 remoteHooks.postAbroad = (pid, value) => {
   const signal = value instanceof Signal ? value : undefined;
   const content = signal?.kind === 'ask' ? signal.detail : value;
@@ -45,7 +55,7 @@ remoteHooks.postAbroad = (pid, value) => {
   const packed = packForNode(content, SEND);
   const weight = signal === undefined ? weightOf(packed) : 0;
   if (signal !== undefined) endStreak();
-  const asker = signal?.kind === 'ask' ? packMessage([signal.from, signal.id], SEND) : 0;
+  const asker = signal?.kind === 'ask' ? returnAddressOf(signal) : 0;
   const post = signal === undefined ? postMessage : asker === 0 ? postSignal : postQuestion;
   // Under the lock, so that no letter is posted once the process has come here.
   pid.enter();
@@ -55,7 +65,7 @@ remoteHooks.postAbroad = (pid, value) => {
   pid.leave();
   if (isPosted && weight > 0) addToBacklog(pid, weight);
   if (isPosted) return true;
-  discard(asker);
+  if (asker !== 0) free(asker);
   if (!(content instanceof Sealed)) discard(packed);
   return !pid.isDead && pid.postAbroad(value);
 };
@@ -181,9 +191,9 @@ export class StandIn {
 
   answer(id: number, hasFailed: boolean, value: Packed): void {
     const question = this.takeQuestion(id);
-    if (question === undefined) discard(value);
-    else if (hasFailed) question.reject(toPassOn(value));
-    else question.reply(toPassOn(value));
+    if (question === undefined) return discard(value);
+    const answer = toPassOn(value);
+    question.answer(answer, hasFailed ? 1 : 0, !(answer instanceof Sealed));
   }
 
   /** A node that reports an end has first refused the questions that were read, so the rest are `unread`. */
@@ -259,7 +269,9 @@ const postSignal = defineLetterTo((pid, packed) => {
 });
 
 const postQuestion = defineLetterTo((pid, message, asker) => {
-  const [thread, id] = consume(asker) as ReturnAddress;
+  const thread = words[asker];
+  const id = words[asker + 1];
+  free(asker);
   if (pid.standIn?.held) return void pid.standIn.held.push(new Signal('ask', thread, id, new Sealed(message)));
   const question = new Question(undefined, null, thread, id);
   if (pid.standIn !== null) return pid.standIn.ask(question, message);
