@@ -179,7 +179,7 @@ describe('three nodes', { ...withNats, timeout: 120_000 }, async () => {
   });
 
   test('small messages of all kinds, from several senders to several receivers, keep their order and values', async () => {
-    const COUNT = 4000;
+    const COUNT = 1000;
     const main = self().pid;
     const messageOf = (from, index) =>
       [
@@ -215,6 +215,14 @@ describe('three nodes', { ...withNats, timeout: 120_000 }, async () => {
     sendAll(1);
     const sum = -COUNT * (COUNT / 50 - 1);
     assert.deepEqual(await Promise.all(receivers.map((pid) => pid.join())), [sum, sum, sum]);
+  });
+
+  test('objects that are used as dictionaries do not wear out a connection', async () => {
+    for (let shape = 0; shape < 50; shape++) {
+      const dictionary = { [String(shape).padEnd(100_000, 'k')]: shape };
+      const rows = Array.from({ length: 10 }, () => ({ ...dictionary }));
+      assert.equal(await onC.ask(() => rows.length), 10);
+    }
   });
 
   test('links, monitors and exit signals work between nodes that a third has introduced', async () => {

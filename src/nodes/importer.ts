@@ -8,6 +8,7 @@ import { announcePackage } from '../heap/packages.ts';
 import { COPIED, moduleAt, PACKAGE, setVerdict, slotAt, slotKindAt, VALUE } from '../heap/publish.ts';
 import { objectOf } from '../heap/records.ts';
 import { TREE } from '../heap/tree-codec.ts';
+import { allocateForMessage } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { Binary } from '../process/binary.ts';
 import { perThread } from '../process/per-thread.ts';
@@ -25,20 +26,10 @@ const imported = (handle: object): Imported => ({
   holder: handle,
 });
 
-/** A form's block is never freed, so all connections share them, and their keys have a limit. */
+/** A form's block is never freed, so all connections share them. */
 const formsByKeys = new Map<string, number>();
-let roomForKeys = 2 ** 22;
-
-function formFor(keys: string[]): number {
-  const name = JSON.stringify(keys);
-  if (!formsByKeys.has(name)) {
-    const isForm = keys.length <= MAX_KEYS && keys.every((key) => typeof key === 'string' && key !== '__proto__');
-    expect(isForm && name.length < roomForKeys, 'keys of which no form can be made');
-    roomForKeys -= name.length;
-    formsByKeys.set(name, packList(keys));
-  }
-  return formsByKeys.get(name) as number;
-}
+/** For each connection: the most characters of keys that are new to this node. A node has few forms, so that is a fault. */
+const MAX_NEW_KEYS = 2 ** 26;
 
 export const KINDS: Record<string, Reference['kind']> = {
   module: 'code',
@@ -57,6 +48,7 @@ export class Importer implements Translator {
   /** By the other node's addresses. */
   readonly #lasting = new Map<number, Imported>();
   readonly #passing = new Map<number, Imported>();
+  #newKeys = 0;
 
   constructor(source: CodeSource, pidNamed: (name: string) => Pid, identities?: Identities) {
     this.#source = source;
@@ -73,6 +65,17 @@ export class Importer implements Translator {
     } finally {
       this.#passing.clear();
     }
+  }
+
+  #formFor(keys: string[]): number {
+    const name = JSON.stringify(keys);
+    if (!formsByKeys.has(name)) {
+      const isForm = keys.length <= MAX_KEYS && keys.every((key) => typeof key === 'string' && key !== '__proto__');
+      this.#newKeys += name.length;
+      expect(isForm && this.#newKeys <= MAX_NEW_KEYS, 'keys of which no form can be made');
+      formsByKeys.set(name, packList(keys, allocateForMessage));
+    }
+    return formsByKeys.get(name) as number;
   }
 
   #attachValue(value: Detached): Packed {
@@ -158,7 +161,7 @@ export class Importer implements Translator {
       case 'pid':
         return imported(this.#pidNamed(name));
       case 'form':
-        return { kind: 'form', address: formFor(definition[2]) };
+        return { kind: 'form', address: this.#formFor(definition[2]) };
       case 'verdict':
       case 'slot':
         return void this.#fillIn(moduleAt(this.translate(definition[1], 'code')), definition);

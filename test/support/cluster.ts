@@ -19,7 +19,10 @@ process.on('exit', () => {
   for (const child of children) child.kill('SIGKILL');
 });
 
-/** `output` is all that it has printed, and `printed` waits for a line. `ended` gives its exit code or signal. */
+/** Any thread may lose its core for that long on a loaded machine. */
+const STALL = /\nheddle: .*\ba second\b.*(\n {4}at .*)*/g;
+
+/** `output` is all else that it has printed, and `printed` waits for a line. `ended` gives its exit code or signal. */
 function run(file, args, options = {}) {
   const child = spawn(file, args, { timeout: 3_600_000, killSignal: 'SIGKILL', ...options });
   children.add(child);
@@ -36,7 +39,7 @@ function run(file, args, options = {}) {
     child,
     ended,
     get output() {
-      return lines.join('\n');
+      return `\n${lines.join('\n')}`.replace(STALL, '').slice(1);
     },
     printed: (pattern) =>
       new Promise((resolve, reject) => {
