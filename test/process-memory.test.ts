@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { CLI, folderWith, node } from './support/run.ts';
 
-const COUNT = Number(process.env.MEMORY_COUNT ?? 20_000);
+const COUNT = Number(process.env.MEMORY_COUNT ?? 40_000);
 const ROUNDS = 20;
 
 const program = (round: string) => `
