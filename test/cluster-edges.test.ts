@@ -7,9 +7,10 @@ import { Kvm } from '@nats-io/kv';
 import { connect } from '@nats-io/transport-node';
 import { Exited, isolate, sendTo, sleep, spawn, whereis } from 'heddle';
 import { joinCluster } from 'heddle/cluster';
+import { Refusal, serverPool } from 'heddle/otp';
 import { startProxy } from './cluster/proxy.ts';
 import { PATIENT, startAgent, startBroker, startNode, withNats } from './support/cluster.ts';
-import { answerWhere, until } from './support/moving.ts';
+import { answerWhere, until, where } from './support/moving.ts';
 import { folderWith } from './support/run.ts';
 
 const LONG = 3_600_000;
@@ -125,6 +126,25 @@ describe('a cluster', { ...withNats, concurrency: true, timeout: 240_000 }, asyn
       }
       await using _cluster = await joined();
       assert.deepEqual(await (await whereis('recorder', { timeout: LONG })).ask(), [1, 2, 3]);
+    });
+
+    test("refuses a global pool's calls on a node that has left, and takes them when it is back", async () => {
+      const pool = await serverPool(() => ({ where }), { name: 'pool', global: true });
+      const server = pool.get('key').withTimeout(LONG);
+      {
+        await using cluster = await joined();
+        await server.call.where();
+        await cluster.move(await whereis('pool/key', { timeout: LONG }), b, { timeout: LONG });
+      }
+      // More often than a server may crash.
+      for (let i = 0; i < 10; i++)
+        await assert.rejects(
+          server.call.where(),
+          (error) => error instanceof Refusal && /no cluster/.test(error.message),
+        );
+      await using _cluster = await joined();
+      assert.equal(await server.call.where(), programs[0].pid);
+      await pool.stop();
     });
 
     test('leaves no owner of a name running on a node that it reaches during leave', async () => {

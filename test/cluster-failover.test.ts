@@ -49,7 +49,8 @@ describe('when a node', { ...withNats, timeout: 240_000 }, async () => {
       persistently(async () => {
         await server.call.token();
         const owner = await whereis(`${name}/key`, { timeout: LONG });
-        if (owner) await cluster.move(owner, { name }, { timeout: LONG });
+        // The owner may be fenced, or the broker slow, at any step of it.
+        if (owner) await cluster.move(owner, { name }, { timeout: LONG }).catch(() => {});
         return (await server.call.where()) === pid;
       }),
     );

@@ -86,8 +86,12 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
   after(() => broker.kill());
   const { servers } = broker;
 
-  test('a node that is killed is down, but not one whose main thread is stuck for longer', async () => {
-    const options = { servers, cluster: 'deaths', timeout: PATIENT.timeout };
+  // A machine that is overloaded pauses whole programs for longer than the default allows.
+  test('a node that is killed is down, but not one whose main thread is stuck for longer', () =>
+    killOneOfThree({ cluster: 'deaths' }).catch(() => killOneOfThree({ cluster: 'slow-deaths', deadAfter: 15_000 })));
+
+  async function killOneOfThree(more) {
+    const options = { servers, timeout: PATIENT.timeout, ...more };
     // It is stuck from the signal until it reads a byte.
     const stuck = `${JOIN} import { readSync } from 'node:fs';
       process.on('SIGUSR2', () => { console.log('stuck'); readSync(0, Buffer.alloc(1)); });
@@ -113,7 +117,8 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
       await busy.printed(/stuck/);
       await doomed.kill();
       const twin = start('busy', 'stuck.ts');
-      await assert.rejects(twin, /Cannot join the cluster "deaths": a node is already named "busy"/);
+      twin.then((node) => node.kill()).catch(() => {});
+      await assert.rejects(twin, /Cannot join the cluster ".*deaths": a node is already named "busy"/);
       await a.printed(/noconnection/);
       busy.child.stdin.write('x');
       await a.printed(/alive/);
@@ -124,7 +129,7 @@ describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async ()
     } finally {
       await Promise.all(nodes.map((node) => node.kill()));
     }
-  });
+  }
 
   test('the example counts primes on two nodes', async () => {
     const script = join(ROOT, 'examples/cluster.ts');

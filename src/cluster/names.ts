@@ -8,7 +8,7 @@ import { addErrand, afterLetters } from '../nodes/errands.ts';
 import { beginTerm, leaseTerm } from '../nodes/lease.ts';
 import { now } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
-import { forgetName, type NameService, notedPid, noteName, serveNames } from '../process/global-names.ts';
+import { forgetName, inNoCluster, type NameService, notedPid, noteName, serveNames } from '../process/global-names.ts';
 import { mainPid } from '../process/main-process.ts';
 import { Pid } from '../process/pid.ts';
 import { type Incarnation, isIncarnation } from './broker.ts';
@@ -70,8 +70,9 @@ export class Names implements NameService {
     this.#registering.push(pid);
     try {
       for (;;) {
-        if (this.#isClosed || pid.isRemote || pid.isDead)
-          throw new Error(`Cannot register ${JSON.stringify(name)}: the process or its node has left`);
+        if (this.#isClosed) throw inNoCluster(name);
+        if (pid.isRemote || pid.isDead)
+          throw new Error(`Cannot register ${JSON.stringify(name)}: the process has left`);
         const outcome = await this.#tryToTake(name, pid).catch(() => pause(RETRY));
         if (typeof outcome === 'number') return outcome;
         if (outcome instanceof Pid)

@@ -52,8 +52,13 @@ export function notedPid(name: string): Pid | undefined {
   return pid?.isDead ? undefined : pid;
 }
 
+export const inNoCluster = (name: string): Error =>
+  Object.assign(new Error(`Cannot register ${JSON.stringify(name)}: this program is in no cluster`), {
+    code: 'HEDDLE_NO_CLUSTER',
+  });
+
 const askToRegister = defineRemote((name: string, pid: Pid) => {
-  if (service === undefined) throw new Error(`Cannot register ${JSON.stringify(name)}: this program is in no cluster`);
+  if (service === undefined) throw inNoCluster(name);
   return service.register(name, pid);
 });
 

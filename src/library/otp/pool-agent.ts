@@ -3,7 +3,7 @@
 import { Down, type Pid, Question, type Self, TimedOut, whereis } from 'heddle';
 import { awaitStart, exitWith, STOP, startedBy } from './lifecycle.ts';
 import { Retiring } from './pool-manager.ts';
-import { createServer, serve } from './server.ts';
+import { createServer, Refusal, serve } from './server.ts';
 
 const WAS_IDLE = 'heddle/otp: idle';
 /** In milliseconds. However short `idle` is, a new server waits for the job that it was started for. */
@@ -75,7 +75,16 @@ export async function runAgent(
   name: string,
   start: (agent: Pid) => Pid<unknown>,
 ): Promise<void> {
-  const server = await findOrStart(me.pid, name, start);
+  let server: Pid<unknown>;
+  try {
+    server = await findOrStart(me.pid, name, start);
+  } catch (error) {
+    if ((error as { code?: string })?.code !== 'HEDDLE_NO_CLUSTER') throw error;
+    // A node that leaves loses the servers that it has used, which is no crash.
+    for (let mail = me.tryReceive(); mail !== undefined; mail = me.tryReceive())
+      if (mail.value instanceof Question) mail.value.reject(new Refusal((error as Error).message));
+    return pool.send(new Retiring(me.pid));
+  }
   let passing = 0;
   let isEnding = false;
   async function pass(question: Question): Promise<void> {
