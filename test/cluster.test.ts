@@ -348,14 +348,20 @@ describe('three nodes', { ...withNats, timeout: 120_000 }, async () => {
       },
       { on: b },
     );
-    const restart = broker.restart();
+    await broker.kill();
+    await sleep(150);
+    // It is split while the client knows no limit.
+    const text = 'x'.repeat(200_000);
+    const length = onC.ask(() => text.length);
+    await sleep(10);
+    const restart = broker.start();
     const sent = Array.from({ length: 200 }, (_, index) => index);
     for (const index of sent) {
       sum.send(index);
       if (index % 10 === 0) await sleep(1);
     }
     await restart;
-    assert.deepEqual(await sum.join(), sent);
+    assert.deepEqual([await sum.join(), await length], [sent, 200_000]);
   });
 
   test('a node that leaves is down at once, and a pid that came by way of it still works', async () => {

@@ -29,6 +29,8 @@ import type { News, Order, PulseStart } from './pulse.ts';
 /** In milliseconds: how long a link waits for an acknowledgement before it probes. */
 const TICK = 50;
 const MAX_PACKET_BYTES = 2 ** 18;
+/** Until the broker has told its own. */
+const LEAST_LIMIT = 1024;
 /** Anybody may claim to be an incarnation, until the members' bucket has said otherwise. */
 const MAX_STRANGERS = 256;
 const MAX_REMEMBERED_DEAD = 10_000;
@@ -79,6 +81,7 @@ export class LocalNode extends EventEmitter<Events> {
   readonly #peers = new Map<Incarnation, ClusterPeer>();
   /** What they still send must open no new connection, on which it would arrive again. */
   readonly #dead = new Set([NOBODY]);
+  #brokersLimit: number;
   #inbox: Subscription | undefined;
   #head: Buffer = Buffer.alloc(0);
 
@@ -88,6 +91,7 @@ export class LocalNode extends EventEmitter<Events> {
     this.name = settings.name;
     this.application = application;
     this.nats = nats;
+    this.#brokersLimit = nats.info?.max_payload ?? LEAST_LIMIT;
     this.#bucket = members;
     const workerData: PulseStart = { settings, leaseEnd: reals.subarray(LEASE_END >> 1, (LEASE_END >> 1) + 1) };
     this.#pulse = startWorker('./cluster-pulse.js', 0, { name: 'heddle pulse', workerData })
@@ -136,10 +140,10 @@ export class LocalNode extends EventEmitter<Events> {
     const link = new Link(
       {
         head: this.#head,
-        packetBytes: () => Math.min(this.nats.info?.max_payload ?? MAX_PACKET_BYTES, MAX_PACKET_BYTES),
+        packetBytes: () => this.#packetBytes,
         onOversize: (error) => addErrand(() => this.reconnect(peer, error)),
         // Not after the lease: others may by then have acted on this node's end.
-        publish: (packet) => void (isReachable && leaseTerm() !== 0 && this.#publish(subject, packet)),
+        publish: (packet) => void (isReachable && leaseTerm() !== 0 && this.#publish(peer, subject, packet)),
       },
       epoch,
     );
@@ -148,11 +152,18 @@ export class LocalNode extends EventEmitter<Events> {
     return peer;
   }
 
-  #publish(subject: string, packet: Buffer): void {
+  /** The client forgets the broker's limit while it has no connection. */
+  get #packetBytes(): number {
+    this.#brokersLimit = this.nats.info?.max_payload ?? this.#brokersLimit;
+    return Math.min(this.#brokersLimit, MAX_PACKET_BYTES);
+  }
+
+  #publish(peer: ClusterPeer, subject: string, packet: Buffer): void {
     try {
       this.nats.publish(subject, packet);
     } catch (error) {
-      this.emit('fault', error as Error);
+      // The broker has come back with a lower limit, so this packet can never go.
+      addErrand(() => this.reconnect(peer, error as Error));
     }
   }
 
@@ -176,9 +187,10 @@ export class LocalNode extends EventEmitter<Events> {
     try {
       const packet = readPacket(bytesOf(bytes));
       const { sender, epoch } = packet;
+      // Also if it has a peer, which is then only about to close.
+      if (!this.mayReach(sender)) return;
       let peer = this.#peers.get(sender);
       if (peer === undefined) {
-        if (!this.mayReach(sender)) return;
         expect(this.#peers.size < this.members.size + MAX_STRANGERS, 'a packet, but is no member');
         peer = this.peerFor(sender);
       }
