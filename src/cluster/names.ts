@@ -39,6 +39,9 @@ interface Seeker {
   take(pid: Pid | undefined): void;
 }
 
+/** JetStream's code for a write that another has come before. */
+const WRONG_REVISION = 10071;
+
 /** A key may hold few characters, and must not be empty. */
 const keyOf = (name: string): string => `n${Buffer.from(name, 'utf16le').toString('base64url')}`;
 
@@ -49,6 +52,7 @@ export class Names implements NameService {
   readonly #byPid = new Map<Pid, string[]>();
   /** Those that this node is writing. It cannot say who has one until it knows how that went. */
   readonly #writing = new Map<string, Promise<unknown>>();
+  readonly #lastMarks = new WeakMap<Pid, object>();
   readonly #registering: Pid[] = [];
   /** The pids whose ends it will hear of, with the names noted for each. */
   readonly #noted = new Map<Pid, Set<string>>();
@@ -206,10 +210,17 @@ export class Names implements NameService {
   /** Adds the target to the entries of the process's names. Returns how many those are. */
   async markMove(pid: Pid, target: Incarnation): Promise<number> {
     const names = this.namesOf(pid);
+    const attempt = {};
+    this.#lastMarks.set(pid, attempt);
     const mark = async (name: string): Promise<void> => {
       const { id, revision } = await this.#read(name);
+      // A move that has timed out must not overwrite the next one's target. A write that it has sent may still land first.
+      if (this.#lastMarks.get(pid) !== attempt) throw new Error('Another move of the process has begun');
       if (id !== directory.entryOf(pid).id) throw new Error(`The process has lost the name ${JSON.stringify(name)}`);
-      await this.#write(name, pid, revision, [target]);
+      await this.#write(name, pid, revision, [target]).catch((error) => {
+        if (error?.code !== WRONG_REVISION) throw error;
+        return mark(name);
+      });
     };
     await Promise.all(names.map(mark));
     return names.length;

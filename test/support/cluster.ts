@@ -73,10 +73,6 @@ export async function startBroker({ config = '', jetstream = true } = {}) {
       await server.printed(/Server is ready/);
     },
     kill: () => server.kill(),
-    async restart() {
-      await server.kill();
-      await broker.start();
-    },
     [Symbol.asyncDispose]: () => server.kill(),
   };
   await broker.start();
