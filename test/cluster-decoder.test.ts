@@ -1,9 +1,10 @@
 // What a faulty node sends is dropped and reported, and harms nothing. For a longer run: FUZZ_RUNS=20000 FUZZ_SEED=2.
+// FUZZ_MOVES=1 damages a move as well.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { connect } from '@nats-io/transport-node';
-import { isolate } from 'heddle';
+import { go, isolate, sleep, spawn } from 'heddle';
 import { joinCluster } from 'heddle/cluster';
 import { consume, packForNode, packList, unpackList } from '../dist/runtime.js';
 import { converse, Point, samples } from './cluster/conversation.ts';
@@ -74,6 +75,16 @@ test('a node outlasts damaged conversations', { ...withNats, timeout: 120_000 + 
     const tap = nats.subscribe('heddle.fuzz.to.b.*', { callback: (_, message) => void recorded.push(message) });
     await nats.flush();
     await converse(b);
+    await nats.flush();
+    const beforeMove = recorded.filter(({ data }) => data[TYPE] === 0).length;
+    const mover = spawn(async (it) => {
+      const task = go(() => sleep(3_600_000));
+      await it.receive();
+      task.cancel();
+    });
+    await cluster.move(mover, b, { timeout: 60_000 });
+    mover.send('end');
+    await mover.join();
     await tap.drain();
     const { subject } = recorded[0];
     const packets = recorded.map(({ data }) => Buffer.from(data)).filter((packet) => packet[TYPE] === 0);
@@ -95,8 +106,15 @@ test('a node outlasts damaged conversations', { ...withNats, timeout: 120_000 + 
     nats.publish(subject, huge);
     await program.printed(/fault: "Another node has sent a frame of over 288 MiB/);
     for (const junk of ['', 'junk', 'x'.repeat(1000)]) nats.publish(subject, junk);
+    // A heap that arrives with no stacks ends its process, and no more. Its sender may be found out before it is all read.
+    const refused = program.printed(/a process that cannot be put together/);
+    let stranger = 1_000_000;
+    do {
+      for (const packet of replay(--stranger))
+        nats.publish(subject, Buffer.from(packet.toString('latin1').replaceAll('frame', 'blame'), 'latin1'));
+    } while (!(await Promise.race([refused, sleep(500)])));
     for (let run = 1; run <= RUNS; run++) {
-      const conversation = replay(run);
+      const conversation = replay(run).slice(0, process.env.FUZZ_MOVES ? undefined : beforeMove);
       const weighed = conversation.flatMap((packet, index) => Array(1 + (packet.length >> 8)).fill(index));
       const index = weighed[below(weighed.length)];
       for (const packet of conversation.with(index, damaged(conversation[index], below))) nats.publish(subject, packet);

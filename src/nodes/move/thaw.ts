@@ -16,6 +16,7 @@ import { openQueues, queuesFor } from '../../scheduler/run-queues.ts';
 import { DONE, Failure, FIBER, HOLDING, OBSERVED, STARTED, type Task } from '../../scheduler/task.ts';
 import { COUNTERS, counters } from '../../threads/table.ts';
 import { Destination, type SavedTask, transit, type Whole } from './carried.ts';
+import { checkWhole } from './check.ts';
 import { touchAgain } from './orders.ts';
 
 export type Landing = [
@@ -48,6 +49,7 @@ export function thaw(pid: Pid, body: Task, [packed, returnAddresses, watchers, b
 }
 
 function restore(pid: Pid, destination: Destination, whole: Whole, returnAddresses: ReturnAddress[]): void {
+  checkWhole(whole, destination);
   const { body, tasks, nurseries } = destination;
   const [unfinished, belongings, deadline, questions] = whole;
   (belongings[1] as Ties).deadline = deadline && now() + deadline.timeLeft;
