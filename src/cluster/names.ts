@@ -3,6 +3,8 @@
 // So a name is free the moment that its process ends, whenever the entry goes. It is taken by compare-and-set on the
 // revision that was read before each of those nodes said "nobody" or was found dead, and a dead node's lease is over.
 import type { KV } from '@nats-io/kv';
+import { RequestError, TimeoutError } from '@nats-io/transport-node';
+import { TimedOut } from '../errors.ts';
 import { consume } from '../heap/pack.ts';
 import { addErrand, afterLetters } from '../nodes/errands.ts';
 import { beginTerm, leaseTerm } from '../nodes/lease.ts';
@@ -122,11 +124,12 @@ export class Names implements NameService {
 
   /** A request that was sent as the connection broke has no answer. */
   #withBucket<T>(use: (bucket: KV) => Promise<T>): Promise<T> {
-    return by(
-      now() + this.#node.settings.deadAfter,
-      this.#open().then(use),
-      'The NATS server has not answered in time',
-    );
+    const silence = 'The NATS server has not answered in time';
+    return by(now() + this.#node.settings.deadAfter, this.#open().then(use), silence).catch((error) => {
+      throw error instanceof TimeoutError || error instanceof RequestError
+        ? new TimedOut(silence, { cause: error })
+        : error;
+    });
   }
 
   async #read(name: string): Promise<Entry> {
