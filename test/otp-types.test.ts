@@ -24,7 +24,7 @@ test('the shipped types accept the examples and a correct program, and refuse ea
     'node_modules/heddle/package.json': readFileSync(join(ROOT, 'package.json')),
   });
   cpSync(join(ROOT, 'examples'), join(cwd, 'examples'), { recursive: true });
-  for (const name of ['@types', 'marked'])
+  for (const name of ['@nats-io', '@types', 'marked'])
     symlinkSync(join(ROOT, 'node_modules', name), join(cwd, 'node_modules', name));
   const emitted = await node([TSC, '--outDir', join(cwd, 'node_modules/heddle/dist/types')]);
   assert.deepEqual([emitted.code, emitted.stdout], [0, '']);
