@@ -21,6 +21,7 @@ const QUICK_TICK = 0.7;
 /** With nothing at work for so long, it sleeps until a thread is woken or a timer is due. */
 const DROWSY_AFTER = 12;
 const DISCONNECT_AFTER = 500;
+const WIND_DOWN = 1000;
 
 const interrupter = new Interrupter();
 const vigils: Vigil[] = [];
@@ -68,6 +69,12 @@ while (load(MONITOR) !== MONITOR_DISMISSED) {
   await turnOfEventLoop();
   if (time - busyAt > DROWSY_AFTER) await sleep();
   else wait(MONITOR, MONITOR_AWAKE, longest >= TICK ? QUICK_TICK : TICK);
+}
+// At exit Node terminates each worker once. An interrupt would be terminated in the stuck code's place, and Node would wait for ever.
+const giveUpAt = now() + WIND_DOWN;
+while (vigils.filter((vigil) => vigil.windDown()).length > 0 && now() < giveUpAt) {
+  wait(MONITOR, MONITOR_DISMISSED, QUICK_TICK);
+  await turnOfEventLoop();
 }
 interrupter.disconnect();
 keepAlive.close();

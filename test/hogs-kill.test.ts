@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { describe, test } from 'node:test';
 import { outcomeOf, runHog } from './support/hogs.ts';
-import { CLI, folderWith, node } from './support/run.ts';
+import { CLI, folderWith, node, runProgram } from './support/run.ts';
 
 /** It starts on the thread of a neighbour that cannot move, and that must outlive it. */
 const besidePinned = (start: string, end: string) => `
@@ -221,4 +221,14 @@ test("V8's --allow-natives-syntax is not taken for a permission", async () => {
   const cwd = folderWith({ 'app.ts': "import { isolate } from 'heddle'; console.log(await isolate(() => 'ran'));" });
   const { stdout, stderr } = await node(['--allow-natives-syntax', CLI, 'run', 'app.ts'], { cwd });
   assert.equal(stdout, 'ran\n', stderr);
+});
+
+test('a program exits while the monitor keeps interrupting its stuck worker', async () => {
+  const source = `import { sleep, spawn } from 'heddle';
+    const flag = new Int32Array(new SharedArrayBuffer(4));
+    for (let count = 0; count < 3; count++) spawn(() => { Atomics.add(flag, 0, 1); /^(a+)+$/.test('a'.repeat(60) + '!'); });
+    while (Atomics.load(flag, 0) < 3) await sleep(5);
+    await sleep(30);
+    process.exit(3);`;
+  for (let run = 0; run < 4; run++) assert.equal((await runProgram(source, { threads: 3, timeout: 20_000 })).code, 3);
 });

@@ -71,7 +71,8 @@ const CASES = {
     for (let i = 0; i < 4; i++) await crash();
     const before = stats().crashes;
     await crash();
-    assert.ok(before >= 2 ** 32 && stats().crashes > before);`,
+    // A crash is counted just after its joiners are woken.
+    while (stats().crashes <= Math.max(before, 2 ** 32)) await sleep(1);`,
   'the sharing epoch': `
     const frozen = freeze({ value: 1 });
     const { max } = Math;

@@ -90,6 +90,18 @@ export class Vigil {
     return time - this.#since;
   }
 
+  /** It sends no more interrupts. Returns whether the worker may be in the last one, or about to be. */
+  windDown(): boolean {
+    const thread = this.#thread;
+    if (thread === 0 || load(stateOf(thread)) === ABSENT || words[beatOf(thread)] !== this.#beat) return false;
+    const answer = load(answerOf(thread));
+    if (answer === ANSWER_TERMINATE) return this.#terminate() > 0;
+    if (!this.#isSent || this.#hasTerminated || load(unreachableOf(thread))) return false;
+    // One that has answered gets another look's time to return.
+    this.#isSent = answer === ANSWER_NONE;
+    return true;
+  }
+
   #begin(beat: number): void {
     this.#beat = beat;
     this.#since = this.#dueAt = Number.POSITIVE_INFINITY;

@@ -22,7 +22,7 @@ export type Notice = { unreachable: number } | { denied: true };
 export const SHORT_PROGRAM = 1000;
 /** A program that ends sooner is spared the standby. */
 const SETTLING_TIME = 250;
-const DISMISSAL_TIME = 200;
+const DISMISSAL_TIME = 1500;
 /** After a failure of the monitor. It doubles each time. */
 const FIRST_RETRY = 500;
 const LONGEST_RETRY = 60_000;
