@@ -59,6 +59,8 @@ async function bundle(entries, output) {
   const build = await rollup({
     input: Object.fromEntries(Object.entries(entries).map(([name, file]) => [name, join(source, file)])),
     external: (id) => id in SEPARATE || (!id.startsWith('.') && !isAbsolute(id)),
+    // Some statements are there only for their effect on V8's object layouts, and Rollup would take them for dead.
+    treeshake: false,
     preserveEntrySignatures: 'allow-extension',
     makeAbsoluteExternalsRelative: false,
     plugins: [stripTypes, getBuiltins, wrapRuntime],

@@ -104,16 +104,16 @@ for (const [on, size] of [
     const source = `
       const [gate, running] = [flags(), flags()];
       const jobs = Array.from({ length: ${size} + 2 }, () => isolate(() => {
-        Atomics.add(running, 0, 1);
+        const place = Atomics.add(running, 0, 1);
         Atomics.wait(gate, 0, 0);
-        return currentThread();
+        return { place, thread: currentThread() };
       }, { on: '${on}' }));
       await until(() => Atomics.load(running, 0) >= ${size});
       const ordinary = await isolate(() => currentThread());
       const seen = Atomics.load(running, 0);
       Atomics.store(gate, 0, 1);
       Atomics.notify(gate, 0);
-      const threads = new Set((await Promise.all(jobs)).slice(0, ${size}));
+      const threads = new Set((await Promise.all(jobs)).filter(({ place }) => place < ${size}).map(({ thread }) => thread));
       print([seen - stats().handoffs <= ${size}, threads.size, threads.has(ordinary)]);`;
     assert.deepEqual(await outcomeOf(source), [true, size, false]);
   });
