@@ -24,6 +24,9 @@ export const MAX_DELAY = 2 ** 31 - 1;
 /** Time enough for a worker that has just answered to come back for more. */
 const BRIEFLY = 0.01;
 
+const MAX_SKIPS = 64;
+const backoff = { skips: 0, skipped: 0 };
+
 let isParked = false;
 let isListening = false;
 let alarm: { timer: NodeJS.Timeout; deadline: number } | undefined;
@@ -53,17 +56,34 @@ export function findWork(): boolean {
   if (!found && state.isCalledByPlainCode && table.threadCount() > 1) wakeUpSoon();
   else if (!found && table.threadCount() > 1) {
     setHungry(true);
-    if (THREAD === 0 && !state.promisesDue && !processQueue.isEmpty) found = spin(BRIEFLY);
+    if (THREAD === 0 && !state.promisesDue && !processQueue.isEmpty) found = maySpin() && spin(BRIEFLY);
     if (THREAD === 0 && !found) seeToProcesses();
-    if (!state.promisesDue && !found) found = spin(SPIN);
+    if (!state.promisesDue && !found) found = spinIfItPays();
   }
   if (found) setHungry(false);
   else state.isCalledByPlainCode = false;
   return found;
 }
 
+const maySpin = (): boolean => roles.hasIdleProcessor(0) && roles.startSpinning();
+
+/**
+ * Spins fail in a row when the news comes by a socket, or from a thread that needs this core to send it. Each failure
+ * doubles how many are left out.
+ */
+function spinIfItPays(): boolean {
+  if (backoff.skipped < backoff.skips >> 1) {
+    backoff.skipped++;
+    return false;
+  }
+  if (!maySpin()) return false;
+  const found = spin(SPIN);
+  backoff.skips = found ? 0 : Math.min(2 * backoff.skips + 1, 2 * MAX_SKIPS);
+  backoff.skipped = 0;
+  return found;
+}
+
 function spin(ms: number): boolean {
-  if (!roles.hasIdleProcessor(0) || !roles.startSpinning()) return false;
   let found = false;
   for (const end = now() + ms; !found && now() < end; ) found = look();
   roles.stopSpinning();
@@ -83,9 +103,13 @@ function wakeUpNow(): void {
   wakeUp();
 }
 
+const resolved = Promise.resolve();
+/** A tick that a microtask queues runs after all other microtasks. One that a tick queues would run before them. */
+const wakeUpInATick = (): void => nextTick(wakeUpNow);
+
 /** After the microtasks of the code outside tasks. They may bring more work, and the scheduler would spin in their way. */
 export function wakeUpSoon(): void {
-  if (!isWakeUpDue) nextTick(wakeUpNow);
+  if (!isWakeUpDue) resolved.then(wakeUpInATick);
   isWakeUpDue = true;
 }
 
