@@ -59,7 +59,15 @@ const files = {
     },
   ),
   ...packageOf('lazy', { type: 'module' }, { 'index.js': "export const lazy = () => 'lazy';" }),
-  ...Object.assign({}, ...['direct', 'indirect', 'plugged', 'passed', 'assigned'].map(settable)),
+  ...Object.assign(
+    {},
+    ...['direct', 'indirect', 'plugged', 'passed', 'assigned', 'afar', 'inner', 'within'].map(settable),
+  ),
+  'set-up.ts': `import { tool as afar } from 'afar'; import { tool as inner } from 'inner'; import { tool as within } from 'within';
+    export { afar, inner, within };
+    function configure() { afar.use(1); } export function start() { configure(); return 'started'; }
+    export class Settings { static apply() { inner.level = 1; } }
+    export function prepare() { within.use(2); return within; }`,
   'lib.ts': `export { twice, version, tools, default as next } from 'esm'; export * from 'esm/sub'; export * as all from 'esm';
     export { tool as passed } from 'passed';
     import { thrice } from 'cjs'; export { thrice }; export const alias = thrice;
@@ -86,6 +94,8 @@ testCases('a process uses', {
     import { tool as direct } from 'direct'; import { tool as indirect } from 'indirect';
     import { tool as plugged } from 'plugged'; import 'plugged/plugin'; import { tool as assigned } from 'assigned';
     direct.use(1); function setUp() { indirect.use(1); } setUp(); passed.use(1); true && (assigned.level = 1);
+    import { afar, inner, within, start, prepare } from './set-up.ts'; import * as setUps from './set-up.ts';
+    const started = start(); (() => setUps.Settings.apply())(); const prepared = perThread(prepare);
     class Greeter extends Base { greet() { return this.hello() + '!'; } }
     class Bus extends EventEmitter { ping() { this.emit('ping', 5); } }
     class Target extends EventTarget {}
@@ -188,6 +198,13 @@ testCases('a process uses', {
       refused(/^`direct.run` is of a package that .*app.ts configures/),
     ],
     ['none that a function configures', 'isolate(() => indirect.run())', refused(/^`indirect.run` is of a package/)],
+    [
+      'none configured by a function of another file',
+      'isolate(() => afar.run())',
+      refused(/^`afar.run` is of a package that .*set-up.ts/),
+    ],
+    ['none configured by its static method', 'isolate(() => inner.run())', refused(/^`inner.run` is of a package/)],
+    ['one that such a function configures on each thread', 'isolate(() => prepared().run() + within.run())', 4],
     ['none with a plug-in', 'isolate(() => plugged.run())', refused(/^`plugged.run` is of a package/)],
     ['none configured through a re-export', 'isolate(() => passed.run())', refused(/^`passed.run` is of a package/)],
     ['none with an assigned setting', 'isolate(() => assigned.run())', refused(/^`assigned.run` is of a package/)],

@@ -54,7 +54,18 @@ export function imageIn(text: string): ModuleImage {
   return JSON.parse(text.slice(start, text.indexOf('"}', text.indexOf('"scriptMappings":', start)) + 2));
 }
 
-export interface ModuleInfo {
+/** A slot, and the properties that lead on from its value. */
+export type SlotPath = [slot: number, ...path: string[]];
+
+/** What running a top level or a function may do to packages. */
+export interface SetUp {
+  /** The imports that it assigns to, or calls only for the effect. */
+  configures?: SlotPath[];
+  /** The functions that it calls through its module's variables. */
+  calls?: SlotPath[];
+}
+
+export interface ModuleInfo extends SetUp {
   codes: CodeInfo[];
   slots: SlotInfo[];
   uses: UseInfo[];
@@ -68,8 +79,6 @@ export interface ModuleInfo {
   awaitsAtTopLevel: boolean;
   /** The changes that any code of the module is seen to make through its slots. */
   writes: [slot: number, write: Write][];
-  /** The slots of the imports that its top level calls, or assigns to, only for the effect. */
-  configures: number[];
   /** The specifiers of the packages and Node's modules that it imports or exports from, and of those that it only runs. */
   packages: string[];
   packagesRun: string[];
@@ -91,7 +100,7 @@ export interface CommonJsInfo {
   sloppyWrites: string[];
 }
 
-export interface CodeInfo {
+export interface CodeInfo extends SetUp {
   name: string;
   at: Position;
   captures: CaptureInfo[];

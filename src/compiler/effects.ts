@@ -1,6 +1,6 @@
 // The effects that decide what a process may do: on packages, on instances, and on the event loop.
 import type * as acorn from 'acorn';
-import type { ModuleInfo } from '../abi/image.ts';
+import type { ModuleInfo, SetUp, SlotPath } from '../abi/image.ts';
 import {
   accessOn,
   isCallee,
@@ -16,7 +16,7 @@ import {
 import { specifierOf } from './commonjs.ts';
 import { type Analysis, isPackage } from './units.ts';
 import { isDiscarded, usageOf } from './usage.ts';
-import { initialiserOf, type Variable } from './variables.ts';
+import { initialiserOf } from './variables.ts';
 
 export function packagesOf(analysis: Analysis): Pick<ModuleInfo, 'packages' | 'packagesRun' | 'packagesConfigured'> {
   const { program, nodes } = analysis.parsed;
@@ -50,25 +50,45 @@ function endOfCalls(node: Node): Node {
 /** A call by such a name configures its package, whatever becomes of the result. */
 const CONFIGURERS = /^(use|extend|config|configure|plugin|mixin|install|init|(set|register|define|add)[A-Z]\w*)$/;
 
-/** The imports that the top level changes, itself or through the functions of its file that it calls. */
-export function configuredVariables(analysis: Analysis): Variable[] {
+function configures(reference: Node): boolean {
+  const { written, path } = usageOf(reference);
+  const call = endOfCalls(reference);
+  const isForEffect = call.type !== 'Identifier' && isDiscarded(call, false);
+  if (written || (isForEffect && runnerOf(reference).type === 'Program')) return true;
+  // `z.object({}).extend()` and `Base.extend()` make something new.
+  const name = path.at(-1) ?? (reference as acorn.Identifier).name;
+  return CONFIGURERS.test(name) && (isForEffect || (name === 'use' && call !== reference));
+}
+
+function isCalled(reference: Node): boolean {
+  let end = reference;
+  for (let access = accessOn(end); access && memberName(access) !== undefined; access = accessOn(end)) end = access;
+  return isCallee(wrapped(end));
+}
+
+/** By the program and each function. The program's takes in those of the functions of its file that it calls. */
+export function setUpsOf(analysis: Analysis): Map<Node, SetUp> {
   const { program } = analysis.parsed;
   const early = runAtTopLevel(analysis);
-  const configures = (reference: Node): boolean => {
-    const runner = runnerOf(reference);
-    if (!early.has(runner)) return false;
-    const { written, path } = usageOf(reference);
-    const call = endOfCalls(reference);
-    const isForEffect = call.type !== 'Identifier' && isDiscarded(call, false);
-    if (written || (isForEffect && runner === program)) return true;
-    // `z.object({}).extend()` and `Base.extend()` make something new.
-    const name = path.at(-1) ?? (reference as acorn.Identifier).name;
-    return CONFIGURERS.test(name) && (isForEffect || (name === 'use' && call !== reference));
+  const setUps = new Map<Node, SetUp>();
+  const seen = new Set<string>();
+  const note = (runner: Node, kind: keyof SetUp, entry: SlotPath): void => {
+    if (seen.size === seen.add(`${runner === program ? '' : runner.start} ${kind} ${entry}`).size) return;
+    const setUp = setUps.get(runner) ?? {};
+    setUp[kind] ??= [];
+    setUp[kind].push(entry);
+    setUps.set(runner, setUp);
   };
-  return (analysis.variables.byScope.get(program) ?? []).filter(
-    ({ declaration, references }) =>
-      !/^(heddle(\/|$)|node:)/.test(analysis.importOf(declaration)?.from ?? 'node:') && references.some(configures),
-  );
+  for (const variable of analysis.variables.byScope.get(program) ?? []) {
+    const from = analysis.importOf(variable.declaration)?.from;
+    if (/^(heddle(\/|$)|node:)/.test(from ?? '')) continue;
+    for (const reference of variable.references) {
+      const runner = early.has(runnerOf(reference)) ? program : runnerOf(reference);
+      if (from !== undefined && configures(reference)) note(runner, 'configures', [analysis.slotOf(variable).index]);
+      if (isCalled(reference)) note(runner, 'calls', [analysis.slotOf(variable).index, ...usageOf(reference).path]);
+    }
+  }
+  return setUps;
 }
 
 /** The program, and the functions that it calls by name or in place. */

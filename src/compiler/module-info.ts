@@ -4,7 +4,7 @@ import { type CaptureInfo, type CodeInfo, type ModuleInfo, toPosition, type Writ
 import { isClass, isTarget, memberName, type Node, runnerOf, thisOwnerOf } from './ast.ts';
 import { layoutOf } from './classes.ts';
 import { assignedMembersOf, describeCommonJs, exportedGettersOf } from './commonjs.ts';
-import { changersOfThis, configuredVariables, packagesOf } from './effects.ts';
+import { changersOfThis, packagesOf, setUpsOf } from './effects.ts';
 import { selfKeyOf } from './references.ts';
 import type { Twin } from './twin/index.ts';
 import { type Analysis, type Capture, exportName, type Unit } from './units.ts';
@@ -17,7 +17,7 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
   const exported = isCommonJs ? exportedGettersOf(analysis) : exportsOf(analysis);
   const assignedMembers = assignedMembersOf(analysis);
   const writes = writesOf(analysis);
-  const configures = configuredVariables(analysis).map((variable) => analysis.slotOf(variable).index);
+  const setUps = setUpsOf(analysis);
   const changers = changersOfThis(analysis);
   if (!isCommonJs) analysis.addResolveSlot();
   const assigned = nodes.filter((node) => propertyName(node) && isTarget(node) && mayBeFunction(analysis, node));
@@ -29,12 +29,15 @@ export function describeModule(analysis: Analysis, twins: Map<Unit, Twin>): Modu
   const awaits = (node: Node): boolean =>
     node.type === 'AwaitExpression' || (node.type === 'ForOfStatement' && node.await);
   return {
-    codes: analysis.units.map((unit) => describeCode(analysis, unit, twins.get(unit), changers)),
+    codes: analysis.units.map((unit) => ({
+      ...describeCode(analysis, unit, twins.get(unit), changers),
+      ...setUps.get(unit.node),
+    })),
     slots: analysis.slots.map(({ index, source, writes, constant, ...slot }) => slot),
     uses: analysis.uses,
     ...exported,
     writes,
-    configures,
+    ...setUps.get(analysis.parsed.program),
     assignedMembers,
     commonJs: isCommonJs ? describeCommonJs(analysis) : undefined,
     ...packagesOf(analysis),

@@ -134,7 +134,7 @@ export const obstacles = {
     ),
   configuredPackage: (url: string) =>
     new Obstacle(
-      `is of a package that ${fileURLToPath(url)} configures at its top level, which a worker would lack`,
+      `is of a package that ${fileURLToPath(url)} configures as the program loads, which a worker would lack`,
       `Configure it in one place that each thread runs. ${PER_THREAD_FIXES}`,
     ),
   packageWritten: () =>

@@ -2,7 +2,7 @@
 //
 // Beyond what a free task may reach, it may use what each thread has for itself: packages, and Node's modules and
 // globals. It may read a module's data that no code is seen to write, which is frozen for it.
-import { BOUND_MEMBER, isLoaderSlot, MUTATORS, type UseInfo, type Write } from '../abi/image.ts';
+import { BOUND_MEMBER, isLoaderSlot, MUTATORS, type SetUp, type UseInfo, type Write } from '../abi/image.ts';
 import { type Code, compiledCodeOf } from '../code/code.ts';
 import { type Module, modules, type PackageExport } from '../code/module.ts';
 import { builtinOf, isConfined, listModule } from './builtins.ts';
@@ -14,6 +14,7 @@ import { holdsMock, mocks } from './mocks.ts';
 import { type Obstacle, obstacles, THREAD_STATE } from './obstacle.ts';
 import { isFromPackage, packageExportNamed, packageExportOf, packageUrlOf, requiredExport } from './packages.ts';
 import { sharing, watch } from './patches.ts';
+import { isCalledAtTopLevel } from './set-up.ts';
 import {
   isKnownShareable,
   meet,
@@ -23,7 +24,7 @@ import {
   sourcesOf,
   variableObstacle,
 } from './sharing.ts';
-import { readSlot } from './statics.ts';
+import { dataAt, readSlot } from './statics.ts';
 
 /** Node's own globals: what each held, or its getter, before the program ran. */
 const nodeGlobals = Object.getOwnPropertyDescriptors(globalThis);
@@ -139,12 +140,15 @@ function obstacleInPackage(url: string): Obstacle | undefined {
   if (!url.startsWith('file:')) return undefined;
   const isPlugIn = (other: string | undefined): boolean =>
     other !== undefined && other !== url && folderOf(url) !== undefined && folderOf(other) === folderOf(url);
+  const isConfiguredBy = (module: Module, { configures = [] }: SetUp): boolean =>
+    configures.some(
+      ([slot]) => (exportIn(module, slot)?.[0] ?? packageUrlOf(module, module.info.slots[slot].from)) === url,
+    );
   const configurer = modules.find(
     (module) =>
       !module.isForeign &&
-      (module.info.configures.some(
-        (slot) => (exportIn(module, slot)?.[0] ?? packageUrlOf(module, module.info.slots[slot].from)) === url,
-      ) ||
+      (isConfiguredBy(module, module.info) ||
+        module.codes.some((code) => isConfiguredBy(module, code.info) && isCalledAtTopLevel(code)) ||
         module.info.packagesConfigured.some((from) => packageUrlOf(module, from) === url) ||
         module.info.packagesRun.some((from) => isPlugIn(packageUrlOf(module, from)))),
   );
@@ -223,19 +227,6 @@ function freezeData(value: unknown): Obstacle | undefined {
   } finally {
     freezing.delete(value);
   }
-}
-
-/** It reads only data properties, so that asking runs no getter. */
-function dataAt(holder: unknown, key: string): unknown {
-  try {
-    for (let at = Object(holder); at !== null; at = Object.getPrototypeOf(at)) {
-      const descriptor = Object.getOwnPropertyDescriptor(at, key);
-      if (descriptor) return descriptor.value;
-    }
-  } catch {
-    // A namespace's member is not initialised yet.
-  }
-  return undefined;
 }
 
 export function isChangedBy({ path, method }: Write, value: unknown): boolean {

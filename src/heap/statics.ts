@@ -46,6 +46,19 @@ export function readSlot(module: Module, { key }: SlotInfo): unknown {
   }
 }
 
+/** It reads only data properties, so that asking runs no getter. */
+export function dataAt(holder: unknown, key: string): unknown {
+  try {
+    for (let at = Object(holder); at !== null; at = Object.getPrototypeOf(at)) {
+      const descriptor = Object.getOwnPropertyDescriptor(at, key);
+      if (descriptor) return descriptor.value;
+    }
+  } catch {
+    // A namespace's member is not initialised yet.
+  }
+  return undefined;
+}
+
 /** The name of the property that has been seen to change. */
 const changed = new WeakMap<object, string>();
 /** The first function of each code that captures nothing, as those of a module's top level are. */
@@ -53,6 +66,8 @@ const tracked = new Map<Code, { target: object; statics: Static[] }>();
 /** The module variables through which some function assigns a property. */
 const writtenSlots: [Module, SlotInfo][] = [];
 let modulesSeen = 0;
+/** Some function configures a package, so any top level's call may lead to it. */
+let hasSetUpFunctions = false;
 
 export function obstacleInStatics(target: object, code: Code, statics: Static[]): Obstacle | undefined {
   const name = changed.get(target) ?? statics.find(isAssigned)?.key;
@@ -94,12 +109,13 @@ export function auditStatics(): void {
   for (; modulesSeen < modules.length; modulesSeen++) {
     const module = modules[modulesSeen];
     if (module.isForeign) continue;
-    const { slots, uses, assignedInFunctions, configures, packagesRun, packagesConfigured, assignedMembers } =
-      module.info;
+    const { slots, uses, assignedInFunctions, packagesRun, packagesConfigured, assignedMembers } = module.info;
+    const { codes, configures = [], calls } = module.info;
+    hasSetUpFunctions ||= codes.some((code) => code.configures);
     const written = uses.filter(({ slot, written }) => written && !slots[slot].global);
     for (const { slot } of written) writtenSlots.push([module, slots[slot]]);
     const effects = [written, assignedInFunctions, configures, packagesRun, packagesConfigured, assignedMembers];
-    if (effects.some(({ length }) => length > 0)) sharing.epoch++;
+    if (effects.some(({ length }) => length > 0) || (hasSetUpFunctions && calls)) sharing.epoch++;
   }
   for (const entry of tracked.values()) {
     const { target, statics } = entry;
