@@ -10,7 +10,7 @@ import { ACK, DATA, GAP, type Packet, PROBE, setReceived, writePacket } from './
 
 const WINDOW_BYTES = 2 ** 21;
 /** The largest message, and room for its definitions. */
-export const MAX_FRAME_BYTES = 2 ** 28 + 2 ** 25;
+const MAX_FRAME_BYTES = 2 ** 28 + 2 ** 25;
 
 export interface Wire {
   /** See `letterhead`. */

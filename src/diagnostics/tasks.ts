@@ -5,7 +5,7 @@ import type { TaskState } from '../scheduler/census.ts';
 import { state as scheduler } from '../scheduler/state.ts';
 import { BODY, FIBER, OUTSIDE, PARKED, STARTED, type Task } from '../scheduler/task.ts';
 import { secondsWaited } from '../scheduler/wait-clock.ts';
-import { addName, addSeconds, describeGroup, type Group, mergeGroups } from './page.ts';
+import { addName, addSeconds, type Group, mergeGroups } from './page.ts';
 import { describeCaller, describePlace } from './places.ts';
 import { aboveScheduler, describeSites, isRuntime } from './stack-traces.ts';
 
@@ -72,10 +72,6 @@ export function viewTask(task: Task, state = stateOf(task), sites?: NodeJS.CallS
     threads: [THREAD],
   };
 }
-
-/** As in `task "cashier" waits for a lock`, with its stack on the next lines. */
-export const describeTask = (task: Task, state?: TaskState, sites?: NodeJS.CallSite[]): string =>
-  describeGroup(viewTask(task, state, sites));
 
 const groupOf = (kind: Group['kind'], doing: string, stack: string, isRunning: boolean): Group => ({
   kind,

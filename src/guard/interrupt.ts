@@ -223,7 +223,8 @@ function endStuckCode(sites: NodeJS.CallSite[], root: Task | undefined): number 
 
 function report(sites: NodeJS.CallSite[], label: string | undefined): void {
   const since = Math.max(stall.since, Math.min(makingAt, stall.since + LOADING_TIME));
-  if (stall.isReported || now() - since < REPORT_AFTER) return;
+  // With only Node's own code on the stack, the time has gone to a collection or to the thread's end.
+  if (stall.isReported || now() - since < REPORT_AFTER || !sites.some(isBeyondNode)) return;
   stall.isReported = true;
   const lines = describeSites(aboveScheduler(sites)).split('\n');
   // The innermost lines say what it does, and the outermost whose it is.

@@ -87,7 +87,7 @@ export const ARRAY = tag<unknown[]>({
   skipsProperties: true,
 });
 /** An array with holes, more properties or a lock on it. */
-export const ODD_ARRAY = tag<unknown[]>({ create: () => [] });
+const ODD_ARRAY = tag<unknown[]>({ create: () => [] });
 
 export const ERROR = tag<Error>({
   create() {

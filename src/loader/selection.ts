@@ -13,7 +13,7 @@ if (!/\/(hooks\.js|vitest\.js|selection\.ts)(\?|$)/.test(import.meta.url ?? ''))
 
 export const OWN_PATH = dirname(fileURLToPath(import.meta.url)) + sep;
 
-export const isTypeScript = (path: string): boolean => /\.([cm]?ts|tsx)$/.test(path);
+const isTypeScript = (path: string): boolean => /\.([cm]?ts|tsx)$/.test(path);
 /** Node 20 cannot run it as it is. */
 export const isDialect = (path: string): boolean => isTypeScript(path) || path.endsWith('.jsx');
 

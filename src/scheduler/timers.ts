@@ -55,7 +55,7 @@ export function swapTimeline(next: Timeline): Timeline {
 }
 
 /** The queue that is woken at the deadline, and never before. */
-export function timerQueue(deadline: number, delay: number): WaitQueue {
+function timerQueue(deadline: number, delay: number): WaitQueue {
   const tick = delay < FINE_DELAY ? Math.ceil(deadline * TICKS_PER_MS) : Math.ceil(deadline) * TICKS_PER_MS;
   // Code outside tasks may be the caller. The scheduler sets the event loop's alarm as it goes idle again.
   wakeUp();

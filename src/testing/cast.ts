@@ -14,7 +14,7 @@ export function emptyQueues(take: (task: Task) => void): void {
 /** The tasks of the program around the simulation that can run. They wait until it is over. */
 export const outsiders: Task[] = [];
 
-export const isLiving = ({ flags }: Task): boolean => (flags & (DONE | RETURNED)) === 0;
+const isLiving = ({ flags }: Task): boolean => (flags & (DONE | RETURNED)) === 0;
 const mayFailUnseen = ({ flags, value }: Task): boolean =>
   (flags & (DONE | OBSERVED)) === DONE && value instanceof Failure;
 

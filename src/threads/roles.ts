@@ -155,7 +155,7 @@ export function resign(leave: () => boolean): boolean {
 
 // The tallies. For each lane they count the threads that would take its work, that spin for it, and that are starting.
 export const HUNGRY = 0;
-export const SPINNING = 1;
+const SPINNING = 1;
 export const BOOTING = 2;
 const TALLIES = reserve(3 * (PRIVATE + 1));
 

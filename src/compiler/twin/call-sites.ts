@@ -189,8 +189,7 @@ export class CallSites {
   }
 }
 
-export const hasSpread = (call: acorn.CallExpression): boolean =>
-  call.arguments.some(({ type }) => type === 'SpreadElement');
+const hasSpread = (call: acorn.CallExpression): boolean => call.arguments.some(({ type }) => type === 'SpreadElement');
 
 /** A call like `list.map(() => …)`, in the body of a function, where it can have variables. */
 export function isQuickVisit(node: Node, analysis: Analysis): boolean {
