@@ -15,7 +15,7 @@ export interface Entry {
 
 export const giverOf = (id: string): Incarnation => id.slice(0, id.indexOf('/'));
 
-class Directory {
+export class Directory {
   /** Set with each incarnation. */
   giver: Incarnation = '';
   #lastNumber = 0;
