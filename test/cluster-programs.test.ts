@@ -79,6 +79,15 @@ describe('joining', withNats, () => {
       await cluster.leave();
     }
   });
+
+  test('a token passes through', async () => {
+    await using broker = await startBroker({ config: 'authorization { token: secret }' });
+    const options = { servers: broker.servers, cluster: 'a', ...PATIENT };
+    await assert.rejects(joinCluster({ ...options, token: 'wrong' }), /Authorization Violation/);
+    const cluster = await joinCluster({ ...options, name: 'a', token: 'secret' });
+    assert.equal(cluster.node.name, 'a');
+    await cluster.leave();
+  });
 });
 
 describe('programs', { ...withNats, concurrency: 2, timeout: 120_000 }, async () => {
