@@ -8,7 +8,7 @@ const ROUNDS = 20;
 
 const program = (round: string) => `
   import { setImmediate } from 'node:timers/promises';
-  import { chan, Down, go, isolate, self, sleep, spawn, stats } from 'heddle';
+  import { chan, Down, go, isolate, self, sleep, spawn, stats, Table } from 'heddle';
   const COUNT = ${COUNT / ROUNDS};
 
   /** Each process ends in one of five ways, with a link, a monitor, a name, a deadline, a task or a message. */
@@ -42,6 +42,26 @@ const program = (round: string) => `
     }
   }
 
+  const judge = spawn(async (me) => { for await (const question of me) question.reply((await Promise.allSettled(question.message)).length); });
+  /** All have failed before their handles leave. Half are awaited here too. */
+  async function failures() {
+    const tasks = Array.from({ length: COUNT / 10 }, () => go(() => { throw new Error('planned'); }));
+    await sleep(5);
+    await judge.ask(tasks);
+    if (samples.length % 2 === 0) await Promise.allSettled(tasks);
+  }
+
+  /** The table lets go last, when no thread has an object for them. */
+  async function cycles() {
+    using table = new Table();
+    for (let i = 0; i < COUNT / 10; i++) {
+      const channel = chan(1);
+      channel.trySend([channel, 'x'.repeat(500)]);
+      table.set(i, channel);
+    }
+    await collect();
+  }
+
   // Only a full collection lets go of a handle. A process cannot name \`gc\`, so it goes through Function.
   async function collect() {
     const heapUsed = () => Reflect.get(Object, 'constructor')('gc(); return process.memoryUsage().heapUsed')();
@@ -63,6 +83,8 @@ for (const [what, round] of [
   ['processes made and ended by the main program', 'processes()'],
   ['processes made and ended by a process', 'isolate(processes)'],
   ['channels sent to a process and dropped', 'channels()'],
+  ['turns, each tenth a failure that is awaited on another thread,', 'failures()'],
+  ['turns, each tenth a channel that holds itself in a table,', 'cycles()'],
 ]) {
   test(`${COUNT} ${what} leave the heaps and shared memory flat`, async (context) => {
     const cwd = folderWith({ 'app.ts': program(round) });
@@ -80,3 +102,20 @@ for (const [what, round] of [
     assert.ok(shared < 12 && Math.max(...heaps) < 25, growth);
   });
 }
+
+test('a new worker adds no forms that an earlier one has sent', async () => {
+  const source = `import { spawn, stats } from 'heddle';
+    const shapes = () => Array.from({ length: 1000 }, (_, i) => ({ [String(i % 100).padEnd(2000, 'x')]: i }));
+    const sizes = [];
+    for (let worker = 0; worker < 4; worker++) {
+      const pid = spawn(async (me) => { for await (const question of me) question.reply(shapes()); }, { maxHeap: 2 ** 28 });
+      await pid.ask(0);
+      await pid.ask(0);
+      sizes.push(stats().sharedBytes);
+    }
+    console.log(sizes[3] - sizes[0]);
+    process.exit();`;
+  const { stdout, stderr } = await node([CLI, 'run', 'app.ts'], { cwd: folderWith({ 'app.ts': source }) });
+  // The keys take 200 kB.
+  assert.ok(Number.parseInt(stdout, 10) < 200_000, stdout + stderr);
+});

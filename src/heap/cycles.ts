@@ -6,7 +6,7 @@
 import { reserve } from '../platform/region.ts';
 import { lock, tryLock, unlock } from '../platform/word-lock.ts';
 import { recordsHeldBy } from './pack.ts';
-import { containerOf, holdersOf, recordHooks, release, retain } from './records.ts';
+import { containerOf, holdersOf, recordHooks, releaseSearched, retain } from './records.ts';
 
 /** One search at a time: of two, each would take the other's hold for one from outside. */
 const LOCK = reserve(1);
@@ -50,7 +50,7 @@ recordHooks.releaseContainer = (start) => {
   const garbage = garbageAmong(reach, start).map(retain);
   for (const address of reach.keys()) unlock(address);
   for (const address of garbage) containerOf(address)?.clear(address);
-  garbage.forEach(release);
-  release(start);
+  garbage.forEach(releaseSearched);
+  releaseSearched(start);
   unlock(LOCK);
 };

@@ -11,6 +11,7 @@ import { bytes, RESERVED_END, reals, words } from '../platform/region.ts';
 import { builtinAt, builtinOf } from './builtins.ts';
 import { flattenMessage, isPlainPrimitive } from './copy.ts';
 import { flatten } from './flatten.ts';
+import { addressOfForm, formAt } from './form-table.ts';
 import { Form } from './forms.ts';
 import { groupOf } from './groups.ts';
 import { Handle } from './handle.ts';
@@ -170,22 +171,6 @@ export function consumeAll(list: Packed[]): unknown[] {
 
 export const numbersOf = (block: number): number => (block + HEADER + words[block + ENTRY_COUNT] + 1) & ~1;
 export const recordsOf = (block: number): number => numbersOf(block) + 2 * words[block + NUMBER_COUNT];
-
-const formsByAddress = new Map<number, Form>();
-
-export function addressOfForm(form: Form): number {
-  form.address ||= packList(form.keys);
-  return form.address;
-}
-
-export function formAt(address: number): Form {
-  let form = formsByAddress.get(address);
-  if (form === undefined) {
-    form = new Form(unpackList(address) as string[]);
-    formsByAddress.set(address, form);
-  }
-  return form;
-}
 
 class Writer {
   readonly entries: number[] = [];

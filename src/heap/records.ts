@@ -43,7 +43,7 @@ export interface Container {
 }
 
 /** Set by `cycles.ts`. It lets go of a container that an object has held. */
-export const recordHooks = { releaseContainer: release };
+export const recordHooks = { releaseContainer: releaseSearched };
 
 const kinds: RecordKind[] = [];
 const objects = new Map<number, WeakRef<object>>();
@@ -54,8 +54,8 @@ const finalizer = new FinalizationRegistry<number>((row) => {
   holds.remove(row);
   // The record may have been revived since, and then has a newer object.
   if (existingObjectOf(address) === undefined) objects.delete(address);
-  if (containerOf(address)?.isEmpty(address) === false) recordHooks.releaseContainer(address);
-  else release(address);
+  if (holdsValues(address)) recordHooks.releaseContainer(address);
+  else releaseSearched(address);
 });
 
 /** Call it while the runtime loads, so that the number is the same on every thread. */
@@ -110,6 +110,8 @@ export const inheritRecord = (address: number, estate: Estate): void =>
 
 export const containerOf = (address: number): Container | undefined => kinds[words[address + KIND]].container;
 
+const holdsValues = (address: number): boolean => containerOf(address)?.isEmpty(address) === false;
+
 export const holdersOf = (address: number): number => words[address + HOLDERS];
 
 export function retain(address: number): number {
@@ -120,7 +122,18 @@ export function retain(address: number): number {
 /** Destroying a record may release others. They wait here, so that a long chain needs no deep stack. */
 const dying: number[] = [];
 
+/**
+ * The other holds on a container may all be of its own cycle, and the caller may have a lock. So unless this thread has an
+ * object for it, the hold passes to an object that nobody has, and the search comes when that is collected.
+ */
 export function release(address: number): void {
+  if (holdsValues(address) && holdersOf(address) > 1 && !objects.has(address))
+    finalizer.register({}, holds.add(address));
+  else releaseSearched(address);
+}
+
+/** For a hold whose end can leave no cycle behind. */
+export function releaseSearched(address: number): void {
   if (add(address + HOLDERS, -1) !== 1 || dying.push(address) > 1) return;
   for (const record of dying) {
     kinds[words[record + KIND]].destroy(record);

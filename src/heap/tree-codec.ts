@@ -5,10 +5,10 @@
 import { allocateForMessage, checkRoom, free } from '../platform/allocator.ts';
 import { mayBeWide } from '../platform/interrupt.ts';
 import { bytes, region, words } from '../platform/region.ts';
+import { addressOfForm, formAt } from './form-table.ts';
 import { formOf } from './forms.ts';
 import { Handle } from './handle.ts';
 import { type Collection, isOrdinaryArray, isOrdinaryCollection, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
-import { addressOfForm, formAt } from './pack.ts';
 import { objectOf, retain } from './records.ts';
 
 /** The first word of a block of this kind. In the other kind it is a count. */

@@ -2,11 +2,11 @@
 import type { Code } from '../code/code.ts';
 import type { Module, PackageExport } from '../code/module.ts';
 import { IsolationError } from '../errors.ts';
+import { formAt } from '../heap/form-table.ts';
 import { partsOfGroup } from '../heap/groups.ts';
 import {
   detach,
   discard,
-  formAt,
   holdsTag,
   isBlock,
   lengthOf,

@@ -1,9 +1,10 @@
 // Reads one other node's cargoes into this node's shared memory.
 import type { Module } from '../code/module.ts';
+import { addressOfKeys } from '../heap/form-table.ts';
 import { MAX_KEYS } from '../heap/forms.ts';
 import { adoptGroup } from '../heap/groups.ts';
 import type { Handle } from '../heap/handle.ts';
-import { consume, type Detached, type Packed, packList, type Reference } from '../heap/pack.ts';
+import { consume, type Detached, type Packed, type Reference } from '../heap/pack.ts';
 import { announcePackage } from '../heap/packages.ts';
 import { COPIED, moduleAt, PACKAGE, setVerdict, slotAt, slotKindAt, VALUE } from '../heap/publish.ts';
 import { objectOf } from '../heap/records.ts';
@@ -73,7 +74,7 @@ export class Importer implements Translator {
       const isForm = keys.length <= MAX_KEYS && keys.every((key) => typeof key === 'string' && key !== '__proto__');
       this.#newKeys += name.length;
       expect(isForm && this.#newKeys <= MAX_NEW_KEYS, 'keys of which no form can be made');
-      formsByKeys.set(name, packList(keys, allocateForMessage));
+      formsByKeys.set(name, addressOfKeys(keys, allocateForMessage));
     }
     return formsByKeys.get(name) as number;
   }

@@ -1,5 +1,6 @@
 // The blocks of `heap/tree-codec.ts` on the wire. They cross as they are, but for the addresses in them.
-import { formAt, isBlock, type Packed, type Reference } from '../heap/pack.ts';
+import { formAt } from '../heap/form-table.ts';
+import { isBlock, type Packed, type Reference } from '../heap/pack.ts';
 import { retain } from '../heap/records.ts';
 import * as tree from '../heap/tree-codec.ts';
 import { allocateForMessage } from '../platform/allocator.ts';

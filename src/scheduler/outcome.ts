@@ -179,6 +179,9 @@ interface Unobserved {
 }
 
 const unobserved = new Set<Unobserved>();
+/** Other threads do not say when they await a task, so the set is searched for those each time that it has doubled. */
+const FIRST_SWEEP = 16;
+let sweepAt = FIRST_SWEEP;
 const unobservedByTask = new WeakMap<Task, Unobserved>();
 const collected = new FinalizationRegistry<Unobserved>((entry) => {
   if (unobserved.delete(entry)) reportFailure(entry.error, entry.process);
@@ -192,17 +195,30 @@ function watchUnobserved(task: Task, error: unknown): void {
   const entry = { error, process, task: undefined };
   unobserved.add(entry);
   unobservedByTask.set(task, entry);
-  collected.register(task, entry);
+  collected.register(task, entry, entry);
   if (task.extras?.future) keepIfUnobserved(task);
 }
 
 export function keepIfUnobserved(task: Task): void {
   const entry = unobservedByTask.get(task);
-  if (entry) entry.task = task;
+  if (entry === undefined) return;
+  entry.task = task;
+  if (unobserved.size < sweepAt) return;
+  for (const each of unobserved) if (each.task && isObservedElsewhere(each.task)) drop(each);
+  sweepAt = FIRST_SWEEP + 2 * unobserved.size;
+}
+
+/** The registry holds the entry, which may hold the task. */
+function drop(entry: Unobserved): boolean {
+  collected.unregister(entry);
+  return unobserved.delete(entry);
 }
 
 /** Returns whether the task has failed, and nobody had heard of it. */
-export const forgetUnobserved = (task: Task): boolean => unobserved.delete(unobservedByTask.get(task) as Unobserved);
+export function forgetUnobserved(task: Task): boolean {
+  const entry = unobservedByTask.get(task);
+  return entry !== undefined && drop(entry);
+}
 
 /** For the end of the program. Gives the main program's, and reports the others, which decide no exit code. */
 export function unobservedErrors(): unknown[] {
@@ -215,7 +231,7 @@ export function unobservedErrors(): unknown[] {
 export function takeUnobservedOf(process: Owner): unknown[] {
   if (unobserved.size === 0) return [];
   const entries = [...unobserved].filter((entry) => entry.process === process);
-  for (const entry of entries) unobserved.delete(entry);
+  entries.forEach(drop);
   return entries.filter(({ task }) => !task || !isObservedElsewhere(task)).map(({ error }) => error);
 }
 
