@@ -31,6 +31,8 @@ export class Interrupter {
   }
 
   disconnect(): void {
+    // Node would keep each worker's end of the session, some 10 kB, for as long as the worker lives.
+    for (const sessionId of this.#titles.keys()) this.#session?.post('NodeWorker.detach', { sessionId });
     this.#session?.disconnect();
     this.#session = undefined;
     this.#titles.clear();

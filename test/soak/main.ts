@@ -23,8 +23,9 @@ assert.ok(seconds > 0 && Number.isInteger(seed) && rounds >= 1, '--seconds, --se
 const WIDTH = 12;
 /** With fewer rounds than this, or fewer activities, nothing is said of memory: V8 is still compiling. */
 const [MIN_ROUNDS, MIN_ACTIVITIES] = [6, 30_000];
-/** In bytes. A heap varies with what V8 has optimised, and each worker that starts leaves a little shared memory. */
-const [HEAP_SLACK, SHARED_SLACK] = [2 ** 20, 2 ** 18];
+/** In bytes. A heap varies with what V8 has optimised, and the rest with the number of threads. */
+const HEAP_SLACK = 2 ** 20;
+const SLACKS = { 'shared memory': 2 ** 18, 'resident memory': 2 ** 27 };
 
 const watch = startWatchdog(60_000);
 subscribe('heddle:crash', ({ error }) => {
@@ -76,11 +77,11 @@ for (let round = 1; round <= rounds; round++) {
   const end = performance.now() + (1000 * seconds) / rounds;
   await Promise.all(range(WIDTH).map(() => keepBusy(new Dice(dice.seed()), end)));
   await watch('the end of the last tasks', awaitCalm);
-  const { shared, heaps } = await watch('measuring', sampleMemory);
-  samples.push({ shared, heaps });
+  const { shared, heaps, resident } = await watch('measuring', sampleMemory);
+  samples.push({ shared, heaps, resident });
   const memory = `shared ${kilobytes(shared)} kB, heaps ${Object.values(heaps).map(kilobytes).join(' ')} kB`;
   console.log(
-    `round ${round} of ${rounds}: ${countDone()} activities, ${memory}, resident ${kilobytes(process.memoryUsage.rss() / 1024)} MB`,
+    `round ${round} of ${rounds}: ${countDone()} activities, ${memory}, resident ${kilobytes(resident / 1024)} MB`,
   );
 }
 await watch('stopping', services.stop);
@@ -93,7 +94,7 @@ console.log(JSON.stringify({ node: process.version, seed, done, steals, migratio
 if (rounds < MIN_ROUNDS || countDone() < MIN_ACTIVITIES) console.log('right, and too short to judge memory');
 else {
   for (const [name, series] of Object.entries(seriesOf(samples))) {
-    const isFlat = growthOf(series) < (name === 'shared memory' ? SHARED_SLACK : HEAP_SLACK);
+    const isFlat = growthOf(series) < (SLACKS[name] ?? HEAP_SLACK);
     console.log(`${name}: ${isFlat ? 'flat' : 'GROWS'}, ${kilobytes(growthOf(series))} kB in the last third`);
     if (!isFlat) process.exitCode = 1;
   }

@@ -7,6 +7,8 @@ export interface Sample {
   /** By thread, in bytes. */
   heaps: Record<string, number>;
   shared: number;
+  /** With what Node and V8 hold outside the heaps. */
+  resident: number;
 }
 
 /** Each gives `undefined` once its thread has ended. */
@@ -39,6 +41,8 @@ async function reachThreads(session: Session): Promise<Map<string, Post>> {
 export async function sampleMemory(): Promise<Sample> {
   const session = new Session();
   session.connect();
+  const sessionIds = [];
+  session.on('NodeWorker.attachedToWorker', ({ params }) => sessionIds.push(params.sessionId));
   const threads = [...(await reachThreads(session))];
   const postToAll = (method: string) => Promise.all(threads.map(([, post]) => post(method)));
   // What one thread lets go of may hold what another has.
@@ -47,9 +51,10 @@ export async function sampleMemory(): Promise<Sample> {
     await setTimeout(20);
   }
   const usages = await postToAll('Runtime.getHeapUsage');
+  await Promise.all(sessionIds.map((sessionId) => session.post('NodeWorker.detach', { sessionId })));
   session.disconnect();
   const heaps = threads.flatMap(([name], index) => (usages[index] ? [[name, usages[index].usedSize]] : []));
-  return { heaps: Object.fromEntries(heaps), shared: stats().sharedBytes };
+  return { heaps: Object.fromEntries(heaps), shared: stats().sharedBytes, resident: process.memoryUsage.rss() };
 }
 
 /** From the second third of the run to the last, because the first is spent warming up. A leak raises the least. */
@@ -58,9 +63,13 @@ export function growthOf(series: number[]): number {
   return Math.min(...series.slice(-third)) - Math.min(...series.slice(-2 * third, -third));
 }
 
-/** For shared memory, and for each thread that was there throughout. */
+/** For shared and resident memory, and for each thread that was there throughout. */
 export function seriesOf(samples: Sample[]): Record<string, number[]> {
   const lasting = Object.keys(samples[0].heaps).filter((thread) => samples.every(({ heaps }) => thread in heaps));
   const heaps = lasting.map((thread) => [`heap of thread ${thread}`, samples.map(({ heaps }) => heaps[thread])]);
-  return { 'shared memory': samples.map(({ shared }) => shared), ...Object.fromEntries(heaps) };
+  return {
+    'shared memory': samples.map(({ shared }) => shared),
+    'resident memory': samples.map(({ resident }) => resident),
+    ...Object.fromEntries(heaps),
+  };
 }
