@@ -1,9 +1,11 @@
 // Joins a cluster within the time allowed, or says why not.
 import { once } from 'node:events';
+import type { KV } from '@nats-io/kv';
 import { ConnectionError, type NatsConnection, TimeoutError } from '@nats-io/transport-node';
 import { clearTimeout, now, setTimeout } from '../platform/clock.ts';
 import { Application } from './application.ts';
 import { connectTo, openMembers } from './broker.ts';
+import { pause } from './departure.ts';
 import { LocalNode } from './local-node.ts';
 import type { Settings } from './options.ts';
 
@@ -35,15 +37,36 @@ async function connectBy(settings: Settings, deadline: number): Promise<NatsConn
           cause,
         });
     }
-    await new Promise<void>((resolve) => setTimeout(resolve, RETRY));
+    await pause(RETRY);
   }
 }
 
-async function checkedMembers(nats: NatsConnection, settings: Settings): ReturnType<typeof openMembers> {
+/** JetStream's codes for a cluster of servers that has no leader yet, or too few members. */
+const NOT_READY = [10008, 10005, 10023];
+
+/** Servers that have just started must first elect a leader, and answer nothing until then. */
+async function membersBy(
+  nats: NatsConnection,
+  settings: Settings,
+  deadline: number,
+): Promise<{ members: KV; ttl: number; bucket: string }> {
+  for (;;) {
+    try {
+      const members = await openMembers(nats, settings);
+      const { ttl, bucket } = await members.status();
+      return { members, ttl, bucket };
+    } catch (error) {
+      const mayPass = error instanceof TimeoutError || NOT_READY.includes((error as { code: number }).code);
+      if (!mayPass || now() + RETRY >= deadline) throw error;
+    }
+    await pause(RETRY);
+  }
+}
+
+async function checkedMembers(nats: NatsConnection, settings: Settings, deadline: number): Promise<KV> {
   if (!nats.info?.jetstream)
     throw new Error(`the NATS server at ${addressesOf(settings)} has no JetStream. Start it with -js`);
-  const members = await openMembers(nats, settings);
-  const { ttl, bucket } = await members.status();
+  const { members, ttl, bucket } = await membersBy(nats, settings, deadline);
   if (ttl === settings.deadAfter) return members;
   throw new Error(
     `its "deadAfter" is ${ttl}, not ${settings.deadAfter}. To change that, stop all nodes and delete the bucket ${bucket}`,
@@ -66,7 +89,12 @@ export async function join(settings: Settings, onFault: (error: Error) => void):
   try {
     const application = new Application(settings.name, settings.root);
     nats = await connectBy(settings, deadline);
-    node = new LocalNode(settings, application, nats, await within(deadline - now(), checkedMembers(nats, settings)));
+    node = new LocalNode(
+      settings,
+      application,
+      nats,
+      await within(deadline - now(), checkedMembers(nats, settings, deadline)),
+    );
     const taken = once(node, 'nameTaken').then(() =>
       Promise.reject(new Error(`a node is already named "${settings.name}"`)),
     );
