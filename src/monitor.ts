@@ -76,5 +76,5 @@ while (vigils.filter((vigil) => vigil.windDown()).length > 0 && now() < giveUpAt
   wait(MONITOR, MONITOR_DISMISSED, QUICK_TICK);
   await turnOfEventLoop();
 }
-interrupter.disconnect();
+interrupter.closeAll();
 keepAlive.close();

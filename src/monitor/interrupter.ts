@@ -9,8 +9,8 @@ import { INTERRUPT_KEY, IS_CONNECTED, IS_DENIED, MONITOR, MONITOR_DISMISSED, wor
 export class Interrupter {
   readonly isDenied = load(IS_DENIED) !== 0;
   #session: Session | undefined;
-  /** By the inspector's session ids. */
-  readonly #titles = new Map<string, string>();
+  /** For it, and for those that are closing: the workers' titles, by the inspector's ids for its links to them. */
+  readonly #titles = new Map<Session, Map<string, string>>();
   /** The orders to terminate that are not in their threads' queues yet. */
   #ordersUnderWay = 0;
 
@@ -19,23 +19,42 @@ export class Interrupter {
     if (this.#session !== undefined || this.isDenied) return;
     // Pairs with `dismissMonitor`.
     store(IS_CONNECTED, 1);
-    if (load(MONITOR) === MONITOR_DISMISSED) return this.disconnect();
+    if (load(MONITOR) === MONITOR_DISMISSED) return this.closeAll();
     const session = new (process.getBuiltinModule('node:inspector').Session)();
+    const titles = new Map<string, string>();
     session.connectToMainThread();
-    session.on('NodeWorker.attachedToWorker', ({ params }) =>
-      this.#titles.set(params.sessionId, params.workerInfo.title),
-    );
-    session.on('NodeWorker.detachedFromWorker', ({ params }) => this.#titles.delete(params.sessionId));
+    session.on('NodeWorker.attachedToWorker', ({ params }) => titles.set(params.sessionId, params.workerInfo.title));
+    session.on('NodeWorker.detachedFromWorker', ({ params }) => titles.delete(params.sessionId));
     session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+    this.#titles.set(session, titles);
     this.#session = session;
   }
 
+  /** Node keeps a link that is not detached, some 10 kB, for as long as its worker lives. So all must first be known. */
   disconnect(): void {
-    // Node would keep each worker's end of the session, some 10 kB, for as long as the worker lives.
-    for (const sessionId of this.#titles.keys()) this.#session?.post('NodeWorker.detach', { sessionId });
-    this.#session?.disconnect();
+    const session = this.#session;
     this.#session = undefined;
-    this.#titles.clear();
+    session?.post('NodeWorker.disable', () => this.#close(session));
+  }
+
+  /** For the end of the program, which cannot wait for an answer. */
+  closeAll(): void {
+    this.#session = undefined;
+    for (const session of this.#titles.keys()) this.#close(session);
+    this.#sayIfClosed();
+  }
+
+  #close(session: Session): void {
+    const titles = this.#titles.get(session);
+    if (titles === undefined) return;
+    this.#titles.delete(session);
+    for (const sessionId of titles.keys()) session.post('NodeWorker.detach', { sessionId });
+    session.disconnect();
+    this.#sayIfClosed();
+  }
+
+  #sayIfClosed(): void {
+    if (this.#titles.size > 0) return;
     store(IS_CONNECTED, 0);
     notify(IS_CONNECTED);
   }
@@ -70,7 +89,9 @@ export class Interrupter {
       return session !== undefined;
     }
     const name = workerName(workerStart?.program as string, thread);
-    const sessionId = [...this.#titles].findLast(([, title]) => title.endsWith(name))?.[0];
+    const sessionId = [...(this.#titles.get(session as Session) ?? [])].findLast(([, title]) =>
+      title.endsWith(name),
+    )?.[0];
     if (sessionId === undefined) return false;
     const message = JSON.stringify({ id: threadId, method, params });
     session?.post('NodeWorker.sendMessageToWorker', { sessionId, message }, onSent);
