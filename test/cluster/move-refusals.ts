@@ -111,6 +111,20 @@ export function testRefusals({ cluster, a, b, onA, onB, move, me, parent }) {
     pid.kill();
   });
 
+  test('the handle of an isolate that has ended goes with it, and keeps its outcome', async () => {
+    const pid = spawn(async (it) => {
+      const handles = [isolate(() => 7), isolate(() => assert.fail('planned'))];
+      await Promise.allSettled(handles);
+      (await it.receive()).reply();
+      const question = await it.receive();
+      const [first, second] = await Promise.allSettled(handles);
+      question.reply([process.pid, first.value, second.reason.message]);
+    });
+    await pid.ask();
+    await move(pid, b);
+    assert.deepEqual(await pid.ask(), [onB, 7, 'planned']);
+  });
+
   test('a callback that it has left behind unseen crashes it, and is not lost in silence', async () => {
     const pid = spawn(async (it) => {
       const channel = new BroadcastChannel('left behind');

@@ -8,7 +8,7 @@ import type { Belongings } from '../../process/process.ts';
 import type { Question } from '../../process/questions.ts';
 import { fiberOf, promiseOfFiber } from '../../scheduler/fibers.ts';
 import type { Deadline } from '../../scheduler/repeat.ts';
-import { BODY, Failure, type Locals, Task } from '../../scheduler/task.ts';
+import { BODY, DONE, Failure, type Locals, Task } from '../../scheduler/task.ts';
 import { Nursery, type SavedNursery } from '../../sync/scope.ts';
 import { Timer } from '../../sync/time.ts';
 import { CARRIED } from './orders.ts';
@@ -56,7 +56,8 @@ export class Destination {
 export const transit = { origin: undefined as Origin | undefined, destination: undefined as Destination | undefined };
 
 function seedOf(value: object): Seed | undefined {
-  if (value instanceof Task) return value.flags & BODY ? ['body'] : ['task', value.code];
+  // A body that is done is that of a process which this one has isolated.
+  if (value instanceof Task) return (value.flags & (BODY | DONE)) === BODY ? ['body'] : ['task', value.code];
   if (value instanceof Promise) return fiberOf(value) && ['promise', fiberOf(value)];
   if (value instanceof Nursery) return ['nursery'];
   if (value instanceof Failure) return ['failure'];
