@@ -1,7 +1,7 @@
-// Work done is compared, never time, so that other programs on the machine do not count.
+// Work done is compared, never time. A thread that loses its core still skews the shares, so no other test runs beside these.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { runProgram } from './support/run.ts';
+import { runProgram } from '../support/run.ts';
 
 /** `shares` gives each party's part of the work done, once the threads have settled. */
 const PRELUDE = `
