@@ -14,7 +14,7 @@ import type { Frozen, Refusal, Survey } from '../nodes/move/index.ts';
 import { giveOrder, type Order } from '../nodes/move/orders.ts';
 import { packForNode, Sealed } from '../nodes/sealed.ts';
 import { type Route, StandIn } from '../nodes/stand-in.ts';
-import { clearTimeout, now, setTimeout } from '../platform/clock.ts';
+import { clearTimeout, now, pause, setTimeout } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
 import type { Pid } from '../process/pid.ts';
 import { abroad, Question, type ReturnAddress } from '../process/questions.ts';
@@ -35,8 +35,6 @@ export interface Limits {
 
 /** In milliseconds. */
 const MAX_PAUSE = 100;
-
-export const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Throws TimedOut at the deadline. */
 export function by<T>(deadline: number, work: Promise<T>, problem: string): Promise<T> {

@@ -2,12 +2,12 @@
 import { IsolationError } from '../errors.ts';
 import type { Resident } from '../nodes/move/index.ts';
 import { askForResidents } from '../nodes/move/orders.ts';
-import { now } from '../platform/clock.ts';
+import { now, pause } from '../platform/clock.ts';
 import type { Pid } from '../process/pid.ts';
 import type * as api from '../process/types.ts';
 import { countInTransit } from '../scheduler/headcount.ts';
 import { presentThreads } from '../threads/table.ts';
-import { by, passing, pause, relays } from './departure.ts';
+import { by, passing, relays } from './departure.ts';
 import { heldIsSent } from './holds.ts';
 import type { LocalNode } from './local-node.ts';
 import { move, movesInProgress } from './moves.ts';

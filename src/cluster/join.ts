@@ -2,10 +2,9 @@
 import { once } from 'node:events';
 import type { KV } from '@nats-io/kv';
 import { ConnectionError, type NatsConnection, TimeoutError } from '@nats-io/transport-node';
-import { clearTimeout, now, setTimeout } from '../platform/clock.ts';
+import { clearTimeout, now, pause, setTimeout } from '../platform/clock.ts';
 import { Application } from './application.ts';
 import { connectTo, openMembers } from './broker.ts';
-import { pause } from './departure.ts';
 import { LocalNode } from './local-node.ts';
 import type { Settings } from './options.ts';
 

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import type { Server, Socket } from 'node:net';
 import { TimedOut } from '../errors.ts';
-import { now, setImmediate, setTimeout } from '../platform/clock.ts';
+import { now, pause, setImmediate } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { endingFor, type Process } from '../process/process.ts';
 import { wakeAfterPoll } from '../scheduler/processor.ts';
@@ -20,7 +20,6 @@ const LAST_WORDS = 50;
 /** Under a flood of connections the system's queue is never empty. */
 const MAX_LAST_ACCEPTS = 100;
 
-const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 const turn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
 
 /** What a socket had sent, and since when, while more is waiting. */

@@ -24,3 +24,5 @@ export function swapClock(clock: Clock): Clock {
 /** A deadline may have passed by now, and Node warns of a negative delay. */
 export const setTimeout = <A extends unknown[]>(ring: (...args: A) => void, ms = 0, ...args: A): NodeJS.Timeout =>
   startTimer(ring, Math.max(ms, 0), ...args);
+
+export const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));

@@ -2,7 +2,7 @@
 import { constants } from 'node:os';
 import { inspect } from 'node:util';
 import { Cancelled, Exited } from '../errors.ts';
-import { setTimeout } from '../platform/clock.ts';
+import { pause, setTimeout } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { THREAD } from '../platform/settings.ts';
 import { cancelTask } from '../scheduler/cancel.ts';
@@ -20,8 +20,6 @@ import type { Process } from './process.ts';
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 type ExitSignal = (typeof SIGNALS)[number];
 const POLL_MS = 2;
-
-const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Without the main program, and those that have been killed. */
 function processesHere(): Process[] {
