@@ -21,6 +21,7 @@ export function setTimeout(callback: () => void, ms: number): object {
 
 export const setImmediate = (callback: () => void): object => setTimeout(callback, 0);
 export const { nextTick } = process;
+export const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 export const clearTimeout = (timer: never): void => void timers.delete(timer);
 
 const referenced = new Set<object>();

@@ -16,6 +16,7 @@ export function setTimeout(callback: () => void, ms: number): object {
 }
 
 export const setImmediate = (callback: () => void): object => setTimeout(callback, 0.001);
+export const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 export const clearTimeout = (timer: never): void => void timers.delete(timer);
 /** It never fires: the scheduler uses one only to keep its thread alive. */
 export const setInterval = (): object => ({ ref() {}, unref() {} });
