@@ -76,6 +76,22 @@ const failures = {
   "a package's emitter": 'failing()',
 };
 
+/** Each with what its clean-up logs. */
+const ASYNC_CALLBACKS = {
+  'an async callback': [
+    `setTimeout(async () => { try { log.trySend('begun'); await whenSet(cell); log.trySend('went on'); }
+    finally { await whenSet(cell); log.trySend('finally'); } })`,
+    ['finally'],
+  ],
+  'what a callback calls': ['later(() => void helper(cell, log))', []],
+  'what a callback calls after an await': ['later(async () => { await null; await helper(cell, log); })', []],
+  "a callback's loop": [
+    "later(async () => { log.trySend('begun'); for await (const _ of each(cell, log)) log.trySend('went on'); })",
+    ['closed'],
+  ],
+  'a callback that a package awaits': ['transaction(async () => { await helper(cell, log); }, log)', ['Cancelled']],
+};
+
 testCases('a process', {
   threads: [1, 3],
   places: ['main', 'process'],
@@ -86,16 +102,25 @@ testCases('a process', {
       'index.js': `import { EventEmitter } from 'node:events';
       export const later = (f) => void setTimeout(f, 1); export const rejected = async () => { await null; throw new Error('boom'); };
       export function failing() { const e = new EventEmitter(); setTimeout(() => e.emit('error', new Error('boom'))); return e; }
+      export async function whenSet(cell, value) { while (!Atomics.load(cell, 0)) await new Promise((wake) => setTimeout(wake, 1)); return value; }
+      export async function* each(cell, log) { try { for (;;) yield whenSet(cell); } finally { log.trySend('closed'); } }
+      export const lease = (cell, log) => whenSet(cell, { release: () => log.trySend('released') });
+      export const transaction = (body, log) => body().then(() => log.trySend('commit'), (error) => log.trySend(error.name));
       export function ticks(cell) { const timer = setInterval(() => Atomics.add(cell, 0, 1) === 5 && clearInterval(timer), 1); }`,
     },
   ),
   setup: `${SPIN} import fs from 'node:fs'; import { readFile } from 'node:fs/promises'; import net from 'node:net'; import { once } from 'node:events';
-    import { Readable } from 'node:stream'; import { later, rejected, failing, ticks } from 'pool';
+    import { Readable } from 'node:stream'; import { later, rejected, failing, ticks, whenSet, each, lease, transaction } from 'pool';
     class Source extends Readable { _read() {} }
     function boom() { throw new Error('boom'); } async function boomLater() { await null; boom(); }
     function defer(f) { setTimeout(f); } function shout() { console.error('a dead listener ran'); }
     const newCell = () => new Int32Array(new SharedArrayBuffer(4));
     async function until(cell, n) { while (Atomics.load(cell, 0) < n) await sleep(1); return true; }
+    async function helper(cell, log) { log.trySend('begun'); await whenSet(cell); log.trySend('went on'); }
+    async function afterEnd(end, count, start) { const cell = newCell(), log = chan(Infinity), seen = [];
+      const pid = spawn((me) => (start(cell, log), me.receive())); await log.recv(); await end(pid);
+      await pid.join().catch(() => {}); Atomics.store(cell, 0, 1); while (seen.length < count) seen.push(await log.recv());
+      await sleep(30); return log.length === 0 ? seen.sort() : log.recv(); }
     const connect = (port) => net.connect(port, '127.0.0.1').on('error', () => {}).resume();`,
   cases: [
     ...Object.entries(failures).map(([name, source]) => [
@@ -113,6 +138,20 @@ testCases('a process', {
       local(`const cell = newCell();
       await isolate(() => { later(() => shout()); fs.stat('.', shout); ticks(cell); }); return until(cell, 6);`),
       true,
+    ],
+    ...Object.entries(ASYNC_CALLBACKS).flatMap(([name, [source, cleanUp]]) => [
+      [`stops ${name} at a kill`, `afterEnd((pid) => pid.kill(), 0, (cell, log) => ${source})`, []],
+      [
+        `cancels ${name} at its end`,
+        `afterEnd((pid) => pid.exit(), ${cleanUp.length}, (cell, log) => ${source})`,
+        cleanUp,
+      ],
+    ]),
+    [
+      'gives back what a package lends to a dead callback',
+      `afterEnd((pid) => pid.kill(), 1, (cell, log) =>
+      later(async () => { log.trySend('begun'); await lease(cell, log); log.trySend('went on'); }))`,
+      ['released'],
     ],
     [
       'closes its server and the sockets that it accepted',

@@ -16,6 +16,8 @@ export const COMPUTED_KEYS = `${PREFIX}keys`;
 /** For the moment between the receiver of an array method and the call. */
 export const RECEIVER = `${PREFIX}receiver`;
 export const CALLBACK = `${PREFIX}callback`;
+/** The process, if any, in whose callback a plain async function has begun. */
+export const OWNER = `${PREFIX}owner`;
 export const DEFAULT_EXPORT = `${PREFIX}default`;
 
 export const USE_STRICT = '"use strict";';

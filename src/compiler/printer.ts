@@ -30,6 +30,7 @@ import {
   factoryName,
   namesIn,
   newCell,
+  OWNER,
   quote,
   RECEIVER,
   SLOTS,
@@ -151,12 +152,26 @@ export class Printer {
         : undefined;
     return (
       (condition === undefined ? '' : `${condition}${this.references.module}.expose();`) +
+      (this.#endsWithProcess(node) ? `const ${OWNER}=${this.references.module}.callbackOwner();` : '') +
       this.#prologue(node) +
       this.#kits(node) +
       (someInBody(node.body, (inner) => isQuickVisit(inner, this.analysis) && runnerOf(inner) === node)
         ? `let ${RECEIVER},${CALLBACK};`
         : '')
     );
+  }
+
+  /** A generator stops at its next `yield` anyway. */
+  #endsWithProcess(runner: Node): boolean {
+    return this.references.root !== undefined && isFunction(runner) && runner.async && !runner.generator;
+  }
+
+  /** What an `await` or a `for await` waits for, so that a process's callback goes no further than the process. */
+  #whileAlive(method: string, operand: Node): string {
+    const isCleanUp = (at: Node): boolean => at.parent.type === 'TryStatement' && at.parent.finalizer === at;
+    const runner = runnerOf(operand);
+    const inCleanUp = closest(operand, (at) => at === runner || isCleanUp(at)) !== runner;
+    return `${this.references.module}.${method}(${OWNER},${inCleanUp},${this.list([operand])})`;
   }
 
   /** Expressions that copy each variable that the pattern has just bound into its cell. */
@@ -188,6 +203,10 @@ export class Printer {
         return this.#identifier(node);
       case 'ThisExpression':
         return this.references.this(thisOwnerOf(node));
+      case 'AwaitExpression':
+        return this.#endsWithProcess(runnerOf(node))
+          ? `await ${this.#whileAlive('whileAlive', node.argument)}`
+          : undefined;
       case 'Property':
         return this.#property(node);
       case 'CallExpression':
@@ -436,7 +455,9 @@ export class Printer {
   }
 
   #forEach(node: acorn.ForInStatement | acorn.ForOfStatement): string | undefined {
-    const { left } = node;
+    const { left, right } = node;
+    if (node.type === 'ForOfStatement' && node.await && this.#endsWithProcess(runnerOf(node)))
+      this.replacements.set(right, this.#whileAlive('eachWhileAlive', right));
     const fills =
       left.type === 'VariableDeclaration' && left.kind === 'var' ? this.cellFills(left.declarations[0].id) : [];
     return this.#withBodyPrologue(node, this.#prologue(node) + fills.map((fill) => `${fill};`).join(''));

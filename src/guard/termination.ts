@@ -3,6 +3,7 @@
 // V8's termination unwinds the whole stack, and runs no `finally` on the way. Node survives that from a tick, as it does an
 // uncaught error, so the scheduler runs in one. From a timer or a promise it would lose its other timers or promises. So a
 // callback is entered through `evaluate` on the thread's own inspector session, which stops the unwinding, and costs 10 µs.
+
 import { AsyncResource, executionAsyncId } from 'node:async_hooks';
 import type { Session } from 'node:inspector';
 import { unwinding } from '../code/frames.ts';
@@ -11,6 +12,7 @@ import { nextTick } from '../platform/clock.ts';
 import { mayUseInspector } from '../platform/permissions.ts';
 import { THREAD } from '../platform/settings.ts';
 import { lockGate, passGate } from '../platform/word-lock.ts';
+import { calledBack } from '../process/async-callbacks.ts';
 import { runningTasks } from '../scheduler/census.ts';
 import { loopHeap, outside } from '../scheduler/heaps.ts';
 import { restartScheduler } from '../scheduler/processor.ts';
@@ -118,7 +120,7 @@ function resetAsyncStack(): void {
 function abandonRunningTasks(): void {
   const tasks = runningTasks();
   boundary = undefined;
-  state.current = unwinding.frames = null;
+  state.current = unwinding.frames = calledBack.pid = null;
   state.mustYield = blocking.isWaiting = false;
   outside.heap = loopHeap;
   for (const task of tasks) {

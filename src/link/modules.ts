@@ -1,7 +1,9 @@
 // What a compiled module's plain form calls.
+
 import { DEFINE_MODULE, type Position } from '../abi/image.ts';
 import type { Code, Environment } from '../code/code.ts';
 import { Module, provideToCompiledCode } from '../code/module.ts';
+import { callbackOwner, eachWhileAlive, whileAlive } from '../process/async-callbacks.ts';
 import { own } from '../process/resources.ts';
 import { markRivals } from '../scheduler/fibers.ts';
 import { exposeCurrentHeap } from '../scheduler/heaps.ts';
@@ -30,6 +32,9 @@ provideToCompiledCode(intrinsics, {
   expose: exposeCurrentHeap,
   rivals: markRivals,
   own,
+  callbackOwner,
+  whileAlive,
+  eachWhileAlive,
   isArray: Array.isArray,
 });
 

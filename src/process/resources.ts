@@ -1,4 +1,5 @@
 // What a process has of its thread's event loop: timers, sockets and callbacks. They end with it. Rule 10.
+
 import { EventEmitter } from 'node:events';
 import { compiledCodeOf, stamping } from '../code/code.ts';
 import { IsolationError } from '../errors.ts';
@@ -10,6 +11,7 @@ import { type Context, currentContext, inContext } from '../scheduler/context.ts
 import { exposeCurrentHeap, type Heap, outside } from '../scheduler/heaps.ts';
 import { blame, shelter } from '../scheduler/rejections.ts';
 import { state } from '../scheduler/state.ts';
+import { asCallbackOf } from './async-callbacks.ts';
 import { unregister } from './names.ts';
 import type { Pid } from './pid.ts';
 import { adoptPromisedTimer } from './promised-timers.ts';
@@ -47,7 +49,7 @@ function adopt(value: object, context: Context): void {
   if (pid.process !== null && value instanceof EventEmitter) watchEvents(value, context);
 }
 
-/** It may have come too late: a callback's async function goes on after its process has died. */
+/** It may have come too late: a callback's clean-up goes on after its process has died. */
 export function closeWith(pid: Pid, value: object): void {
   if (pid.process !== null) closeAtEnd(pid.process.ties, value);
   else if (pid.isDead || pid.resident !== null) close(value);
@@ -146,12 +148,13 @@ class Guard implements ProxyHandler<Callback> {
 
   apply(closure: Callback, self: unknown, args: unknown[]): unknown {
     // One that has been shared may be another process's callback by now.
-    if (state.current !== null || Mark.epochOf(this.proxy as Callback) !== UNMARKED)
-      return Reflect.apply(closure, self, args);
+    if (Mark.epochOf(this.proxy as Callback) !== UNMARKED) return Reflect.apply(closure, self, args);
     const pid = this.#context.process as Pid;
+    const run = (): unknown => asCallbackOf(pid, () => Reflect.apply(closure, self, args));
+    if (state.current !== null) return run();
     if (pid.guest === null && leftBehind.has(this.#context)) return failForCallback(pid);
     if (pid.process === null && pid.guest === null) return undefined;
-    return callBack(this.#context, () => Reflect.apply(closure, self, args));
+    return callBack(this.#context, run);
   }
 }
 

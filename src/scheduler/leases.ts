@@ -26,6 +26,11 @@ function giveBack(after: Promise<unknown>, lease: Lease, ...error: Error[]): voi
   after.then(release, release).catch(() => {});
 }
 
+/** Nobody is left to take the result. */
+export function dropResult(result: unknown): void {
+  if (isLease(result)) giveBack(Promise.resolve(), result);
+}
+
 const borrowers = new WeakMap<object, Guest>();
 const lastCall: { promise: unknown; receiver: unknown } = { promise: undefined, receiver: undefined };
 
@@ -57,16 +62,12 @@ export class PromiseWait extends WaitQueue {
 class Borrowing extends PromiseWait {
   override fulfil(result: unknown): void {
     const guest = this.first()?.waitingTask?.context?.process?.guest;
-    if (!this.wakeOne(result)) this.#dropped(result);
+    if (!this.wakeOne(result)) dropResult(result);
     else if (guest && isLease(result)) borrowers.set(result, guest);
   }
 
   override abandon(task: Task): void {
-    this.#dropped(task.value);
-  }
-
-  #dropped(result: unknown): void {
-    if (isLease(result)) giveBack(Promise.resolve(), result);
+    dropResult(task.value);
   }
 }
 
