@@ -143,6 +143,37 @@ const CASES = {
       const { first } = channel.tryRecv().value;
       assert.ok(first.get('next')[0].get('next').channel === channel && channel.tryRecv().value === text(MB, tag));
     }`,
+  'so are cycles through frozen data, and through the results of tasks and processes': `
+    const cycles = [
+      async (tag) => {
+        const channel = await shared(chan(2));
+        channel.trySend(freeze({ inner: freeze({ channel }) }));
+        channel.trySend(text(MB, tag));
+        return async () => (channel.tryRecv().value.inner.channel === channel) && channel.tryRecv().value;
+      },
+      async (tag) => {
+        const channel = await shared(chan(1));
+        const task = go(() => ({ channel, text: text(MB, tag) }), { parallel: true });
+        await task;
+        channel.trySend(task);
+        return async () => (await channel.tryRecv().value).text;
+      },
+      async (tag) => {
+        const pids = [0, 1].map(() => spawn(async (me) => [await me.receive(), me.pid, text(MB / 2, tag)]));
+        for (const index of [0, 1]) pids[index].send(pids[1 - index]);
+        await Promise.all(pids.map((pid) => pid.join()));
+        const [first] = pids.splice(0);
+        return async () => (await (await first.join())[0].join())[2].padEnd(MB, '.');
+      },
+    ];
+    for (const cycle of cycles) {
+      const kept = await cycle(7);
+      for (let round = 0; round < 3; round++) {
+        for (let count = 0; count < 4; count++) await cycle(0);
+        await expectRoom();
+      }
+      assert.ok((await kept()) === text(MB, 7));
+    }`,
   'spawn and isolate refuse, and leave no process or link behind': `
     const [before, large] = [stats(), text(17 * MB)];
     assert.throws(() => spawn(() => large, { link: true }), FULL);

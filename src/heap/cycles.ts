@@ -1,4 +1,4 @@
-// Frees channels and tables that only hold each other, which counting alone never would.
+// Frees the channels, tables, results and frozen data that only hold each other, which counting alone never would.
 //
 // When a thread has collected its object for one, it locks the containers that this reaches, and counts the holds that
 // they have on each other. One with no other hold, which no container with another hold reaches, is garbage. What is not
@@ -23,11 +23,12 @@ function lockReach(start: number): Map<number, number[]> {
     if (steps <= 0 || reach.has(address) || !tryLock(address)) continue;
     const held: number[] = [];
     reach.set(address, held);
-    for (const packed of containerOf(address)?.contents(address, steps) ?? []) {
+    const container = containerOf(address);
+    for (const packed of container?.contents(address, steps) ?? []) {
       steps--;
       for (const record of recordsHeldBy(packed)) {
         if (steps-- <= 0) break;
-        if (containerOf(record) !== undefined) held.push(record);
+        if (containerOf(record) !== undefined && !(record === address && container?.isOwnNameFree)) held.push(record);
       }
     }
     pending.push(...held);

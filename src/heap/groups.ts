@@ -1,23 +1,27 @@
 // Gives frozen data, shareable functions and symbols one identity on all threads.
 // The first time such a value is packed, it and all that it reaches that has not travelled yet become a *group*: one
 // record, which each thread unpacks at most once.
+
 import { allocateForMessage } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { attempt } from './attempts.ts';
 import { flatten } from './flatten.ts';
 import { FOREVER, type Group, Mark, PORTABLE, UNMARKED } from './marks.ts';
-import { discard, type Packed, packList, unpackList } from './pack.ts';
+import { containerOfOne, discard, type Packed, packList, recordsHeldBy, unpackList } from './pack.ts';
 import { Rebuilder } from './rebuild.ts';
-import { createRecord, defineRecordKind, emptyRecord, objectOf } from './records.ts';
+import { type Container, containerOf, createRecord, defineRecordKind, emptyRecord, objectOf } from './records.ts';
 import { lockStatics } from './statics.ts';
 
 // The record holds the packed value, and the packed indices of the objects in it that are shareable themselves.
 // The index of one that is only portable is inverted.
-const VALUE = 0;
-const INDICES = 1;
+// Its first word is a container's lock.
+const VALUE = 1;
+const INDICES = 2;
 /** For another node's group: the codes of classes, each followed by this node's class that stands for it. */
-const SUBSTITUTES = 2;
-const RECORD_WORDS = 3;
+const SUBSTITUTES = 3;
+/** Set if it reaches a container that is no group. Groups alone make no cycle, and their chains may be long. */
+const MAY_BE_IN_CYCLE = 4;
+const RECORD_WORDS = 5;
 
 /** A group may name an older one, and that one an older still: a frozen list that grew between sends. */
 const MAX_NESTING = 100;
@@ -73,8 +77,14 @@ function rebuild(address: number, group: Group = { address, members: [] }): Grou
   return group;
 }
 
+const CONTAINER: Container = { ...containerOfOne(VALUE), isEmpty: (address) => words[address + MAY_BE_IN_CYCLE] === 0 };
+
+const mayCloseCycle = (record: number): boolean =>
+  containerOf(record) === CONTAINER ? !CONTAINER.isEmpty(record) : containerOf(record) !== undefined;
+
 const KIND = defineRecordKind({
   revive,
+  container: CONTAINER,
   destroy(address) {
     discard(words[address + VALUE]);
     discard(words[address + INDICES]);
@@ -103,6 +113,9 @@ export function groupOf(value: object | symbol): Group {
   };
   attempt({ undo }, () => {
     words[group.address + VALUE] = packList(list, allocateForMessage);
+    words[group.address + MAY_BE_IN_CYCLE] = Number(
+      [...recordsHeldBy(words[group.address + VALUE])].some(mayCloseCycle),
+    );
     words[group.address + INDICES] = packList(indices.map((i) => (isOnlyPortable(members[i]) ? ~i : i)));
   });
   return group;

@@ -2,6 +2,7 @@
 //
 // A *packed* value is one word: an odd number for a small integer, the address of a block, or else a token's number.
 // `tree-codec.ts` writes most blocks. One that is written here holds its header, one word for each entry, then doubles, records, raw bytes and all its text as one string.
+
 import { types } from 'node:util';
 import { Code } from '../code/code.ts';
 import { NativeCode, nativeCodes } from '../code/frames.ts';
@@ -18,6 +19,7 @@ import { Handle } from './handle.ts';
 import { type Group, Mark } from './marks.ts';
 import { codeAt, publish } from './publish.ts';
 import { Rebuilder } from './rebuild.ts';
+import type { Container } from './records.ts';
 import { objectOf, release, retain } from './records.ts';
 import { Bytes, Tag } from './shapes.ts';
 import { recordOfBuffer } from './shared-buffers.ts';
@@ -143,9 +145,24 @@ export function discard(packed: Packed): void {
   free(packed);
 }
 
+export const holdsRecords = (packed: Packed): boolean => isBlock(packed) && words[packed + RECORD_COUNT] > 0;
+
+/** For a record that has one packed value, in the word at this offset. */
+export function containerOfOne(offset: number): Container {
+  return {
+    isEmpty: (address) => !holdsRecords(words[address + offset]),
+    contents: (address) => [words[address + offset]],
+    clear(address) {
+      const packed = words[address + offset];
+      words[address + offset] = 0;
+      discard(packed);
+    },
+  };
+}
+
 /** The records that it holds, once for each hold. */
 export function recordsHeldBy(packed: Packed): Iterable<number> {
-  if (!isBlock(packed) || words[packed + RECORD_COUNT] === 0) return [];
+  if (!holdsRecords(packed)) return [];
   const records = firstRecordOf(packed);
   return words.subarray(records, records + words[packed + RECORD_COUNT]);
 }

@@ -38,6 +38,8 @@ export interface Container {
   isEmpty(address: number): boolean;
   /** Under the lock: at most so many of its values. */
   contents(address: number, most: number): number[];
+  /** Where a value names the container itself, that is no hold. */
+  isOwnNameFree?: true;
   /** For one that nothing can reach. */
   clear(address: number): void;
 }

@@ -3,13 +3,14 @@
 //
 // All that is sent to it goes by letter to the main thread, whose inbox keeps the order of all senders.
 // A process that moves turns its pid into such a one, and the stand-in on its next node into an ordinary pid.
+
 import { IsolationError } from '../errors.ts';
 import { discard, type Packed, unpack } from '../heap/pack.ts';
 import { objectOf, release, retain } from '../heap/records.ts';
 import { allocate, free } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
-import { Pid, REMOTE, remoteHooks } from '../process/pid.ts';
+import { ENDING, Pid, REMOTE, remoteHooks } from '../process/pid.ts';
 import { type Ending, refuse } from '../process/process.ts';
 import { Question, refuseQuestion } from '../process/questions.ts';
 import { releaseResources } from '../process/resources.ts';
@@ -80,7 +81,7 @@ remoteHooks.onBodyCancelled = (pid, reason) => {
   }
 };
 
-definePrimitive(RemotePid);
+definePrimitive(RemotePid, undefined, ENDING);
 
 /** The way to a stand-in's process. Each method takes the packed value. */
 export interface Route {

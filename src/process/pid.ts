@@ -14,13 +14,15 @@ import {
   consume,
   consumeAll,
   discard,
+  holdsRecords,
   type Packed,
   packList,
   packMessage,
   packOrExcuse,
+  recordsHeldBy,
   unpack,
 } from '../heap/pack.ts';
-import { objectOf, release } from '../heap/records.ts';
+import { type Container, type Estate, objectOf, release, retain } from '../heap/records.ts';
 import { checkRoom } from '../platform/allocator.ts';
 import { words } from '../platform/region.ts';
 import { THREAD } from '../platform/settings.ts';
@@ -35,7 +37,7 @@ import { state } from '../scheduler/state.ts';
 import { BODY, DETACHED, Failure, type Task } from '../scheduler/task.ts';
 import { Listener, WaitQueue } from '../scheduler/wait-queue.ts';
 import { MAX_COUNT } from '../sync/arguments.ts';
-import { definePrimitive, defineSignal, MODE, Primitive, VALUES } from '../sync/primitive.ts';
+import { COUNT, definePrimitive, defineSignal, MODE, Primitive, VALUE_LIST, VALUES } from '../sync/primitive.ts';
 import type { Semaphore } from '../sync/semaphore.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { drainChain, listDetach, listLength, listPush, listShift } from '../threads/shared-list.ts';
@@ -452,10 +454,26 @@ const askToDrain = defineMessage((address, sender) => {
   if (body) noteRemotePartner(body, sender);
 });
 
-// The dead worker may have had tasks of the process.
-definePrimitive(Pid, (address, { thread, processes }) => {
+const endingAt = (address: number): Packed =>
+  words[address + MODE] & DEAD && listLength(address + VALUES) > 0 ? words[address + COUNT] : 0;
+
+/** A process that has ended holds its result. */
+export const ENDING: Container = {
+  isEmpty: (address) => !holdsRecords(endingAt(address)),
+  contents: (address) => [endingAt(address)],
+  isOwnNameFree: true,
+  clear(address) {
+    if ([...recordsHeldBy(endingAt(address))].includes(address)) retain(address);
+    VALUE_LIST.clear(address);
+  },
+};
+
+/** The dead worker may have had tasks of the process. */
+function inherit(address: number, { thread, processes }: Estate): void {
   if (!processes.has(address)) (objectOf(address) as Pid).signal('detach', thread, thread);
-});
+}
+
+definePrimitive(Pid, inherit, ENDING);
 defineWaiting(Pid, 'join', (pid) => pid.awaitEnd());
 defineWaiting(Pid, 'ask', ask);
 

@@ -2,7 +2,7 @@
 // On each of those a stand-in task settles when the outcome comes.
 
 import { attempt } from '../heap/attempts.ts';
-import { discard, packOrExcuse, unpack } from '../heap/pack.ts';
+import { containerOfOne, discard, packOrExcuse, unpack } from '../heap/pack.ts';
 import { createRecord, defineRecordKind, emptyRecord, objectOf, release, retain } from '../heap/records.ts';
 import { load, store } from '../platform/atomics.ts';
 import { SELF, threadOf } from '../platform/incarnation.ts';
@@ -44,6 +44,7 @@ const KIND = defineRecordKind({
     else standIns.set(future, task);
   },
   destroy: (future) => discard(words[future + OUTCOME]),
+  container: containerOfOne(OUTCOME),
   inherit(future, { thread, incarnation, error }) {
     lock(future + LOCK);
     words[future + WAITING + (thread >> 5)] &= ~(1 << thread);

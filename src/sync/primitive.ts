@@ -15,7 +15,7 @@ import type { QueueOwner, Signal, WaitQueue } from '../scheduler/wait-queue.ts';
 import { LIST_WORDS, listFront, listLength, listShift } from '../threads/shared-list.ts';
 
 const LOCK = 0;
-const COUNT = 1;
+export const COUNT = 1;
 export const MODE = 2;
 /** The packed arguments of the constructor. */
 const SEED = 3;
