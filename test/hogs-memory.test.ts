@@ -65,6 +65,17 @@ test('a runaway array ends at the default limit, its neighbour moves away, and t
   assert.deepEqual(await outcomeOf(source, { threads: 1 }), ['heap_limit', true]);
 });
 
+test('a sender of a long queue stays with its receiver', async () => {
+  const source = `print(await isolate(async () => {
+    const receiver = spawn(() => sleep(60_000));
+    for (let index = 0; index < 1_000_000; index++) receiver.send({ index, padding: index });
+    const isAlone = (await isolate(() => currentThread())) !== currentThread();
+    receiver.kill();
+    return isAlone;
+  }));`;
+  assert.equal(await outcomeOf(source, { threads: 1 }), false);
+});
+
 test('what its children take is not put down to a spawner', async () => {
   const source = `print(await isolate(async () => {
     const children = Array.from({ length: 200_000 }, () => spawn((me) => me.receive()));

@@ -96,6 +96,21 @@ test('a queue of jobs that cannot be preempted does not get a thread for each', 
   assert.ok(most <= 9, `${most} threads`);
 });
 
+test('a job that was only slow to load its package does not go to the dirty pool next time', async () => {
+  const source = `
+    import { isWarm } from 'slow';
+    const job = () => isolate(async () => isWarm() && (await isolate(() => currentThread())) === currentThread());
+    await job();
+    print(await job());`;
+  const files = {
+    'node_modules/slow/package.json': '{"name":"slow"}',
+    'node_modules/slow/index.js': `
+      if (!require('node:worker_threads').isMainThread) for (const end = Date.now() + 100; Date.now() < end; );
+      exports.isWarm = () => true;`,
+  };
+  assert.equal(await outcomeOf(source, { files, threads: 1 }), true);
+});
+
 for (const [on, size] of [
   ['dirty-cpu', 2],
   ['dirty-io', 10],

@@ -186,7 +186,9 @@ function attend(sites: NodeJS.CallSite[]): number {
   const root = runningTasks().at(-1);
   if (THREAD === 0) return attendToMainThread(sites, root);
   const process = (processOfCode() ?? processBehindCallback()) as Pid | undefined;
-  if (root?.code && (root.flags & (BODY | DETACHED)) === BODY && !blocking.isWaiting) markSticky(root.code);
+  // Each thread loads a module once, and a dirty one would only have to do so too.
+  const isOwnWork = !blocking.isWaiting && !isMaking(sites) && !sites.some(isLinking);
+  if (root?.code && (root.flags & (BODY | DETACHED)) === BODY && isOwnWork) markSticky(root.code);
   if (!takes(THREAD, DIRTY_CPU | DIRTY_IO) || now() - stall.since > DIRTY_PATIENCE) giveUpProcessor();
   const hasMore = rescue();
   if (state.hasProcesses) checkMemory(process ?? null);
@@ -207,6 +209,8 @@ function attendToMainThread(sites: NodeJS.CallSite[], root: Task | undefined): n
 
 /** A module or a per-thread value that is half made would be of no use to anybody after. */
 const isMaking = (sites: NodeJS.CallSite[]): boolean => stamping.isPaused || sites.some((site) => isIn(site, LOADERS));
+
+const isLinking = (site: NodeJS.CallSite): boolean => isRuntime(site) && site.getFunctionName() === 'link';
 
 function endStuckCode(sites: NodeJS.CallSite[], root: Task | undefined): number {
   // A package's callback may be working for all its users, whoever first called it.

@@ -3,9 +3,11 @@
 // V8 keeps no account for each process. So the growth of the thread's old generation is put down to the process that is
 // running when it is seen, and what a collection frees is taken off every account. A process whose account is large
 // becomes the thread's *tenant*: the others leave, after which the account is exact.
+
 import { resourceLimits } from 'node:worker_threads';
 import { setImmediate } from '../platform/clock.ts';
 import { THREAD } from '../platform/settings.ts';
+import { forEachProcess } from '../process/census.ts';
 import type { Pid } from '../process/pid.ts';
 import { wakeUp } from '../scheduler/idle.ts';
 import { placement } from '../scheduler/placement.ts';
@@ -30,6 +32,8 @@ const BLOATED = 64 * MiB;
 /** What a task or a process costs is not its spawner's. It is promoted later, so the allowance is saved up. */
 const TASK_BYTES = 1024;
 const MAX_ALLOWANCE = 256 * MiB;
+/** What a small message takes in a mailbox, twice over, so that a growing queue is seldom counted. */
+const MESSAGE_BYTES = 256;
 /** With more accounts than this, the small ones are closed. */
 const MAX_ACCOUNTS = 64;
 const SMALL_ACCOUNT = MiB / 4;
@@ -38,6 +42,8 @@ const CHECK_INTERVAL = 0.75;
 
 const accounts = new Map<Pid, number>();
 const books = { used: Number.NaN, tasks: 0, allowance: 0, unchecked: 0, collectAt: 0, peak: 0, heap: 0, fullAt: 0 };
+/** How much of each large account may be messages that wait in its neighbours' mailboxes. */
+const sentBytes = new WeakMap<Pid, number>();
 let isPrivate = false;
 
 const v8 = (): typeof import('node:v8') => process.getBuiltinModule('node:v8');
@@ -88,7 +94,7 @@ export function checkMemory(process: Pid | null): void {
   const size = post(process);
   if (books.heap > Math.max(FULL * heapLimit(), books.fullAt)) leaveIfFull();
   if (process === null || size === 0) return;
-  if (size > LARGE && placement.tenant === null && ownRole() & (PROCESSES | STALLED) && hasRoomForThread())
+  if (isLarge(process, size) && placement.tenant === null && ownRole() & (PROCESSES | STALLED) && hasRoomForThread())
     host(process, false);
   const limit = limitOf(process);
   if (size <= Math.max(limit, books.collectAt)) return;
@@ -116,9 +122,23 @@ function post(process: Pid | null): number {
     if (process !== null) setAccount(process, (accounts.get(process) ?? 0) + change - allowed);
   }
   const size = accounts.get(process as Pid) ?? 0;
-  if (size > LARGE) placement.isAudited = true;
+  if (process !== null && isLarge(process, size)) placement.isAudited = true;
   else if (accounts.size === 0) placement.isAudited = false;
   return size;
+}
+
+/** To part a sender from the receivers of its queue would only move that, and make each later message cross threads. */
+function isLarge(process: Pid, size: number): boolean {
+  if (size <= LARGE) sentBytes.delete(process);
+  if (size <= LARGE + (sentBytes.get(process) ?? 0)) return false;
+  if (placement.isAudited) return true;
+  let waiting = 0;
+  forEachProcess(({ pid, mailbox }) => {
+    if (pid !== process) waiting += mailbox.length;
+  });
+  const isSent = size <= LARGE + (waiting * MESSAGE_BYTES) / 2;
+  sentBytes.set(process, isSent ? waiting * MESSAGE_BYTES : 0);
+  return !isSent;
 }
 
 function setAccount(process: Pid, size: number): void {
