@@ -180,7 +180,7 @@ const exited = (reason: ExitReason, unread: boolean): Exited => Object.assign(ne
 export function refuseQuestion(question: Question, reason: ExitReason, unread: boolean): void {
   if (question.isAnswered) return;
   try {
-    question.reject(exited(reason, unread));
+    question.answer(exited(copy(reason, REPLY), unread), 1, true);
   } catch (error) {
     if (!isLackOfRoom(error)) throw error;
     question.reject(Object.assign(exited('noproc', unread), { stack: String(error) }));

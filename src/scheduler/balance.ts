@@ -148,11 +148,10 @@ function offer(queues: RunQueues, lane: Lane, time: number, load: number): void 
     if (lane === TASKS) offerParcels(parcels);
     else offerTo(lane, parcels);
   } else if (tally(BOOTING, lane) < load - 1 && canAddThread(lane)) {
-    queues.demoteNext();
     const isWorthAThread = (task: Task | undefined): boolean =>
       task !== undefined && laneOf(task) === lane && (isCoarse(task) || isTreeRoot(task)) && isLoose(task);
-    if ([fresh, queues.arrived, queues.preempted, queues.woken].some((queue) => isWorthAThread(queue.peek())))
-      addThread(lane);
+    const oldest = [fresh, queues.arrived, queues.preempted, queues.woken].map((queue) => queue.peek());
+    if (oldest.some(isWorthAThread) || isWorthAThread(queues.next ?? undefined)) addThread(lane);
   }
 }
 

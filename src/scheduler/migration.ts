@@ -67,21 +67,28 @@ const REASON = 3;
 const SEAT = 4;
 /** Its row in the ledger of the thread that the task is on. */
 const ROW = 5;
-const TICKET_WORDS = 6;
+/** Its seat among that thread's visitors. */
+const VISITOR = 6;
+const TICKET_WORDS = 7;
 // What IS_CANCELLED may hold, beside 0.
 const CANCEL = 1;
 const KILL = 2;
 
 /** The handles whose tasks are away. */
 const handles = new Seats<Task>();
-/** By ticket, the tasks that are here. */
-const visitors = new Map<number, Task>();
+/** The tasks that are here, and have tickets. */
+const visitors = new Seats<Task>();
 /** Their tickets, negated for the bodies of processes. */
 const visits = new Ledger();
 /** The holder of what a task holds between two threads. */
 const IN_TRANSIT = -1;
 
-export const visitorWith = (ticket: number): Task | undefined => visitors.get(ticket);
+/** The task may have left, and the block may be anything by now. */
+export function visitorWith(ticket: number): Task | undefined {
+  const task = visitors.at(words[ticket + VISITOR]) as Task | undefined;
+  return task?.extras?.ticket === ticket ? task : undefined;
+}
+
 /** The thread that the task was last known to be on. */
 export const placeOf = (ticket: number): number => load(ticket + PLACE);
 
@@ -266,7 +273,7 @@ function depart(task: Task, ticket: number): void {
 }
 
 function endVisit(ticket: number): void {
-  visitors.delete(ticket);
+  visitors.take(words[ticket + VISITOR]);
   visits.remove(words[ticket + ROW]);
 }
 
@@ -324,7 +331,7 @@ function arrive(task: Task, form: number): void {
 }
 
 function beginVisit(task: Task, ticket: number): void {
-  visitors.set(ticket, task);
+  words[ticket + VISITOR] = visitors.add(task);
   store(ticket + PLACE, THREAD);
   cancelVisitor(ticket);
   adoptIfOrphan(task, ticket);
@@ -344,12 +351,12 @@ function adoptIfOrphan(task: Task, ticket: number): void {
 }
 
 export function adoptOrphans(): void {
-  for (const [ticket, task] of visitors) adoptIfOrphan(task, ticket);
+  for (const task of visitors.all()) adoptIfOrphan(task, task.more.ticket);
 }
 
 /** For processes that may be unable to reach their tasks themselves. */
 export function killVisitorsOf(processes: Set<Owner | null | undefined>): void {
-  for (const task of visitors.values())
+  for (const task of visitors.all())
     if ((task.flags & BODY) === 0 && processes.has(task.context?.process)) killTask(task);
 }
 
@@ -409,7 +416,7 @@ function interruptAbroad(ticket: number, order: number): void {
 
 /** The ticket may by now be another task's, so only its own word decides. */
 function cancelVisitor(ticket: number): void {
-  const task = visitors.get(ticket);
+  const task = visitorWith(ticket);
   const order = task ? load(ticket + IS_CANCELLED) : 0;
   if (order === CANCEL) cancelTask(task as Task, unpack(words[ticket + REASON]));
   else if (order === KILL && (task as Task).flags & BODY) task?.context?.process?.kill();
