@@ -88,6 +88,8 @@ testCases('a copy', {
 });
 
 test('plain text past the limit is refused in place too', () => {
-  for (const text of [Array(300).fill('x'.repeat(2 ** 20)), 'x'.repeat(2 ** 28)])
+  const line = 'x'.repeat(2 ** 20);
+  const records = Array.from({ length: 300 }, () => ({ line }));
+  for (const text of [Array(300).fill(line), records, 'x'.repeat(2 ** 28), { text: 'x'.repeat(2 ** 28) }])
     assert.throws(() => chan(1).trySend(text), /256 MiB/);
 });

@@ -14,8 +14,8 @@ const { hasOwnProperty: hasOwn } = Object.prototype;
 
 export class Form extends Tag {
   readonly keys: string[];
-  /** A new object whose fields are `convert` of the original's. */
-  readonly map: (original: Fields, convert: (field: unknown) => unknown) => object;
+  /** A new object whose fields are `convert` of the original's. Numbers and strings stay, and the second are counted. */
+  readonly map: (original: Fields, convert: (field: unknown) => unknown, text: { size: number }) => object;
   /** Assigns each field the reader's next value. */
   readonly fill: (object: object, reader: { value(): unknown }) => void;
   /** Gives the writer each field, and makes an object of the reader's next values. */
@@ -27,11 +27,13 @@ export class Form extends Tag {
   constructor(keys: string[]) {
     const quoted = keys.map((key) => JSON.stringify(key));
     const literal = (field: (key: string) => string): string => `{${quoted.map((key) => `${key}:${field(key)}`)}}`;
-    const converted = literal((key) => `typeof(v=o[${key}])==="number"||typeof v==="string"?v:f(v)`);
+    const converted = literal(
+      (key) => `typeof(v=o[${key}])==="number"?v:typeof v==="string"?(s.size+=v.length,v):f(v)`,
+    );
     const assignments = quoted.map((key) => `o[${key}]=r.value();`).join('');
     const writes = quoted.map((key) => `w.value(o[${key}]);`).join('');
     const [create, map, fill, write, read] = new Function(
-      `return[()=>(${literal(() => 'void 0')}),(o,f)=>{let v;return${converted}},(o,r)=>{${assignments}},(o,w)=>{${writes}},r=>(${literal(() => 'r.value()')})]\n//# sourceURL=heddle:form`,
+      `return[()=>(${literal(() => 'void 0')}),(o,f,s)=>{let v;return${converted}},(o,r)=>{${assignments}},(o,w)=>{${writes}},r=>(${literal(() => 'r.value()')})]\n//# sourceURL=heddle:form`,
     )();
     super({ create, skipsProperties: true } satisfies Shape<object>, false);
     this.keys = keys;

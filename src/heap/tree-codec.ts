@@ -8,6 +8,7 @@ import { bytes, region, words } from '../platform/region.ts';
 import { addressOfForm, formAt } from './form-table.ts';
 import { formOf } from './forms.ts';
 import { Handle } from './handle.ts';
+import { Meetings } from './meetings.ts';
 import { type Collection, isOrdinaryArray, isOrdinaryCollection, isOrdinaryObject, isVouchedFor } from './ordinary.ts';
 import { objectOf, retain } from './records.ts';
 
@@ -74,7 +75,6 @@ const MAX_LENGTH = 2 ** 24;
 /** Strings up to this length are joined, and cost one call into Node. */
 export const MAX_SHORT = 200;
 const FEW_CHARACTERS = 12;
-const SEARCHED_OBJECTS = 16;
 /** A string keeps alive the text that it was cut from, so that is read in pieces. */
 const TEXT_PIECE = 2048;
 const KEPT_DRAFT = 2 ** 14;
@@ -94,8 +94,7 @@ class TreeWriter {
   /** Strings, each after its encoding, and views. */
   readonly longParts: (string | Uint8Array)[] = [];
   readonly handles: Handle[] = [];
-  readonly seen: unknown[] = [];
-  seenMany: Set<unknown> | null = null;
+  readonly met = new Meetings();
 
   put(word: number): void {
     if (this.entryCount === this.entries.length) this.grow();
@@ -149,14 +148,14 @@ class TreeWriter {
   object(value: object): void {
     if (isOrdinaryObject(value, this.isVouched)) {
       const form = formOf(value);
-      if (form === undefined || !this.isNew(value)) this.hasFailed = true;
+      if (form === undefined || !this.met.isFirst(value)) this.hasFailed = true;
       else {
         this.put(OBJECT);
         this.put(addressOfForm(form));
         form.write(value, this);
       }
     } else if (isOrdinaryArray(value, this.isVouched)) {
-      if (this.entryCount + value.length > MAX_LENGTH || !this.isNew(value)) this.hasFailed = true;
+      if (this.entryCount + value.length > MAX_LENGTH || !this.met.isFirst(value)) this.hasFailed = true;
       this.put((value.length << TYPE_BITS) | ARRAY);
       for (let i = 0; i < value.length && this.hasFailed === false; i++) this.value(value[i]);
     } else if (ArrayBuffer.isView(value)) this.view(value);
@@ -167,7 +166,7 @@ class TreeWriter {
 
   collection(collection: Collection): void {
     const isMap = collection instanceof Map;
-    if (this.entryCount + 2 * collection.size > MAX_LENGTH || !this.isNew(collection)) this.hasFailed = true;
+    if (this.entryCount + 2 * collection.size > MAX_LENGTH || !this.met.isFirst(collection)) this.hasFailed = true;
     if (this.hasFailed === true) return;
     this.put((collection.size << TYPE_BITS) | (isMap ? MAP : SET));
     collection.forEach((value, key) => {
@@ -180,20 +179,13 @@ class TreeWriter {
   view(view: ArrayBufferView): void {
     const { buffer, byteLength } = view;
     const type = wholeViewType(view);
-    if (type < 0 || !this.isNew(buffer)) this.hasFailed = true;
+    if (type < 0 || !this.met.isFirst(buffer)) this.hasFailed = true;
     else {
       this.longParts.push(new Uint8Array(buffer));
       this.addLong(byteLength);
       this.put((type << TYPE_BITS) | VIEW);
       this.put(byteLength);
     }
-  }
-
-  isNew(value: unknown): boolean {
-    const { seen } = this;
-    if (seen.length < SEARCHED_OBJECTS) return !seen.includes(value) && seen.push(value) > 0;
-    this.seenMany ??= new Set(seen);
-    return this.seenMany.size < this.seenMany.add(value).size;
   }
 
   /** Fills all but the records. */
@@ -227,9 +219,8 @@ class TreeWriter {
     this.text = '';
     this.entryCount = this.longBytes = this.depth = 0;
     this.hasFailed = false;
-    this.seenMany = null;
     empty(this.longParts);
-    empty(this.seen);
+    this.met.clear();
     empty(this.handles);
   }
 }
