@@ -1,4 +1,4 @@
-// Every public operation, as a function that does it `n` times.
+// Every public operation, as a function that does it `n` times. Those that start a process take its options too.
 import {
   after,
   Binary,
@@ -33,10 +33,16 @@ import {
   yieldNow,
 } from 'heddle';
 import { serverNamed, serverPool, supervise } from 'heddle/otp';
-import { counter, echo, HOUR, record, withServer } from './parts.js';
+import { counter, echo, HOUR, range, record, withServer } from './parts.js';
 
 const local = taskLocal();
 const encoder = perThread(() => new TextEncoder());
+
+async function askAll(n, message, options) {
+  const pid = spawn(echo, options);
+  for (let i = 0; i < n; i++) await pid.ask(message);
+  pid.kill();
+}
 
 export const OPERATIONS = {
   async 'go, await'(n) {
@@ -182,22 +188,22 @@ export const OPERATIONS = {
     const table = new Table();
     for (let i = 0; i < n; i++) table.update('hits', (hits = 0) => hits + 1);
   },
-  async isolate(n) {
-    for (let i = 0; i < n; i++) await isolate(() => i);
+  async isolate(n, options) {
+    for (let i = 0; i < n; i++) await isolate(() => i, options);
   },
-  async 'isolate with a capture and a timeout'(n) {
+  async 'isolate with a capture and a timeout'(n, options) {
     for (let i = 0; i < n; i++) {
       const value = record(i);
-      await isolate(() => value, { timeout: HOUR });
+      await isolate(() => value, { ...options, timeout: HOUR });
     }
   },
-  async 'spawn, join'(n) {
-    for (let i = 0; i < n; i++) await spawn(() => i).join();
+  async 'spawn, join'(n, options) {
+    for (let i = 0; i < n; i++) await spawn(() => i, options).join();
   },
-  async 'spawn, monitor, kill'(n) {
+  async 'spawn, monitor, kill'(n, options) {
     const me = self();
     for (let i = 0; i < n; i++) {
-      const pid = spawn((it) => it.receive());
+      const pid = spawn((it) => it.receive(), options);
       me.monitor(pid);
       pid.kill();
       await me.receive();
@@ -217,8 +223,8 @@ export const OPERATIONS = {
       await me.receive({ match: ({ id }) => id === i, timeout: HOUR });
     }
   },
-  async 'link, unlink'(n) {
-    const [me, pid] = [self(), spawn(echo)];
+  async 'link, unlink'(n, options) {
+    const [me, pid] = [self(), spawn(echo, options)];
     for (let i = 0; i < n; i++) {
       me.link(pid);
       me.unlink(pid);
@@ -226,11 +232,8 @@ export const OPERATIONS = {
     await pid.ask(0);
     pid.kill();
   },
-  async ask(n) {
-    const pid = spawn(echo);
-    for (let i = 0; i < n; i++) await pid.ask(record(i));
-    pid.kill();
-  },
+  ask: (n, options) => askAll(n, record(0), options),
+  'ask with a hundred records': (n, options) => askAll(n, range(100).map(record), options),
   'registered, whereis': (n) =>
     withServer(
       async () => {
@@ -238,14 +241,14 @@ export const OPERATIONS = {
       },
       { name: 'counter' },
     ),
-  call: (n) =>
+  call: (n, options) =>
     withServer(async (server) => {
       for (let i = 0; i < n; i++) await server.call.add(1);
-    }),
-  cast: (n) =>
+    }, options),
+  cast: (n, options) =>
     withServer((server) => {
       for (let i = 0; i < n; i++) server.cast.add(1);
-    }),
+    }, options),
   'call by name': (n) =>
     withServer(
       async () => {
@@ -253,23 +256,23 @@ export const OPERATIONS = {
       },
       { name: 'counter' },
     ),
-  async 'call through a pool'(n) {
-    const pool = await serverPool(counter);
+  async 'call through a pool'(n, options) {
+    const pool = await serverPool(counter, options);
     for (let i = 0; i < n; i++) await pool.get(`key ${i & 15}`).call.add(1);
     await pool.stop();
   },
-  async 'startServer, stop'(n) {
-    for (let i = 0; i < n; i++) await withServer(() => {});
+  async 'startServer, stop'(n, options) {
+    for (let i = 0; i < n; i++) await withServer(() => {}, options);
   },
-  async 'startChild, stopChild'(n) {
+  async 'startChild, stopChild'(n, options) {
     const supervisor = await supervise({ children: [] });
     for (let i = 0; i < n; i++) {
-      await supervisor.startChild({ id: `${i}`, start: () => spawn(echo) });
+      await supervisor.startChild({ id: `${i}`, start: () => spawn(echo, options) });
       await supervisor.stopChild(`${i}`);
     }
     await supervisor.stop();
   },
-  async 'parallelMap of three'(n) {
-    for (let i = 0; i < n; i++) await parallelMap([1, 2, 3], (item) => item * 2);
+  async 'parallelMap of three'(n, options) {
+    for (let i = 0; i < n; i++) await parallelMap([1, 2, 3], (item) => item * 2, options);
   },
 };
