@@ -4,7 +4,8 @@ import { store } from '../platform/atomics.ts';
 import { setTimeout } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { mayStartWorkers } from '../platform/permissions.ts';
-import { processorHooks } from '../scheduler/processor.ts';
+import { followHandlers } from '../platform/signals.ts';
+import { longHoldListeners } from '../scheduler/processor.ts';
 import { WANTS_QUIT, wakeMonitor } from '../threads/layout.ts';
 import { SHORT_PROGRAM, startMonitor } from '../threads/watch.ts';
 import { serveQuit } from './quit-dump.ts';
@@ -33,16 +34,9 @@ function adjustHandler(): void {
 /** Call it once the program has a task or a process. */
 export function dumpOnQuit(): void {
   if (!isMainThread || process.platform === 'win32') return;
-  adjustHandler();
-  // Later, for the reason that `shutdown.ts` gives.
-  const adjustSoon = (event: string | symbol): void => void (event === 'SIGQUIT' && process.nextTick(adjustHandler));
-  process.on('newListener', adjustSoon).on('removeListener', adjustSoon);
+  followHandlers(['SIGQUIT'], adjustHandler);
   if (!mayStartWorkers()) return;
   if (process.env.HEDDLE_MONITOR === '1') return startMonitor();
   setTimeout(startMonitor, SHORT_PROGRAM).unref();
-  const { onLongHold } = processorHooks;
-  processorHooks.onLongHold = (task, ms) => {
-    onLongHold?.(task, ms);
-    if (ms > LONG_HOLD) startMonitor();
-  };
+  longHoldListeners.push((_task, ms) => ms > LONG_HOLD && startMonitor());
 }

@@ -2,14 +2,13 @@
 import { SourceMap, type SourceMapPayload, type SourceMapping } from 'node:module';
 import { PREFIX, RESUME_NAME, TWIN_NAME, toPosition } from '../abi/image.ts';
 import type { Code } from '../code/code.ts';
-import { linkHooks, type Module, modules } from '../code/module.ts';
+import { linkHooks, type Module, modules, OWN_FOLDER } from '../code/module.ts';
 import { obstacleHooks } from '../heap/obstacle.ts';
 import { type Caller, callersOfError, stackHooks, traced } from '../scheduler/stack.ts';
 import { state } from '../scheduler/state.ts';
 import { restoreAssertion, restoreNames } from './messages.ts';
 import { describeCaller, describePlace } from './places.ts';
 
-const OWN_FOLDER = new URL('./', import.meta.url).href;
 /** Frames that are hidden still count towards V8's limit. */
 const HIDDEN_FRAMES = 6;
 
@@ -142,9 +141,9 @@ export function mapStackTraces(): void {
   Error.stackTraceLimit += HIDDEN_FRAMES;
   stackHooks.onError = restoreNames;
   Error.prepareStackTrace = (error, allSites) => {
-    // Below the scheduler there is only the event loop.
-    const bottom = allSites.findIndex((site) => isRuntime(site) && site.getFunctionName() === 'advance');
-    const sites = (bottom < 0 ? allSites : allSites.slice(0, bottom)).filter((site) => !isRuntime(site));
+    const above = aboveScheduler(allSites);
+    const isInTask = above !== allSites;
+    const sites = above.filter((site) => !isRuntime(site));
     const callers = sites.map((site) => {
       const script = scriptOf(site);
       return script && callerAt(site, script);
@@ -155,9 +154,9 @@ export function mapStackTraces(): void {
     const lines = callers.map((caller, i) =>
       caller ? describeCaller(caller) : format(error, [sites[i]]).slice(header.length),
     );
-    if (bottom >= 0 && isFromRunningTask(sites)) traced(error);
+    if (isInTask && isFromRunningTask(sites)) traced(error);
     // The saved frames do not follow on from a stack that V8 has cut short.
-    const isCutShort = bottom < 0 && allSites.length >= Error.stackTraceLimit;
+    const isCutShort = !isInTask && allSites.length >= Error.stackTraceLimit;
     return header + [...lines, ...(isCutShort ? [] : callersOfError(error).map(describeCaller))].join('');
   };
 }

@@ -4,7 +4,7 @@ import { settings, THREAD } from '../platform/settings.ts';
 import { publishStall, type StallEvent } from '../process/events.ts';
 import type { Pid } from '../process/pid.ts';
 import { type Heap, loopHeap } from '../scheduler/heaps.ts';
-import { processorHooks } from '../scheduler/processor.ts';
+import { longHoldListeners, processorHooks } from '../scheduler/processor.ts';
 import { callersOfParked } from '../scheduler/stack.ts';
 import type { Task } from '../scheduler/task.ts';
 import { reportSites } from './explain.ts';
@@ -49,7 +49,7 @@ export function watchStalls(): void {
   };
   let lastSecond = 0;
   let isStalled = false;
-  processorHooks.onLongHold = (task, ms) => {
+  longHoldListeners.push((task, ms) => {
     const second = Math.floor(ms / LONG_HOLD_MS);
     const isNewSecond = second > lastSecond;
     lastSecond = second;
@@ -60,5 +60,5 @@ export function watchStalls(): void {
     // Such a program may never reach its exit.
     if (settings.explain) reportSites();
     else writeWhole(2, 'Run with --explain to see which data.\n');
-  };
+  });
 }

@@ -12,7 +12,7 @@ import { compiledClassOf, hasForeignPrototype, layoutOf, privateField, prototype
 import { Form, formOf } from './forms.ts';
 import { Handle } from './handle.ts';
 import { Mark, PORTABLE, UNMARKED } from './marks.ts';
-import { Obstacle, obstacles } from './obstacle.ts';
+import { Obstacle, obstacles, pathUp } from './obstacle.ts';
 import { isOrdinaryArray, isOrdinaryObject, isVouchedFor, noteOddity, ownKeysOf } from './ordinary.ts';
 import { MAX_MESSAGE_BYTES } from './pack.ts';
 import { packageExportOf } from './packages.ts';
@@ -143,9 +143,7 @@ class Flattener {
   }
 
   locate(obstacle: Obstacle): Obstacle {
-    const steps = this.#trail().map(({ key }) => describeStep(key));
-    const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
-    const path = shown.reverse().join('');
+    const path = pathUp(this.#trail().map(({ key }) => describeStep(key)));
     // The only heap that is vetted is that of a body which needs no copy.
     const isBody = this.#purpose === 'process' || (this.#purpose === 'heap' && this.#vet !== undefined);
     return isBody ? obstacle.inCapture(path) : obstacle.via(`value${path}`);

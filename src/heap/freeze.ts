@@ -3,7 +3,7 @@ import { builtinOf, list, listLoadedModules } from './builtins.ts';
 import { compiledClassOf } from './class-parts.ts';
 import { kitsWithPrivates } from './flatten.ts';
 import { FOREVER, Mark, PORTABLE, UNMARKED } from './marks.ts';
-import { isolationError, Obstacle, obstacles } from './obstacle.ts';
+import { isolationError, Obstacle, obstacles, pathUp } from './obstacle.ts';
 import { ownKeysOf } from './ordinary.ts';
 import { obstacleToPorting } from './porting.ts';
 import { TAGS_BY_PROTOTYPE } from './shapes.ts';
@@ -69,8 +69,7 @@ function reachedFrom(value: unknown, test: (item: unknown) => Obstacle | undefin
       const name = String(step.key);
       steps.push(typeof step.key === 'string' && !/^\d+$/.test(name) ? `.${name}` : `[${name}]`);
     }
-    const shown = steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps;
-    throw obstacle.via(shown.reverse().join(''));
+    throw obstacle.via(pathUp(steps));
   };
   const reach = (item: unknown, parent: object | undefined, key: PropertyKey): void => {
     if (isKnownShareable(item) || found.has(item as object)) return;

@@ -55,6 +55,10 @@ export class Obstacle {
   }
 }
 
+/** The steps run from the value up to the root. The middle of a long path is left out. */
+export const pathUp = (steps: string[]): string =>
+  (steps.length > 20 ? [...steps.slice(0, 10), '…', ...steps.slice(-10)] : steps).toReversed().join('');
+
 export function kindOf(value: unknown): string {
   if (typeof value !== 'object' || value === null) return inspect(value);
   if (types.isProxy(value)) return 'a Proxy';

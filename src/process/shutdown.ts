@@ -5,9 +5,10 @@ import { Cancelled, Exited } from '../errors.ts';
 import { pause, setTimeout } from '../platform/clock.ts';
 import { writeWhole } from '../platform/output.ts';
 import { THREAD } from '../platform/settings.ts';
+import { followHandlers } from '../platform/signals.ts';
 import { cancelTask } from '../scheduler/cancel.ts';
 import { allTasks } from '../scheduler/census.ts';
-import { processorHooks } from '../scheduler/processor.ts';
+import { longHoldListeners } from '../scheduler/processor.ts';
 import { AWAY, DONE, RETURNED, type Task } from '../scheduler/task.ts';
 import { defineMessage } from '../threads/inbox.ts';
 import { presentThreads } from '../threads/table.ts';
@@ -124,14 +125,8 @@ function adjustHandlers(): void {
 /** Call it once the program has a task or a process. */
 export function handleSignals(): void {
   if (THREAD !== 0) return;
-  adjustHandlers();
-  // Later, because a library that re-sends a signal first takes its own handler away, and expects to die of it.
-  const adjustSoon = (event: string | symbol): void =>
-    void (SIGNALS.includes(event as ExitSignal) && process.nextTick(adjustHandlers));
-  process.on('newListener', adjustSoon).on('removeListener', adjustSoon);
-  const { onLongHold } = processorHooks;
-  processorHooks.onLongHold = (task, ms) => {
-    onLongHold?.(task, ms);
+  followHandlers(SIGNALS, adjustHandlers);
+  longHoldListeners.push((_task, ms) => {
     if (isStuck || ms < STUCK_MS) return;
     isStuck = true;
     adjustHandlers();
@@ -139,5 +134,5 @@ export function handleSignals(): void {
       isStuck = false;
       adjustHandlers();
     }).unref();
-  };
+  });
 }

@@ -50,10 +50,11 @@ const LONG_SLICE = 5;
 const SERVING_SLICE = 1;
 const BEAT = beatOf(THREAD);
 
+/** Each is told how long the event loop's heap has been held, and by whom. */
+export const longHoldListeners: ((task: Task, ms: number) => void)[] = [];
+
 export const processorHooks: {
-  /** It is told how long the event loop's heap has been held, and by whom. */
-  onLongHold?: (task: Task, ms: number) => void;
-  /** The same, for a heap that other tasks wait for. */
+  /** It is told how long a heap that other tasks wait for has been held. */
   onBlocking?: (task: Task, ms: number) => void;
   /** On a thread with processes: the task has ended a period that took so long. */
   afterPeriod?: (task: Task, ms: number) => void;
@@ -371,7 +372,7 @@ function leaveHeap(task: Task): void {
 function goOnWithoutEventLoop(task: Task, time: number): void {
   if (!loopIsOverdue) times[HELD_SINCE] = time;
   loopIsOverdue = true;
-  if (task.flags & HOLDING) processorHooks.onLongHold?.(task, time - times[HELD_SINCE]);
+  if (task.flags & HOLDING) for (const tell of longHoldListeners) tell(task, time - times[HELD_SINCE]);
   // The slice stays over, so the scheduler returns as soon as it may.
   if (period.count % 4 !== 0) return;
   // The holder may be of a priority that would otherwise never run.
