@@ -119,6 +119,20 @@ test('under --inspect stuck code is ended, and the program exits', async () => {
   assert.doesNotMatch(stderr, /Waiting for the debugger/);
 });
 
+test("under --inspect a thread that is long in the runtime's own code gets on with it", async () => {
+  const app = `import { freeze, isolate, sleep } from 'heddle';
+    console.log(await isolate(async () => {
+      // Each makes it dearer to ask whether the thread is at a breakpoint.
+      const scripts = (await import('./scripts.js')).make(3000);
+      await sleep(300);
+      return freeze(Array.from({ length: 200_000 }, (_, id) => ({ id }))).length + scripts.length;
+    }));`;
+  const scripts = "export const make = (length) => Array.from({ length }, (_, i) => new Function('return ' + i));";
+  const cwd = folderWith({ 'app.ts': app, 'scripts.js': scripts });
+  const { code, stdout } = await node(['--inspect=127.0.0.1:0', CLI, 'run', 'app.ts'], { cwd });
+  assert.deepEqual({ code, stdout }, { code: 0, stdout: '203000\n' });
+});
+
 test('where the inspector is denied, a timeout still arrives, and Heddle says once what it cannot do', async () => {
   const cwd = folderWith({ 'app.ts': STUCK_PROGRAM });
   const flags = [PERMISSION, '--allow-fs-read=*', '--allow-fs-write=*', '--allow-worker', '--no-warnings'];

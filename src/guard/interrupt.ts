@@ -90,11 +90,12 @@ function onInterrupt(beat: number, isStalled: boolean): void {
   // Its processes may have been announced dead meanwhile, which it learns at the end of its period.
   limitFuel(-1);
   let answer = ANSWER_NOT_NOW;
-  if (isAtBreakpoint()) {
+  const mayAct = isSafe(sites);
+  if (isAtBreakpoint(mayAct && stall.interrupts === 0)) {
     stall.since = now();
     stall.interrupts++;
     answer = ANSWER_DONE;
-  } else if (isSafe(sites)) {
+  } else if (mayAct) {
     checkWatched();
     answer = whileInterrupted(() => attend(sites)) ?? answer;
   }
@@ -125,19 +126,28 @@ const interruptedSites = (): NodeJS.CallSite[] =>
     .slice(1)
     .filter((site) => !site.isAsync());
 
-const debugging = { askedAt: Number.NEGATIVE_INFINITY, pausedAt: Number.NEGATIVE_INFINITY };
+const debugging = {
+  askedAt: Number.NEGATIVE_INFINITY,
+  pausedAt: Number.NEGATIVE_INFINITY,
+  interval: BREAKPOINT_INTERVAL,
+};
 
-/** Or was a moment ago, as between two steps. A session that enables the debugger is told at once of a pause. */
-function isAtBreakpoint(): boolean {
-  if (load(IS_DEBUGGED) && (stall.interrupts === 0 || now() - debugging.askedAt > BREAKPOINT_INTERVAL)) {
+/**
+ * Or was a moment ago, as between two steps. A session that enables the debugger is told at once of a pause.
+ * That is slow, so unless `mustAsk` the thread gets twice as long for its own work as the last question took.
+ */
+function isAtBreakpoint(mustAsk: boolean): boolean {
+  const start = now();
+  if (load(IS_DEBUGGED) && (mustAsk || start - debugging.askedAt > debugging.interval)) {
     const note = (): void => {
       debugging.pausedAt = now();
     };
     ownSession()?.on('Debugger.paused', note).post('Debugger.enable');
     ownSession()?.off('Debugger.paused', note).post('Debugger.disable');
     debugging.askedAt = now();
+    debugging.interval = Math.max(BREAKPOINT_INTERVAL, 2 * (debugging.askedAt - start));
   }
-  return now() - debugging.pausedAt < 4 * BREAKPOINT_INTERVAL;
+  return now() - debugging.pausedAt < 4 * debugging.interval;
 }
 
 const fileOf = (site: NodeJS.CallSite): string => site.getScriptNameOrSourceURL() ?? '';
