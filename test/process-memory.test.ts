@@ -1,14 +1,15 @@
 // For the full run: MEMORY_COUNT=1000000 node --import ./dist/register.js test/process-memory.test.ts
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { seriesOf } from './soak/memory.ts';
 import { CLI, folderWith, node } from './support/run.ts';
 
 const COUNT = Number(process.env.MEMORY_COUNT ?? 40_000);
 const ROUNDS = 20;
 
 const program = (round: string) => `
-  import { setImmediate } from 'node:timers/promises';
-  import { chan, Down, go, isolate, self, sleep, spawn, stats, Table } from 'heddle';
+  import { chan, Down, go, isolate, self, sleep, spawn, Table } from 'heddle';
+  import { sampleMemory } from '${new URL('./soak/memory.ts', import.meta.url)}';
   const COUNT = ${COUNT / ROUNDS};
 
   /** Each process ends in one of five ways, with a link, a monitor, a name, a deadline, a task or a message. */
@@ -59,23 +60,18 @@ const program = (round: string) => `
       channel.trySend([channel, 'x'.repeat(500)]);
       table.set(i, channel);
     }
-    await collect();
+    await sampleMemory();
   }
 
-  // Only a full collection lets go of a handle. A process cannot name \`gc\`, so it goes through Function.
-  async function collect() {
-    const heapUsed = () => Reflect.get(Object, 'constructor')('gc(); return process.memoryUsage().heapUsed')();
-    await setImmediate();
-    heapUsed();
-    await setImmediate();
-    await setImmediate();
-    return heapUsed();
-  }
+  // What cannot be copied keeps a process on its thread, and so that thread alive.
+  const keeper = spawn(async (me) => { const pin = new WeakSet(); for await (const question of me) question.reply(pin.has(me)); });
+
+  // Only a full collection lets go of a handle, and on a loaded machine a process may run on any thread.
   const samples = [];
   for (let round = 0; round < ${ROUNDS}; round++) {
     await ${round};
-    const heaps = [await collect(), await spawn(collect).join()];
-    samples.push([stats().sharedBytes, ...heaps]);
+    await keeper.ask(0);
+    samples.push(await sampleMemory());
   }
   console.log(JSON.stringify(samples));`;
 
@@ -88,14 +84,16 @@ for (const [what, round] of [
 ]) {
   test(`${COUNT} ${what} leave the heaps and shared memory flat`, async (context) => {
     const cwd = folderWith({ 'app.ts': program(round) });
-    // Without the optimisers, whose code would grow the heaps.
-    const args = ['--expose-gc', '--no-opt', '--no-maglev', CLI, 'run', '--threads', '1', 'app.ts'];
+    // Without V8's compilers, whose code would grow the heaps.
+    const args = ['--no-opt', '--no-maglev', '--no-sparkplug', CLI, 'run', '--threads', '1', 'app.ts'];
     const { code, stdout, stderr } = await node(args, { cwd, timeout: 120_000 + COUNT / 2 });
     assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
-    const samples: number[][] = JSON.parse(stdout);
-    const leastOf = (from: number, kind: number) =>
-      Math.min(...samples.slice(from, from + 4).map((each) => each[kind]));
-    const [shared, ...heaps] = [0, 1, 2].map((kind) => (leastOf(16, kind) - leastOf(6, kind)) / (COUNT / 2));
+    const { 'resident memory': _, ...series } = seriesOf(JSON.parse(stdout));
+    const leastOf = (from: number, sizes: number[]) => Math.min(...sizes.slice(from, from + 4));
+    const [shared, ...heaps] = Object.values(series).map(
+      (each) => (leastOf(16, each) - leastOf(6, each)) / (COUNT / 2),
+    );
+    assert.ok(heaps.length >= 2, 'No worker was there throughout');
     const growth = `Bytes for each: ${shared.toFixed(2)} of shared memory, ${heaps.map((heap) => heap.toFixed(2))} of the heaps`;
     context.diagnostic(growth);
     // The smallest block of shared memory has 32 bytes.

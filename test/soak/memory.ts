@@ -26,9 +26,9 @@ async function reachThreads(session: Session): Promise<Map<string, Post>> {
         waiting.set(sessionId, resolve);
         session.post('NodeWorker.sendMessageToWorker', { sessionId, message: JSON.stringify({ id: 1, method }) });
       });
-    // Heddle's own are named for their numbers, which pass to the next worker.
-    const thread = /:(\d+)$/.exec(workerInfo.title)?.[1];
-    if (thread !== undefined) threads.set(`${thread} (worker ${workerInfo.workerId})`, post);
+    // Heddle's own are named for their numbers, which pass to the next worker. Node begins each title with an id that does not.
+    const [, worker, thread] = /^\[(.*?)\].*:(\d+)$/.exec(workerInfo.title) ?? [];
+    if (thread !== undefined) threads.set(`${thread} (${worker})`, post);
   });
   session.on('NodeWorker.receivedMessageFromWorker', ({ params }) =>
     answer(params.sessionId, JSON.parse(params.message).result),
@@ -39,6 +39,8 @@ async function reachThreads(session: Session): Promise<Map<string, Post>> {
 }
 
 export async function sampleMemory(): Promise<Sample> {
+  // A wait for the inspector does not keep the program alive.
+  const keepAlive = setInterval(() => {}, 1000);
   const session = new Session();
   session.connect();
   const sessionIds = [];
@@ -53,6 +55,7 @@ export async function sampleMemory(): Promise<Sample> {
   const usages = await postToAll('Runtime.getHeapUsage');
   await Promise.all(sessionIds.map((sessionId) => session.post('NodeWorker.detach', { sessionId })));
   session.disconnect();
+  clearInterval(keepAlive);
   const heaps = threads.flatMap(([name], index) => (usages[index] ? [[name, usages[index].usedSize]] : []));
   return { heaps: Object.fromEntries(heaps), shared: stats().sharedBytes, resident: process.memoryUsage.rss() };
 }
