@@ -6,10 +6,11 @@ import { CLI, folderWith, node } from './support/run.ts';
 
 const COUNT = Number(process.env.MEMORY_COUNT ?? 40_000);
 const ROUNDS = 20;
+const IMPORT_SAMPLER = `import { sampleMemory } from '${new URL('./soak/memory.ts', import.meta.url)}';`;
 
 const program = (round: string) => `
   import { chan, Down, go, isolate, self, sleep, spawn, Table } from 'heddle';
-  import { sampleMemory } from '${new URL('./soak/memory.ts', import.meta.url)}';
+  ${IMPORT_SAMPLER}
   const COUNT = ${COUNT / ROUNDS};
 
   /** Each process ends in one of five ways, with a link, a monitor, a name, a deadline, a task or a message. */
@@ -100,6 +101,23 @@ for (const [what, round] of [
     assert.ok(shared < 12 && Math.max(...heaps) < 25, growth);
   });
 }
+
+test("an idle worker keeps no ended process's result", async () => {
+  const source = `import { spawn } from 'heddle';
+    ${IMPORT_SAMPLER}
+    function grow() {
+      const numbers = new Array(500_000).fill(0.5);
+      for (const end = performance.now() + 20; performance.now() < end; );
+      return 'x'.repeat(8 * numbers.length);
+    }
+    const run = async () => (await spawn(grow).join()).length;
+    for (let count = 0; count < 3; count++) await run();
+    await sampleMemory();
+    console.log((await sampleMemory()).shared);`;
+  const { stdout, stderr } = await node([CLI, 'run', 'app.ts'], { cwd: folderWith({ 'app.ts': source }) });
+  // Each result takes 4 MB.
+  assert.ok(Number.parseInt(stdout, 10) < 2e6, stdout + stderr);
+});
 
 test('a new worker adds no forms that an earlier one has sent', async () => {
   const source = `import { spawn, stats } from 'heddle';

@@ -40,7 +40,9 @@ const SMALL_ACCOUNT = MiB / 4;
 /** In milliseconds of running. */
 const CHECK_INTERVAL = 0.75;
 
-const accounts = new Map<Pid, number>();
+/** An idle thread never closes one, so it must not keep its process's result alive. */
+const accounts = new Map<WeakRef<Pid>, number>();
+const keys = new WeakMap<Pid, WeakRef<Pid>>();
 const books = { used: Number.NaN, tasks: 0, allowance: 0, unchecked: 0, collectAt: 0, peak: 0, heap: 0, fullAt: 0 };
 /** How much of each large account may be messages that wait in its neighbours' mailboxes. */
 const sentBytes = new WeakMap<Pid, number>();
@@ -114,14 +116,13 @@ function post(process: Pid | null): number {
   books.peak = Math.max(books.peak, used);
   books.tasks += born;
   books.allowance = Math.max(0, Math.min(books.allowance + born * TASK_BYTES, MAX_ALLOWANCE));
-  if (change < 0)
-    for (const [each, size] of accounts) setAccount(each, each.resident || each.members?.size ? size + change : 0);
+  if (change < 0) for (const [key, size] of accounts) setAccount(key, isHere(key.deref()) ? size + change : 0);
   else {
     const allowed = process === placement.tenant && placement.isSealed ? 0 : Math.min(change, books.allowance);
     books.allowance -= allowed;
-    if (process !== null) setAccount(process, (accounts.get(process) ?? 0) + change - allowed);
+    if (process !== null) setAccount(keyOf(process), accountOf(process) + change - allowed);
   }
-  const size = accounts.get(process as Pid) ?? 0;
+  const size = process === null ? 0 : accountOf(process);
   if (process !== null && isLarge(process, size)) placement.isAudited = true;
   else if (accounts.size === 0) placement.isAudited = false;
   return size;
@@ -141,11 +142,21 @@ function isLarge(process: Pid, size: number): boolean {
   return !isSent;
 }
 
-function setAccount(process: Pid, size: number): void {
-  if (size > 0) accounts.set(process, size);
-  else accounts.delete(process);
+const isHere = (process: Pid | undefined): boolean => Boolean(process?.resident || process?.members?.size);
+
+function keyOf(process: Pid): WeakRef<Pid> {
+  if (!keys.has(process)) keys.set(process, new WeakRef(process));
+  return keys.get(process) as WeakRef<Pid>;
+}
+
+const accountOf = (process: Pid): number => accounts.get(keyOf(process)) ?? 0;
+
+function setAccount(key: WeakRef<Pid>, size: number): void {
+  if (size > 0) accounts.set(key, size);
+  else accounts.delete(key);
   if (accounts.size <= MAX_ACCOUNTS) return;
-  for (const [each, held] of accounts) if (held < SMALL_ACCOUNT && each !== placement.tenant) accounts.delete(each);
+  for (const [each, held] of accounts)
+    if (held < SMALL_ACCOUNT && each.deref() !== placement.tenant) accounts.delete(each);
 }
 
 const limitOf = (process: Pid): number => process.resident?.ties.maxHeap ?? Math.min(DEFAULT_LIMIT, heapLimit() / 2);
@@ -168,7 +179,7 @@ function host(process: Pid, isSealed: boolean): void {
 }
 
 export function endTenancy(): void {
-  accounts.delete(placement.tenant as Pid);
+  accounts.delete(keys.get(placement.tenant as Pid) as WeakRef<Pid>);
   placement.tenant = null;
   placement.isAudited = false;
   books.collectAt = 0;

@@ -39,7 +39,7 @@ export function testInOneProgram(command: string, prelude: string, cases: object
       const { code, stdout, stderr } = await outcome;
       const passed = stdout.split('\n').length - 1;
       if (index > passed) return context.skip('an earlier case has failed');
-      assert.ok(index < passed && (code === 0 || index < titles.length - 1), stderr);
+      assert.ok(index < passed && (code === 0 || index < titles.length - 1), `Exit code ${code}\n${stderr}`);
     });
   }
 }
