@@ -63,8 +63,9 @@ class Port {
     return [...this.#shards.values()].includes(false);
   }
 
-  /** A supervisor restarts a process as soon as it has ended, when its port may still be closing. */
+  /** A supervisor restarts a process as soon as it has ended, when its port may not even have begun to close. */
   async #bind(earlier: Port[]): Promise<void> {
+    for (const other of earlier) if (other.owner?.isDead) void other.close();
     await Promise.all(earlier.map((other) => other.#released));
     ({ port: this.#number, handle: this.#handle } = await bind({ port: this.#number, host: this.#terms.host }));
   }
